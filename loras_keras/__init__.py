@@ -1,0 +1,40 @@
+"""Label smoothing and calibration for Keras 3, and a semantic parser that uses them."""
+
+import importlib
+import sys
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+__all__ = ["Parser", "attach", "calibration", "data", "evaluate", "layers", "losses", "train"]
+
+if TYPE_CHECKING:
+    from loras_keras import calibration, data, layers, losses
+    from loras_keras.evaluation.run import evaluate
+    from loras_keras.losses.attached import attach
+    from loras_keras.models.parser import Parser
+    from loras_keras.training.run import train
+
+_HOMES = {
+    "attach": "losses.attached",
+    "evaluate": "evaluation.run",
+    "Parser": "models.parser",
+    "train": "training.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+# Importing these registers our classes with Keras. The `loras` command starts without Keras.
+if "_loras_launcher" not in sys.modules:
+    importlib.import_module(f"{__name__}.layers")
+    importlib.import_module(f"{__name__}.losses")

@@ -1,0 +1,57 @@
+import os
+from pathlib import Path
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+import keras
+import pytest
+import tensorflow as tf
+from filelock import FileLock
+from hypothesis import settings
+
+import loras_keras as lk
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+# Devices are fixed when TensorFlow first runs an op.
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+
+
+@pytest.fixture(autouse=True)
+def _seeded_float32():
+    keras.utils.set_random_seed(0)
+    yield
+    keras.config.set_dtype_policy("float32")
+
+
+@pytest.fixture(scope="session")
+def strategy():
+    """A second MirroredStrategy in one process can fail, so all tests share this one."""
+    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+
+
+@pytest.fixture
+def data_dir():
+    if not os.environ.get("LORAS_DATA_DIR"):
+        pytest.skip("needs the public data sets in LORAS_DATA_DIR")
+    return Path(os.environ["LORAS_DATA_DIR"])
+
+
+@pytest.fixture(scope="session")
+def model_folder(tmp_path_factory):
+    """A briefly trained parser, once for all workers."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "demo_model"
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            lk.train("demo", folder, backbone="tiny", epochs=4)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def parser(model_folder):
+    return lk.Parser.load(model_folder)

@@ -1,0 +1,71 @@
+"""The formulas in plain float64 NumPy, one row at a time. Nothing here uses the package."""
+
+import numpy as np
+
+
+def softmax(scores):
+    exponentials = np.exp(scores - np.max(scores))
+    return exponentials / exponentials.sum()
+
+
+def dense(labels, num_classes):
+    return labels if labels.ndim == 2 else np.eye(num_classes)[labels]
+
+
+def uniform(labels, logits, alpha, spread="all"):
+    losses = []
+    for y, z in zip(dense(labels, logits.shape[1]), logits, strict=True):
+        y, z = y[z > -np.inf], z[z > -np.inf]
+        noise = np.full(len(y), 1 / len(y)) if spread == "all" else (1 - y) / (len(y) - 1)
+        losses.append(-((1 - alpha) * y + alpha * noise) @ np.log(softmax(z)))
+    return np.array(losses)
+
+
+def loras(labels, logits, embeddings, alpha, eta):
+    losses = []
+    for y, z in zip(dense(labels, logits.shape[1]), logits, strict=True):
+        exists = z > -np.inf
+        noise = softmax(embeddings[exists] @ (y @ embeddings))
+        target = (1 - alpha) * y[exists] + alpha * noise
+        losses.append(-target @ np.log(softmax(z[exists])) - eta * noise @ np.log(noise))
+    return np.array(losses)
+
+
+def over_candidates(labels, logits, candidates, embeddings, alpha, eta, support):
+    """One utterance. With L = 1 and η = 0 it is uniform smoothing."""
+    losses = []
+    for label, z in zip(labels, logits, strict=True):
+        columns = np.flatnonzero(z > -np.inf)
+        log_p = dict(zip(columns, np.log(softmax(z[columns])), strict=True))
+        classes = range(len(embeddings)) if support == "vocabulary" else set(candidates[columns])
+        noise = softmax(embeddings[list(classes)] @ embeddings[candidates[label]])
+        loss = -(1 - alpha) * log_p[label] - eta * noise @ np.log(noise)
+        for k, mass in zip(classes, noise, strict=True):
+            own = [log_p[column] for column in columns if candidates[column] == k]
+            loss -= alpha * mass * (np.mean(own) if own else np.log(1e-7))
+        losses.append(loss)
+    return np.array(losses)
+
+
+def gradient(function, x, step=1e-6):
+    """Central differences of the sum of `function(x)`."""
+    result = np.zeros_like(x)
+    for index in zip(*np.nonzero(np.isfinite(x)), strict=True):
+        change = np.zeros_like(x)
+        change[index] = step
+        result[index] = np.sum(function(x + change) - function(x - change)) / (2 * step)
+    return result
+
+
+def problem(seed, kind="integer", rows=7, num_classes=5, rank=3):
+    """Returns random labels, logits and L. The kind `absent` gives some logits −inf."""
+    generator = np.random.default_rng(seed)
+    labels = generator.integers(num_classes, size=rows)
+    logits = 2 * generator.normal(size=(rows, num_classes))
+    if kind == "absent":
+        logits[np.arange(rows), (labels + 1) % num_classes] = -np.inf
+    if kind == "one_hot":
+        labels = np.eye(num_classes)[labels]
+    if kind == "soft":
+        labels = generator.dirichlet(np.ones(num_classes), size=rows)
+    return labels, logits, generator.normal(size=(num_classes, rank))
