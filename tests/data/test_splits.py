@@ -1,0 +1,35 @@
+from collections import Counter
+
+import pytest
+
+from loras_keras.data.splits import with_validation
+from loras_keras.errors import InputError
+from tests.helpers import example
+
+
+def rows_of(intent, count):
+    return [example(f"{intent} {i}", f"[IN:{intent} ]") for i in range(count)]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_hold_out_is_stratified_and_keeps_duplicates_and_rare_labels(seed):
+    twins = [example(row.utterance.upper(), str(row.tree)) for row in rows_of("b", 20)]
+    rare_slots = [example(f"c {i}", f"[IN:c [SL:only{i} {i} ] ]") for i in range(5)]
+    rows = rows_of("a", 50) + rows_of("b", 20) + twins + rare_slots + rows_of("rare", 2)
+    split = with_validation(rows, 0.1, seed)
+    assert [row.tree for row in split] == [row.tree for row in rows]
+    assert Counter(row.tree.name for row in split if row.split == "valid") == {"a": 5, "b": 4}
+    assert [row.split for row in split[50:70]] == [row.split for row in split[70:90]]
+    assert split == with_validation(rows, 0.1, seed) != with_validation(rows, 0.1, seed + 1)
+
+
+def test_a_given_validation_split_is_left_alone():
+    rows = [*rows_of("a", 9), example("x", "[IN:a ]", "valid"), example("y", "[IN:a ]", "test")]
+    assert [row.split for row in with_validation(rows, 0.5, 0)] == ["train"] * 9 + ["valid", "test"]
+
+
+def test_data_that_cannot_be_split():
+    with pytest.raises(InputError, match="too few rows"):
+        with_validation(rows_of("a", 2), 0.1, 0)
+    with pytest.raises(InputError, match="no training rows, only test"):
+        with_validation([example("x", "[IN:a ]", "test")], 0.1, 0)
