@@ -1,0 +1,91 @@
+"""Low-rank adaptive label smoothing as a layer."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from loras_keras.layers.smoothing_layer import SmoothingLayer
+from loras_keras.ops.arguments import check_integer, check_number
+from loras_keras.ops.backend import Tensor
+from loras_keras.ops.labels import Labels
+from loras_keras.ops.loras import loras_noise
+
+
+@keras.saving.register_keras_serializable(package="loras_keras.layers")
+class LoRAS(SmoothingLayer):
+    """Turns labels into soft targets with learned, low-rank noise (Ghoshal et al., ICLR 2021).
+
+    ```
+    n      = softmax(L[y] · Lᵀ)
+    target = (1−α) y + α n
+    ```
+
+    The layer owns L, and adds the mean of `η H(n)` to its `losses`. Those plus the cross-entropy
+    against the targets are the LoRAS loss. L learns only if both are inside the training step.
+
+    Integer labels are class ids, with or without a trailing axis of 1. Float labels with
+    `num_classes` entries on their last axis are one-hot or soft.
+
+    Args:
+        num_classes: The number of classes, K.
+        alpha: The share of the target that is noise, in [0, 1).
+        rank: The number of columns of L.
+        eta: The weight of the noise's entropy.
+        dropout: The dropout rate on L in training, in [0, 1).
+        seed: Fixes the dropout masks.
+        ignore_class: A label whose target is all zeros, as that of a masked label is.
+
+    Example:
+
+    >>> smooth = lk.layers.LoRAS(4, alpha=0.2)
+    >>> keras.ops.convert_to_numpy(smooth(np.array([2]))).round(2)
+    array([[0.05, 0.05, 0.85, 0.05]], dtype=float32)
+    >>> round(float(smooth.losses[0]), 3)
+    0.139
+    """
+
+    def __init__(
+        self,
+        num_classes: int,
+        alpha: float = 0.1,
+        *,
+        rank: int = 25,
+        eta: float = 0.1,
+        dropout: float = 0.5,
+        seed: int | None = None,
+        ignore_class: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(num_classes, alpha, ignore_class, **kwargs)
+        self.rank = check_integer("rank", rank, minimum=1)
+        self.eta = check_number("eta", eta)
+        self.dropout = check_number("dropout", dropout, below=1)
+        self.seed = None if seed is None else check_integer("seed", seed)
+        self.seed_generator = keras.random.SeedGenerator(self.seed)
+        self.label_embeddings = self.add_weight(
+            shape=(self.num_classes, self.rank),
+            initializer="ones",
+            autocast=False,
+            name="label_embeddings",
+        )
+        self.built = True
+
+    def _noise(self, labels: Labels, one_hot: Tensor, dense: bool, training: bool) -> Tensor:
+        embeddings = ops.convert_to_tensor(self.label_embeddings)
+        if training and self.dropout:
+            embeddings = keras.random.dropout(embeddings, self.dropout, seed=self.seed_generator)
+        noise, entropy = loras_noise(labels.values, embeddings, dense)
+        counted = ops.ones_like(entropy) if labels.counted is None else labels.counted
+        counted = ops.cast(counted, entropy.dtype)
+        self.add_loss(self.eta * ops.divide_no_nan(ops.sum(entropy * counted), ops.sum(counted)))
+        return noise
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "rank": self.rank,
+            "eta": self.eta,
+            "dropout": self.dropout,
+            "seed": self.seed,
+        }

@@ -1,0 +1,64 @@
+"""What the smoothing layers share: reading labels, and mixing them with noise."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from loras_keras.ops.arguments import check_integer, check_number
+from loras_keras.ops.backend import Tensor
+from loras_keras.ops.labels import Labels, check_labels, nan_where
+
+
+class SmoothingLayer(keras.layers.Layer):
+    """Turns labels into (1−α) y + α n, where a subclass gives n.
+
+    The targets are float32 under mixed precision too, since α/K vanishes in half precision.
+    """
+
+    def __init__(self, num_classes: int, alpha: float, ignore_class: int | None, **kwargs: Any):
+        super().__init__(**kwargs)
+        self.autocast = False
+        self.supports_masking = True
+        self.num_classes = check_integer("num_classes", num_classes, minimum=2)
+        self.alpha = check_number("alpha", alpha, below=1)
+        self.ignore_class = (
+            None if ignore_class is None else check_integer("ignore_class", ignore_class)
+        )
+
+    def call(self, labels: Tensor, mask: Tensor | None = None, training: bool = False) -> Tensor:
+        shape = tuple(labels.shape)
+        is_float = keras.backend.is_float_dtype(labels.dtype)
+        dense = is_float and shape[-1:] == (self.num_classes,)
+        if len(shape) > 1 and shape[-1] == 1:
+            labels = ops.squeeze(labels, -1)
+            if mask is not None and len(mask.shape) == len(shape):
+                mask = ops.squeeze(mask, -1)
+        elif is_float and len(shape) > 1 and not dense:
+            raise ValueError(
+                f"Expected integer labels, or floats with {self.num_classes} classes on the last "
+                f"axis. Received: floats with labels.shape={shape}"
+            )
+        labels = ops.cast(labels, self.variable_dtype)
+        checked = check_labels(labels, dense, self.num_classes, self.ignore_class, mask)
+        one_hot = checked.values
+        if not dense:
+            one_hot = ops.one_hot(checked.values, self.num_classes, dtype=self.variable_dtype)
+        noise = self._noise(checked, one_hot, dense, training)
+        targets = nan_where(checked.bad[..., None], (1 - self.alpha) * one_hot + self.alpha * noise)
+        return (
+            targets
+            if checked.counted is None
+            else ops.where(checked.counted[..., None], targets, 0)
+        )
+
+    def _noise(self, labels: Labels, one_hot: Tensor, dense: bool, training: bool) -> Tensor:
+        raise NotImplementedError
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "num_classes": self.num_classes,
+            "alpha": self.alpha,
+            "ignore_class": self.ignore_class,
+        }

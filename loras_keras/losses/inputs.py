@@ -1,0 +1,80 @@
+"""Brings what a loss is called with into the form that `ops` takes."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from loras_keras.ops import backend
+from loras_keras.ops.backend import Tensor
+from loras_keras.ops.labels import Labels, check_labels, nan_where
+
+
+def logits_and_labels(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    num_classes: int | None,
+    from_logits: bool,
+    ignore_class: int | None,
+    axis: int,
+    dtype: str,
+) -> tuple[Tensor, Labels]:
+    """Returns logits and checked labels, both with the classes on the last axis."""
+    mask = backend.get_keras_mask(y_pred)
+    if not from_logits and (behind := backend.logits_behind(y_pred)) is not None:
+        y_pred, from_logits = behind, True
+    scores = ops.cast(
+        ops.convert_to_tensor(y_pred, None if ops.is_tensor(y_pred) else dtype), dtype
+    )
+    labels = ops.cast(
+        ops.convert_to_tensor(y_true, None if ops.is_tensor(y_true) else dtype), dtype
+    )
+    shapes = f"y_true.shape={tuple(labels.shape)}, y_pred.shape={tuple(scores.shape)}"
+    rank = len(scores.shape)
+    if not -rank <= axis < rank:
+        raise ValueError(f"Expected `y_pred` to have a class axis {axis}. Received: {shapes}")
+    if axis % rank != rank - 1:
+        scores = ops.moveaxis(scores, axis, -1)
+        if len(labels.shape) == rank:
+            labels = ops.moveaxis(labels, axis, -1)
+
+    found = scores.shape[-1]
+    if found == 1:
+        raise ValueError(
+            "Expected one output for each of 2 or more classes; give a binary model two outputs. "
+            f"Received: 1 output, {shapes}"
+        )
+    if None not in (found, num_classes) and found != num_classes:
+        raise ValueError(
+            f"Expected {num_classes} classes (`num_classes`) on axis {axis} of `y_pred`. "
+            f"Received: {found} classes, {shapes}"
+        )
+    classes = found or num_classes
+    if len(labels.shape) == rank and labels.shape[-1] == 1:
+        labels = ops.squeeze(labels, -1)
+    dense = len(labels.shape) == rank
+    expected = (*scores.shape[:-1], classes)[: len(labels.shape)]
+    if len(labels.shape) not in (rank - 1, rank) or any(
+        None not in pair and pair[0] != pair[1] for pair in zip(labels.shape, expected, strict=True)
+    ):
+        raise ValueError(
+            "Expected `y_true` to have the shape of `y_pred`: without its class axis for integer "
+            f"labels, or with all {classes} classes for one-hot labels. Received: {shapes}"
+        )
+
+    checked = check_labels(labels, dense, classes or ops.shape(scores)[-1], ignore_class, mask)
+    if checked.counted is not None:
+        # Whatever stands in a row that does not count, NaN included, must not reach the sum.
+        scores = ops.where(checked.counted[..., None], scores, 1.0)
+    return scores if from_logits else _log(scores), checked
+
+
+def _log(probabilities: Tensor) -> Tensor:
+    lowest = ops.stop_gradient(ops.min(probabilities, axis=-1, keepdims=True))
+    bad = backend.refuse(
+        lowest < -keras.config.epsilon(),
+        lowest,
+        "Expected probabilities in `y_pred`; for logits pass `from_logits=True`. Received:",
+    )
+    return nan_where(bad, ops.log(ops.maximum(probabilities, keras.config.epsilon())))

@@ -1,0 +1,168 @@
+"""What the smoothing losses share: reading the inputs, weighing, masking and reducing."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import keras
+from keras import ops
+
+from loras_keras.losses.inputs import logits_and_labels
+from loras_keras.losses.state import LossState
+from loras_keras.ops import backend
+from loras_keras.ops.arguments import check_integer, check_number, invalid
+from loras_keras.ops.backend import Tensor
+from loras_keras.ops.crossentropy import is_dense
+from loras_keras.ops.labels import nan_where
+
+ClassWeight = Mapping[int, float] | Sequence[float] | None
+
+
+class SmoothingLoss(keras.losses.Loss):
+    """A subclass gives `_row_losses`. It runs in float32 or float64, whatever the `dtype`."""
+
+    num_classes: int | None = None
+
+    def __init__(
+        self,
+        alpha: float,
+        *,
+        from_logits: bool,
+        ignore_class: int | None,
+        axis: int,
+        class_weight: ClassWeight,
+        reduction: str | None,
+        name: str | None,
+        dtype: Any,
+        embeddings_shape: tuple[int, int] | None = None,
+    ) -> None:
+        super().__init__(name=name, reduction=reduction, dtype=dtype)
+        self.from_logits = bool(from_logits)
+        self.ignore_class = (
+            None if ignore_class is None else check_integer("ignore_class", ignore_class)
+        )
+        self.axis = check_integer("axis", axis)
+        self.class_weight = _check_class_weight(class_weight)
+        self._maths_dtype = "float64" if self.dtype == "float64" else "float32"
+        self._was_compiled_by_jax = False
+        # Keras saves every layer or optimizer that it finds among the attributes, and then refuses
+        # files without them. It does not look inside a namespace.
+        self._parts = SimpleNamespace(state=None)
+        if backend.can_make_variables():
+            self._parts.state = LossState(embeddings_shape, dtype=self._maths_dtype)
+        elif embeddings_shape:
+            raise ValueError(
+                f"`{type(self).__name__}` has weights, so create it once, outside `tf.function` "
+                "and the training step."
+            )
+        self.alpha = alpha
+
+    @property
+    def alpha(self) -> float:
+        """The share of the target that is noise. Setting it affects a compiled model too."""
+        return self._alpha
+
+    @alpha.setter
+    def alpha(self, value: float) -> None:
+        self._alpha = check_number("alpha", value, below=1)
+        if self._parts.state is not None:
+            self._parts.state.alpha.assign(self._alpha)
+        if self._was_compiled_by_jax and not self._parts.state.attached:
+            warnings.warn(
+                "JAX keeps the old `alpha` in steps that it has compiled. Compile the model again, "
+                "or use `lk.attach(model, loss)`.",
+                stacklevel=2,
+            )
+
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
+        # Keras's `__call__` would first cast to `dtype`, which loses the logits behind a softmax,
+        # and large labels in half precision.
+        return self._reduce(self.call(y_true, y_pred), sample_weight)
+
+    def call(self, y_true: Any, y_pred: Any) -> Tensor:
+        return self._sample_losses(y_true, y_pred, self._row_losses)
+
+    def get_config(self) -> dict[str, Any]:
+        weights = self.class_weight
+        return {
+            **super().get_config(),
+            "alpha": self.alpha,
+            "from_logits": self.from_logits,
+            "ignore_class": self.ignore_class,
+            "axis": self.axis,
+            "class_weight": {str(k): w for k, w in weights.items()}
+            if isinstance(weights, dict)
+            else weights,
+            "dtype": self.dtype,
+        }
+
+    def _row_losses(self, labels: Tensor, logits: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def _current_alpha(self) -> Tensor:
+        state = self._parts.state
+        return self.alpha if state is None else ops.convert_to_tensor(state.alpha)
+
+    def _use_state(self, state: LossState) -> None:
+        self._parts.state = state
+        state.alpha.assign(self.alpha)
+
+    def _sample_losses(
+        self, y_true: Any, y_pred: Any, row_losses: Callable[[Tensor, Tensor], Tensor]
+    ) -> Tensor:
+        logits, labels = logits_and_labels(
+            y_true,
+            y_pred,
+            num_classes=self.num_classes,
+            from_logits=self.from_logits,
+            ignore_class=self.ignore_class,
+            axis=self.axis,
+            dtype=self._maths_dtype,
+        )
+        self._was_compiled_by_jax |= keras.backend.backend() == "jax" and backend.is_traced(logits)
+        losses = nan_where(labels.bad, row_losses(labels.values, logits))
+        if self.class_weight is not None:
+            weights = self._class_weights(self.num_classes or logits.shape[-1])
+            if is_dense(labels.values, logits):
+                losses = losses * ops.sum(labels.values * weights, axis=-1)
+            else:
+                losses = losses * ops.take(weights, labels.values)
+        if labels.counted is not None:
+            losses = ops.where(labels.counted, losses, 0)
+            backend.set_keras_mask(losses, labels.counted)
+        return losses
+
+    def _class_weights(self, num_classes: int) -> Tensor:
+        weights: Any = self.class_weight
+        if isinstance(weights, dict):
+            if max(weights, default=0) >= num_classes:
+                raise invalid("class_weight", f"classes in [0, {num_classes})", weights)
+            weights = [weights.get(k, 1.0) for k in range(num_classes)]
+        if len(weights) != num_classes:
+            raise ValueError(
+                f"Expected {num_classes} weights in `class_weight`, one for each class. "
+                f"Received: {len(weights)} weights"
+            )
+        return ops.convert_to_tensor(weights, self._maths_dtype)
+
+    def _reduce(self, losses: Tensor, sample_weight: Any) -> Tensor:
+        reduce = _Reduction(name=self.name, reduction=self.reduction, dtype=self._maths_dtype)
+        return ops.cast(reduce(losses, losses, sample_weight), self.dtype)
+
+
+class _Reduction(keras.losses.Loss):
+    """Keras's own weighing, masking and reduction, of losses that are already computed."""
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        return y_pred
+
+
+def _check_class_weight(weights: Any) -> dict[int, float] | list[float] | None:
+    if weights is None:
+        return None
+    if not isinstance(weights, Mapping):
+        return [check_number("class_weight", float(weight)) for weight in weights]
+    if not all(str(key).isdecimal() for key in weights):  # a saved config has them as text
+        raise invalid("class_weight", "class ids as keys", weights)
+    return {int(key): check_number("class_weight", float(w)) for key, w in weights.items()}

@@ -1,0 +1,30 @@
+"""Checks of the arguments that the losses and the layers have in common."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+
+def invalid(name: str, expected: str, value: object) -> ValueError:
+    return ValueError(
+        f"Invalid value for argument `{name}`. Expected {expected}. Received: {name}={value!r}"
+    )
+
+
+def check_integer(name: str, value: Any, minimum: int | None = None) -> int:
+    whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not whole or (minimum is not None and value < minimum):
+        raise invalid(name, "an integer" + ("" if minimum is None else f" >= {minimum}"), value)
+    return int(value)
+
+
+def check_number(name: str, value: Any, below: float = math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < below:
+        raise invalid(name, f"a number in [0, {below})", value)
+    return float(value)
+
+
+def check_spread(spread: str) -> str:
+    if spread not in ("all", "others"):
+        raise invalid("spread", "'all' or 'others'", spread)
+    return spread

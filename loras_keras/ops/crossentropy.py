@@ -1,0 +1,67 @@
+"""What every smoothing method shares.
+
+Throughout `ops`, logits have shape (..., C), and a column whose logit is −inf does not exist for
+that row. Labels are integers of shape (...), or floats of shape (..., C). α is a scalar or has
+one value a row.
+
+The columns are the classes, unless `candidates` is given: for logits of shape (B, T, C), an
+integer tensor (B, C) with the class that each column stands for. Columns that stand for the same
+class share its noise equally.
+"""
+
+import math
+from typing import NamedTuple
+
+from keras import ops
+
+from loras_keras.ops.backend import Tensor
+
+# log p of a class that has noise but is no candidate.
+LOG_FLOOR = math.log(1e-7)
+
+
+class Prediction(NamedTuple):
+    log_p: Tensor  # 0 in the columns that do not exist
+    exists: Tensor
+
+
+def is_dense(labels: Tensor, logits: Tensor) -> bool:
+    return len(labels.shape) == len(logits.shape)
+
+
+def masked_log_softmax(scores: Tensor, exists: Tensor) -> Tensor:
+    """Normalises over the columns that exist, and gives 0 and no gradient in the others."""
+    # A row without any column would be all NaN, so it is normalised as zeros.
+    filler = ops.cast(
+        ops.where(ops.any(exists, axis=-1, keepdims=True), -math.inf, 0), scores.dtype
+    )
+    return ops.where(exists, ops.log_softmax(ops.where(exists, scores, filler)), 0)
+
+
+def predict(logits: Tensor) -> Prediction:
+    exists = ops.not_equal(logits, -math.inf)
+    return Prediction(masked_log_softmax(logits, exists), exists)
+
+
+def at_labels(values: Tensor, labels: Tensor) -> Tensor:
+    """Returns values[y], or Σ y[k] values[k] for dense labels."""
+    if is_dense(labels, values):
+        return ops.sum(labels * ops.cast(values, labels.dtype), axis=-1)
+    return ops.take_along_axis(values, labels[..., None], axis=-1)[..., 0]
+
+
+def shares(candidates: Tensor, dtype: str) -> Tensor:
+    """Returns each column's share of its class, with shape (B, 1, C)."""
+    same = ops.equal(candidates[:, :, None], candidates[:, None, :])
+    return 1 / ops.sum(ops.cast(same, dtype), axis=-1)[:, None, :]
+
+
+def smoothed(labels: Tensor, prediction: Prediction, noise_log_p: Tensor, alpha: Tensor) -> Tensor:
+    """Returns −(1−α) log p[y] − α Σ n log p, given that sum.
+
+    A label in a column that does not exist costs inf. A row without any column costs 0.
+    """
+    loss = -(1 - alpha) * at_labels(prediction.log_p, labels) - alpha * noise_log_p
+    impossible = ops.cast(at_labels(ops.logical_not(prediction.exists), labels), "bool")
+    loss = ops.where(impossible, math.inf, loss)
+    return ops.where(ops.any(prediction.exists, axis=-1), loss, 0)

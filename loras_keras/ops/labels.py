@@ -1,0 +1,51 @@
+"""Checks labels, and sets aside the rows that do not count."""
+
+import math
+from typing import NamedTuple
+
+from keras import ops
+
+from loras_keras.ops.backend import Tensor, refuse
+
+_ROUNDING = 1e-2  # soft labels may have been mixed in half precision
+
+
+class Labels(NamedTuple):
+    values: Tensor  # int32 ids or dense rows, made harmless where `bad` or not `counted`
+    counted: Tensor | None  # false where masked or ignored; None if every row counts
+    bad: Tensor  # true only where the backend could not raise
+
+
+def check_labels(
+    labels: Tensor, dense: bool, num_classes: Tensor, ignore_class: int | None, mask: Tensor | None
+) -> Labels:
+    """Takes labels as floats: class ids of shape (...), or dense rows of shape (..., K)."""
+    counted = None if mask is None else ops.cast(mask, "bool")
+    if ignore_class is not None:
+        if dense:
+            # The one-hot row of a class outside the range, such as −1 or 255, is all zeros.
+            ignored = ops.equal(ops.arange(num_classes), ignore_class)
+            wanted = ops.any(ops.not_equal(labels, ops.cast(ignored, labels.dtype)), axis=-1)
+        else:
+            wanted = ops.not_equal(labels, ignore_class)
+        counted = wanted if counted is None else counted & wanted
+    if counted is not None:
+        labels = ops.where(counted[..., None] if dense else counted, labels, 0)
+
+    if dense:
+        bad = ~((labels >= 0) & (labels <= 1 + _ROUNDING))
+        bad = refuse(bad, labels, "Expected one-hot or soft labels in [0, 1]. Received:")
+        return Labels(ops.where(bad, 0, labels), counted, ops.any(bad, axis=-1))
+    in_range = (labels >= 0) & (labels < ops.cast(num_classes, labels.dtype))
+    limit = num_classes if isinstance(num_classes, int) else "number of classes"
+    bad = refuse(
+        ~(in_range & ops.equal(labels, ops.floor(labels))),
+        labels,
+        f"Expected integer labels in [0, {limit}); `ignore_class` skips padding. Received:",
+    )
+    return Labels(ops.cast(ops.where(bad, 0, labels), "int32"), counted, bad)
+
+
+def nan_where(bad: Tensor, values: Tensor) -> Tensor:
+    """Spoils the values and their gradients, so that a bad label cannot pass for a good one."""
+    return values * ops.cast(ops.where(bad, math.nan, 1.0), values.dtype)

@@ -1,0 +1,123 @@
+"""Low-rank adaptive label smoothing (Ghoshal et al., ICLR 2021). L has shape (K, r)."""
+
+from keras import ops
+
+from loras_keras.ops import backend
+from loras_keras.ops.backend import Tensor
+from loras_keras.ops.crossentropy import (
+    LOG_FLOOR,
+    Prediction,
+    is_dense,
+    masked_log_softmax,
+    predict,
+    shares,
+    smoothed,
+)
+
+
+def loras_loss(
+    labels: Tensor,
+    logits: Tensor,
+    embeddings: Tensor,
+    alpha: Tensor,
+    eta: float,
+    candidates: Tensor | None = None,
+    support: str = "candidates",
+) -> Tensor:
+    """Returns each row's −(1−α) log p[y] − α Σ n log p + η H(n), with n = softmax(L[y] Lᵀ).
+
+    For dropout, pass `dropped(L, ...)` as `embeddings`. With `candidates`, labels are integers,
+    and `support` says whether n is normalised over the `"candidates"` or the `"vocabulary"`.
+    """
+    prediction = predict(logits)
+    if candidates is None:
+        noise_log_p, entropy = _over_classes(labels, prediction, embeddings)
+    else:
+        noise_log_p, entropy = _over_candidates(labels, prediction, embeddings, candidates, support)
+    entropy = ops.where(ops.any(prediction.exists, axis=-1), entropy, 0)
+    return smoothed(labels, prediction, noise_log_p, alpha) + eta * entropy
+
+
+def dropped(embeddings: Tensor, rate: float, seed: int, step: Tensor) -> Tensor:
+    """Returns L with the dropout mask of one training step."""
+    if rate == 0:
+        return embeddings
+    kept = backend.stateless_uniform(tuple(embeddings.shape), seed, step) >= rate
+    return embeddings * ops.cast(kept, embeddings.dtype) / (1 - rate)
+
+
+def loras_noise(labels: Tensor, embeddings: Tensor, dense: bool) -> tuple[Tensor, Tensor]:
+    """Returns n and H(n) for each label, computed once for each distinct integer label."""
+    if dense:
+        return _with_entropy(ops.log_softmax(_scores(ops.matmul(labels, embeddings), embeddings)))
+    rows, indices = _distinct_rows(labels, embeddings)
+    noise, entropy = _with_entropy(ops.log_softmax(_scores(rows, embeddings)))
+    return ops.take(noise, indices, axis=0), ops.take(entropy, indices, axis=0)
+
+
+def _scores(rows: Tensor, embeddings: Tensor) -> Tensor:
+    return ops.matmul(rows, ops.swapaxes(embeddings, -1, -2))
+
+
+def _with_entropy(log_noise: Tensor) -> tuple[Tensor, Tensor]:
+    noise = ops.exp(log_noise)
+    return noise, -ops.sum(noise * log_noise, axis=-1)
+
+
+def _distinct_rows(labels: Tensor, embeddings: Tensor) -> tuple[Tensor, Tensor]:
+    values, indices = backend.distinct(ops.reshape(labels, [-1]), embeddings.shape[0])
+    return ops.take(embeddings, values, axis=0), ops.reshape(indices, ops.shape(labels))
+
+
+def _over_classes(
+    labels: Tensor, prediction: Prediction, embeddings: Tensor
+) -> tuple[Tensor, Tensor]:
+    dense = is_dense(labels, prediction.log_p)
+
+    def terms(noise: Tensor, entropy: Tensor) -> tuple[Tensor, Tensor]:
+        return ops.sum(noise * prediction.log_p, axis=-1), entropy
+
+    def by_label() -> tuple[Tensor, Tensor]:
+        return terms(*loras_noise(labels, embeddings, dense))
+
+    def by_row() -> tuple[Tensor, Tensor]:
+        rows = ops.matmul(labels, embeddings) if dense else ops.take(embeddings, labels, axis=0)
+        log_noise = masked_log_softmax(_scores(rows, embeddings), prediction.exists)
+        return terms(*_with_entropy(log_noise))
+
+    # Rows with one label share their n only while they have the same classes.
+    return by_row() if dense else ops.cond(ops.all(prediction.exists), by_label, by_row)
+
+
+def _over_candidates(
+    labels: Tensor, prediction: Prediction, embeddings: Tensor, candidates: Tensor, support: str
+) -> tuple[Tensor, Tensor]:
+    classes = ops.take_along_axis(candidates, labels, axis=1)
+    scores = _scores(
+        ops.take(embeddings, classes, axis=0), ops.take(embeddings, candidates, axis=0)
+    )
+    log_shares = ops.log(shares(candidates, scores.dtype))
+    exists = ops.cast(prediction.exists, scores.dtype)
+    if support == "candidates":
+        log_noise = masked_log_softmax(scores + log_shares, prediction.exists)
+        noise = ops.exp(log_noise) * exists
+        entropy = -ops.sum(noise * (log_noise - log_shares), axis=-1)
+        return ops.sum(noise * prediction.log_p, axis=-1), entropy
+
+    rows, indices = _distinct_rows(classes, embeddings)
+    log_sum, entropy = (
+        ops.take(x, indices, axis=0) for x in _log_sum_and_entropy(rows, embeddings)
+    )
+    noise = ops.exp(scores + log_shares - log_sum[..., None]) * exists
+    outside = 1 - ops.sum(noise, axis=-1)
+    return ops.sum(noise * prediction.log_p, axis=-1) + outside * LOG_FLOOR, entropy
+
+
+def _log_sum_and_entropy(rows: Tensor, embeddings: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns log Z and H(n) = log Z − L[y] · (n L), with few passes over the K columns."""
+    scores = _scores(rows, embeddings)
+    top = ops.stop_gradient(ops.max(scores, axis=-1))
+    with_ones = ops.concatenate([embeddings, ops.ones_like(embeddings[:, :1])], axis=1)
+    sums = ops.matmul(ops.exp(scores - top[:, None]), with_ones)
+    log_sum = top + ops.log(sums[:, -1])
+    return log_sum, log_sum - ops.sum(rows * sums[:, :-1], axis=-1) / sums[:, -1]
