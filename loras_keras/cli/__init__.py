@@ -1,0 +1,1 @@
+"""The `loras` command: thin commands over the library."""

@@ -1,0 +1,139 @@
+"""The commands. Results go to standard output, and all else to standard error."""
+
+import dataclasses
+import itertools
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import loras_keras as lk
+from loras_keras.cli.startup import load_parser_code
+from loras_keras.data.jsonl import to_json
+from loras_keras.data.named import NAMES
+from loras_keras.data.reading import gather
+from loras_keras.errors import InputError
+from loras_keras.settings import make_settings, read_config
+
+_DATA_HELP = f"A file, a folder or a data set ({NAMES})."
+_LINES_AT_ONCE = 512
+
+Sources = Annotated[list[str], Argument(metavar="DATA...", help=_DATA_HELP)]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A folder that `loras train` wrote.")]
+Format = Annotated[str | None, Option(help="bio, top or jsonl. By default file names decide.")]
+Encoding = Annotated[str | None, Option(help="The files' text encoding, if not UTF-8.")]
+Split = Annotated[str | None, Option(help="train, valid or test.")]
+Beam = Annotated[int | None, Option(min=1, help="The width of the beam; 1 is greedy.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def convert(data: Sources, format: Format = None, encoding: Encoding = None) -> None:
+    """Print the data as JSON lines, one example a line."""
+    for example in gather(data, format, encoding):
+        print(to_json(example))
+
+
+def train(
+    data: Sources,
+    out: Annotated[Path, Option(help="The model folder to write.")] = Path("model"),
+    smoothing: Annotated[str | None, Option(help="none, uniform or loras (the default).")] = None,
+    alpha: Annotated[float | None, Option(help="How much to smooth, in [0, 1).")] = None,
+    backbone: Annotated[
+        str | None,
+        Option(help="bart-fast (the default), bart-base, bart-large, tiny, or a BART preset."),
+    ] = None,
+    epochs: Annotated[int | None, Option(help="The default follows the size of the data.")] = None,
+    seed: Annotated[int | None, Option(help="The same seed gives the same model.")] = None,
+    config: Annotated[Path | None, Option(help="A YAML file of settings.")] = None,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting; repeatable.")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the model in --out.")] = False,
+    format: Format = None,
+    encoding: Encoding = None,
+) -> None:
+    """Train a parser. Flags win over --set, and --set over --config."""
+    flags = {
+        "smoothing": smoothing,
+        "alpha": alpha,
+        "backbone": backbone,
+        "epochs": epochs,
+        "seed": seed,
+        "format": format,
+        "encoding": encoding,
+    }
+    values = dict(map(_assignment, assignments or []))
+    values |= {key: value for key, value in flags.items() if value is not None}
+    if config:
+        values = read_config(config, values.get("smoothing")) | values
+    settings = make_settings(values)
+    examples = gather(data, settings.format, settings.encoding)
+    load_parser_code()
+    lk.train(examples, out, overwrite=overwrite, **values)
+
+
+def evaluate(
+    model: Model,
+    data: Annotated[
+        str | None,
+        Argument(metavar="[DATA]", help=f"{_DATA_HELP} By default, the rows saved with the model."),
+    ] = None,
+    split: Split = None,
+    as_json: AsJson = False,
+    beam: Beam = None,
+    format: Format = None,
+    encoding: Encoding = None,
+) -> None:
+    """Score a parser on the test rows, or without any, on the validation rows."""
+    load_parser_code()
+    parser = lk.Parser.load(model)
+    scores = lk.evaluate(parser, data, split, beam=beam, format=format, encoding=encoding)
+    if as_json:
+        print(json.dumps(scores))
+        return
+    print(f"{scores['rows']} rows: {scores['scored']}")
+    for name, value in scores.items():
+        if isinstance(value, float):
+            print(f"{name:<20}{value:7.1%}")
+
+
+def parse(
+    model: Model,
+    texts: Annotated[
+        list[str] | None,
+        Argument(metavar="[TEXT]...", help="Utterances. By default, the lines of standard input."),
+    ] = None,
+    as_json: AsJson = False,
+    beam: Beam = None,
+) -> None:
+    """Print one line for each utterance: its tree, or with --json all that is known of it."""
+    load_parser_code()
+    parser = lk.Parser.load(model)
+    numbers = itertools.count(1)
+    for batch in [texts] if texts else _input_batches():
+        for result, number in zip(parser.parse(batch, beam=beam), numbers, strict=False):
+            fields = dataclasses.asdict(result)
+            if result.error:
+                print(f"utterance {number}: {result.error}", file=sys.stderr)
+                fields["log_probability"] = None  # JSON has no -inf
+            print(json.dumps(fields) if as_json else result.tree)
+        sys.stdout.flush()
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set takes KEY=VALUE, got {text!r}")
+    return key.strip().replace("-", "_"), None if value.strip() == "null" else value.strip()
+
+
+def _input_batches() -> Iterator[list[str]]:
+    """Bytes that are not UTF-8 pass through, and fail only their own row."""
+    lines = (
+        line.decode("utf-8-sig", "surrogateescape").rstrip("\r\n") for line in sys.stdin.buffer
+    )
+    while batch := list(itertools.islice(lines, 1 if sys.stdin.isatty() else _LINES_AT_ONCE)):
+        yield batch

@@ -1,0 +1,85 @@
+"""Beam search under a grammar, in core TensorFlow ops. A beam of one is greedy decoding."""
+
+import math
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from loras_keras.models.actions import CLOSE
+from loras_keras.models.blocks import Cache, Packing
+from loras_keras.models.grammar import MAX_STEPS, State, TopGrammar
+from loras_keras.models.network import Network
+from loras_keras.models.tokenizer import Tokens
+from loras_keras.ops.backend import Tensor
+
+
+class Decoded(NamedTuple):
+    """The best sequence of each row. Steps past its end are −1, with log-probability 0."""
+
+    actions: Tensor  # (B, T)
+    log_probabilities: Tensor  # (B, T): the network's own, not renormalised over allowed actions
+
+
+class _Beams(NamedTuple):
+    scores: Tensor  # (B, W), best first
+    state: State
+    caches: list[Cache]
+    history: Decoded  # (B, W, T)
+
+
+def decode(network: Network, grammar: TopGrammar, tokens: Tokens, width: int) -> Decoded:
+    memory = network.encode(tokens.ids, tokens.lengths)
+    rows = tf.shape(tokens.ids)[0]
+
+    def unfinished(step: Tensor, beams: _Beams) -> Tensor:
+        # Scores only fall, so nothing can overtake a best beam that has finished.
+        return ~tf.reduce_all(grammar.finished(beams.state)[:, 0])
+
+    def extend(step: Tensor, beams: _Beams) -> tuple[Tensor, _Beams]:
+        state = beams.state
+        finished = grammar.finished(state)
+        live = Packing(~finished & (beams.scores > -math.inf))
+        x = live.pack(network.embed(memory, state.previous, step))
+        caches = []
+        for (block, read), cache in zip(memory.readers, beams.caches, strict=True):
+            x, cache = block.step(x, live, cache, read, memory.source)
+            caches.append(cache)
+        logits = network.logits(memory, live.unpack(x), state.previous, state.cursor, state.depth)
+        choices = tf.shape(logits)[-1]
+
+        # A finished beam keeps its score, and goes on with one free action.
+        log_p = tf.where(grammar.allowed(state, tokens), tf.nn.log_softmax(logits), -math.inf)
+        wait = tf.where(tf.range(choices) == CLOSE, 0.0, -math.inf)
+        log_p = tf.where(finished[..., None], wait, log_p)
+        flat = [rows, width * choices]
+        scores, best = tf.math.top_k(tf.reshape(beams.scores[..., None] + log_p, flat), width)
+        action = best % choices
+        taken = tf.gather(tf.reshape(log_p, flat), best, batch_dims=1)
+
+        kept: Any = (state, caches, beams.history, finished)
+        if width > 1:
+            kept = tf.nest.map_structure(
+                lambda x: tf.gather(x, best // choices, batch_dims=1), kept
+            )
+        state, caches, history, finished = kept
+        history = Decoded(
+            tf.concat([history.actions, tf.where(finished, -1, action)[..., None]], axis=-1),
+            tf.concat([history.log_probabilities, taken[..., None]], axis=-1),
+        )
+        return step + 1, _Beams(scores, grammar.advance(state, action), caches, history)
+
+    first = _Beams(
+        tf.tile([[0.0] + [-math.inf] * (width - 1)], [rows, 1]),
+        grammar.start(tokens, width),
+        [block.empty_cache(rows, width) for block, _ in memory.readers],
+        Decoded(tf.zeros([rows, width, 0], tf.int32), tf.zeros([rows, width, 0])),
+    )
+    shapes = tf.nest.map_structure(lambda x: tf.TensorShape([n or None for n in x.shape]), first)
+    _, last = tf.while_loop(
+        unfinished,
+        extend,
+        (tf.constant(0), first),
+        shape_invariants=(tf.TensorShape([]), shapes),
+        maximum_iterations=MAX_STEPS,
+    )
+    return Decoded(last.history.actions[:, 0], last.history.log_probabilities[:, 0])

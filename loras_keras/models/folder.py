@@ -1,0 +1,127 @@
+"""The model folder: JSON and safetensors files, which replace an older folder all at once."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import safetensors
+import safetensors.numpy
+from pydantic import BaseModel
+
+from loras_keras.data.example import Example
+from loras_keras.data.jsonl import to_json
+from loras_keras.errors import InputError
+from loras_keras.models.backbones import blank_backbone
+from loras_keras.models.grammar import TopGrammar
+from loras_keras.models.network import Network
+from loras_keras.models.tokenizer import Tokenizer
+from loras_keras.settings import Settings
+
+FORMAT_VERSION = 1
+CARD = "parser.json"
+ROWS = "held_out.jsonl"
+_TOKENIZER = "tokenizer.json"
+_WEIGHTS = "weights.safetensors"
+_LABEL_EMBEDDINGS = "label_embeddings"
+
+
+class Card(BaseModel):
+    """The contents of `parser.json`."""
+
+    format_version: int = FORMAT_VERSION
+    architecture: Literal["seq2seq"] = "seq2seq"
+    grammar: Literal["top"] = "top"
+    rules: TopGrammar
+    sizes: dict[str, int]
+    decoder_layers: int
+    settings: Settings
+    confidence_weights: tuple[float, float, float, float]
+    data_fingerprint: str
+    history: list[dict[str, float]]
+
+
+def check_destination(folder: Path, overwrite: bool) -> None:
+    """Refuses, before any training, a folder that `write` must not or could not fill."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; name a folder for the model")
+    if folder.resolve() == Path.cwd():
+        raise InputError(f"{folder} is the current folder; name a new one for the model")
+    if folder.exists() and any(folder.iterdir()):
+        if not (folder / CARD).is_file():
+            raise InputError(f"{folder} holds other files than a model; name a new folder")
+        if not overwrite:
+            raise InputError(f"{folder} already holds a model; pass --overwrite to replace it")
+    try:
+        folder.resolve().parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryDirectory(dir=folder.resolve().parent).cleanup()
+    except OSError as error:
+        raise InputError(f"cannot write {folder}: {error.strerror}; name another folder") from None
+
+
+def write(
+    folder: Path,
+    card: Card,
+    tokenizer: Tokenizer,
+    network: Network,
+    label_embeddings: Any,
+    held_out: Sequence[Example],
+) -> None:
+    folder = folder.resolve()
+    weights = {name: weight.numpy() for name, weight in network.named_weights().items()}
+    if label_embeddings is not None:
+        weights[_LABEL_EMBEDDINGS] = label_embeddings.numpy()
+    texts = {
+        CARD: card.model_dump_json(indent=2),
+        _TOKENIZER: json.dumps({"vocabulary": tokenizer.vocabulary, "merges": tokenizer.merges}),
+        ROWS: "\n".join(map(to_json, held_out)),
+    }
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}.") as scratch:
+        new, old = Path(scratch, "new"), Path(scratch, "old")
+        new.mkdir()
+        for name, text in texts.items():
+            (new / name).write_text(text + "\n", "utf-8")
+        safetensors.numpy.save_file(weights, new / _WEIGHTS)
+        shutil.copymode(new / CARD, new / _WEIGHTS)
+        for path in new.iterdir():
+            with path.open("r+b") as file:
+                os.fsync(file)
+        try:
+            if folder.exists():
+                folder.rename(old)
+            new.rename(folder)
+        finally:
+            if old.exists() and not folder.exists():
+                old.rename(folder)
+
+
+def read(folder: Path) -> tuple[Card, Tokenizer, Network]:
+    if not (folder / CARD).is_file():
+        raise InputError(f"{folder} is not a model folder (no {CARD}); make one with `loras train`")
+    path = folder / CARD
+    try:
+        fields = json.loads(path.read_text("utf-8"))
+        if fields["format_version"] != FORMAT_VERSION:
+            raise InputError(
+                f"{folder} has format version {fields['format_version']}, and this loras_keras "
+                f"reads version {FORMAT_VERSION}; upgrade it"
+            )
+        card = Card.model_validate(fields)
+        backbone = blank_backbone(card.sizes)
+        network = Network(backbone, card.decoder_layers, card.rules, card.settings.tagging)
+        path = folder / _TOKENIZER
+        tokenizer = Tokenizer(**json.loads(path.read_text("utf-8")))
+        path = folder / _WEIGHTS
+        with safetensors.safe_open(path, "numpy") as stored:
+            for name, weight in network.named_weights().items():
+                weight.assign(stored.get_tensor(name))
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
+        raise InputError(
+            f"{path} is missing or damaged ({type(error).__name__}); copy the model folder again"
+        ) from error
+    return card, tokenizer, network

@@ -1,0 +1,98 @@
+"""A trained parser, and what it returns."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from loras_keras.models import folder as storage
+from loras_keras.models.confidence import confidence
+from loras_keras.models.predictor import Guess, Predictor
+from loras_keras.settings import make_settings
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A slot of a parse. Its `value` is `utterance[start:end]`, counted in code points."""
+
+    name: str
+    value: str
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Parse:
+    """The result for one utterance.
+
+    Attributes:
+        utterance: The text as given.
+        tree: The bracketed tree, or `""` if there is an `error`.
+        intent: The name of the root intent.
+        slots: Every slot, nested ones too, in the tree's order.
+        confidence: The chance that the whole tree is right, calibrated on validation rows.
+        log_probability: The network's own log-probability of the tree.
+        error: Why the utterance could not be parsed, or `None`.
+    """
+
+    utterance: str
+    tree: str
+    intent: str
+    slots: list[Slot]
+    confidence: float
+    log_probability: float
+    error: str | None
+
+
+class Parser:
+    """Parses utterances into trees. Get one from `lk.train` or `Parser.load`."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        path = Path(folder).expanduser()
+        self._card, tokenizer, network = storage.read(path)
+        self._predictor = Predictor(tokenizer, network)
+        self._rows_path = path.resolve() / storage.ROWS
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> Parser:
+        """Opens a model folder. It needs no connection, and runs no code from the folder."""
+        return cls(folder)
+
+    def parse(self, utterances: Iterable[str], *, beam: int | None = None) -> list[Parse]:
+        """Returns one result for each utterance, in order.
+
+        A row that is blank or over the length limit gets an empty tree, confidence 0 and an
+        `error`; the other rows are not affected.
+
+        Args:
+            utterances: A list of strings.
+            beam: The width of the beam, where 1 is greedy. The default is the model's `beam`
+                setting, with which its confidence was calibrated.
+        """
+        if isinstance(utterances, str | bytes):
+            raise TypeError("parse takes a list of utterances; for one, write parse([text])[0]")
+        texts = list(utterances)
+        for index, text in enumerate(texts):
+            if not isinstance(text, str):
+                raise TypeError(f"utterance {index} must be a string, got {text!r:.40}")
+        return [self._describe(*pair) for pair in zip(texts, self._guess(texts, beam), strict=True)]
+
+    def _guess(self, texts: list[str], beam: int | None) -> list[Guess]:
+        settings = self._card.settings if beam is None else make_settings({"beam": beam})
+        return self._predictor(texts, settings.beam)
+
+    def _describe(self, text: str, guess: Guess) -> Parse:
+        if guess.tree is None:
+            return Parse(text, "", "", [], 0.0, -math.inf, guess.row.error)
+        return Parse(
+            utterance=text,
+            tree=str(guess.tree),
+            intent=guess.tree.name,
+            slots=[Slot(s.name, text[s.start : s.end], s.start, s.end) for s in guess.tree.slots],
+            confidence=confidence(self._card.confidence_weights, guess.log_probabilities),
+            log_probability=float(guess.log_probabilities.sum()),
+            error=None,
+        )

@@ -1,0 +1,128 @@
+"""Training targets, and their batches of similar length."""
+
+import itertools
+import logging
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from loras_keras.data.example import Example
+from loras_keras.errors import InputError
+from loras_keras.models.actions import CLOSE, IMPOSSIBLE, to_actions
+from loras_keras.models.grammar import MAX_STEPS, TopGrammar
+from loras_keras.models.tagging import BEGINS, CONTINUES
+from loras_keras.models.tokenizer import Row, Tokenizer
+
+logger = logging.getLogger(__name__)
+
+Target = dict[str, np.ndarray]
+
+_BATCHES_A_POOL = 40  # rows are sorted by length within a pool
+
+
+def make_targets(
+    examples: Sequence[Example], tokenizer: Tokenizer, grammar: TopGrammar
+) -> list[Target]:
+    """Encodes the training rows, and reports those whose trees no actions can build."""
+    targets, unreachable = [], []
+    rows = tokenizer.rows([example.utterance for example in examples])
+    for example, row in zip(examples, rows, strict=True):
+        where = example.origin or repr(example.utterance[:40])
+        actions = to_actions(example.tree, row, grammar.index)
+        if row.error or len(actions) > MAX_STEPS:
+            cause = row.error or f"the tree takes more than {MAX_STEPS} steps"
+            raise InputError(f"{where}: {cause}; shorten or remove the row")
+        if IMPOSSIBLE in actions:
+            unreachable.append(where)
+        else:
+            targets.append(make_target(actions, row, grammar))
+    if unreachable:
+        report = (
+            f"{len(unreachable)} of {len(examples)} training rows are unreachable, because a slot "
+            f"starts or ends inside a word: {', '.join(unreachable[:5])}"
+            + (", ..." if len(unreachable) > 5 else "")
+        )
+        if not targets:
+            raise InputError(f"{report}; mark whole words")
+        logger.warning("%s. Training leaves them out.", report)
+    return targets
+
+
+def make_target(actions: Sequence[int], row: Row, grammar: TopGrammar) -> Target:
+    """Returns the actions, the grammar's state before each, and the tags of the tokens."""
+    num_symbols = len(grammar.symbols)
+    labels, boundaries = np.zeros((2, len(row.ids)), np.int32)
+    previous, cursor = num_symbols, 0
+    states: list[tuple[int, int, int]] = []
+    stack: list[int] = []
+    for action in actions:
+        states.append((previous, cursor, len(stack)))
+        if action == CLOSE:
+            stack.pop()
+        elif action < num_symbols:
+            stack.append(action)
+        else:
+            cursor = action - num_symbols
+            if len(stack) > 1:
+                labels[cursor] = stack[-1 - len(stack) % 2]
+                boundaries[cursor] = CONTINUES if previous >= num_symbols else BEGINS
+        previous = action
+    return {
+        "ids": row.ids,
+        "lengths": np.array(len(row.ids) - 2, np.int32),
+        "actions": np.array(actions, np.int32),
+        "steps": np.array(len(actions), np.int32),
+        **dict(zip(("previous", "cursor", "depth"), np.array(states, np.int32).T, strict=True)),
+        "labels": labels,
+        "boundaries": boundaries,
+    }
+
+
+def collate(targets: Sequence[Target], pad_id: int) -> Target:
+    batch = {}
+    for key, first in targets[0].items():
+        values = [target[key] for target in targets]
+        if first.ndim == 0:
+            batch[key] = np.stack(values)
+            continue
+        batch[key] = np.full(
+            (len(values), max(map(len, values))), pad_id * (key == "ids"), np.int32
+        )
+        for padded, value in zip(batch[key], values, strict=True):
+            padded[: len(value)] = value
+    return batch
+
+
+def epoch_order(
+    targets: Sequence[Target], batch_size: int, seed: int, epoch: int
+) -> list[list[int]]:
+    """Returns the rows of each batch. It depends on nothing but its arguments."""
+    generator = np.random.default_rng([seed, epoch])
+    rows = generator.permutation(len(targets)).tolist()
+    pool_size = batch_size * _BATCHES_A_POOL
+    batches = []
+    for first in range(0, len(rows), pool_size):
+        pool = sorted(
+            rows[first : first + pool_size],
+            key=lambda i: (len(targets[i]["ids"]), len(targets[i]["actions"])),
+        )
+        batches += [pool[i : i + batch_size] for i in range(0, len(pool), batch_size)]
+    generator.shuffle(batches)
+    return batches
+
+
+def make_dataset(
+    targets: Sequence[Target], pad_id: int, batch_size: int, seed: int
+) -> tf.data.Dataset:
+    """Returns the batches of one epoch after another, without end."""
+
+    def batches() -> Iterator[Target]:
+        for epoch in itertools.count():
+            for rows in epoch_order(targets, batch_size, seed, epoch):
+                yield collate([targets[i] for i in rows], pad_id)
+
+    signature = {
+        key: tf.TensorSpec([None] * (value.ndim + 1), tf.int32) for key, value in targets[0].items()
+    }
+    return tf.data.Dataset.from_generator(batches, output_signature=signature).prefetch(2)

@@ -1,0 +1,44 @@
+"""Chooses the settings that the user left open."""
+
+import os
+from pathlib import Path
+
+import tensorflow as tf
+
+from loras_keras.models.backbones import TINY
+from loras_keras.settings import Settings
+
+_ROWS_TO_SEE = 52_000  # four epochs of SNIPS
+_FEWEST_EPOCHS, _MOST_EPOCHS = 3, 25
+_SMALL_DATA = 2000
+
+
+def complete(settings: Settings, rows: int) -> Settings:
+    """Returns `settings` with a value in place of each `None`, for that many training rows."""
+    learning_rate = {TINY: 2e-3, "bart-fast": 1.5e-4}.get(settings.backbone, 5e-5)
+    defaults = {
+        "support": "vocabulary" if settings.smoothing == "loras" else "candidates",
+        "epochs": min(max(round(_ROWS_TO_SEE / rows), _FEWEST_EPOCHS), _MOST_EPOCHS),
+        "batch_size": 16 if rows < _SMALL_DATA and settings.backbone != TINY else 32,
+        "learning_rate": learning_rate,
+        "frozen_layers": 2 if settings.backbone == "bart-fast" else 0,
+        "precision": "mixed_bfloat16" if _gains_from_bfloat16(settings) else "float32",
+    }
+    return settings.model_copy(
+        update={key: value for key, value in defaults.items() if getattr(settings, key) is None}
+    )
+
+
+def _gains_from_bfloat16(settings: Settings) -> bool:
+    if settings.backbone == TINY or tf.config.list_physical_devices("GPU"):
+        return False
+    return uses_onednn() and bool({"avx512_bf16", "amx_bf16"} & _cpu_flags())
+
+
+def uses_onednn() -> bool:
+    return os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1"
+
+
+def _cpu_flags() -> set[str]:
+    info = Path("/proc/cpuinfo")
+    return set(info.read_text().split()) if info.exists() else set()

@@ -1,0 +1,98 @@
+"""The Keras model that `fit` trains: the network, L and the loss."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import ops
+
+from loras_keras.models.blocks import Dropout, no_dropout
+from loras_keras.models.network import Network
+from loras_keras.models.tagging import tagging_losses
+from loras_keras.ops.backend import Tensor
+from loras_keras.ops.loras import dropped, loras_loss
+from loras_keras.ops.uniform import uniform_loss
+from loras_keras.settings import Settings
+from loras_keras.training.batches import Target
+
+
+class Objective(keras.Model):
+    """Owns L, which has a row for each token of the vocabulary and then for each symbol.
+
+    Each term of the loss is a sum divided by what an average batch holds. So a row weighs the
+    same whatever its length bucket, and the sum over replicas is the loss of the whole batch.
+    """
+
+    def __init__(self, network: Network, settings: Settings, targets: Sequence[Target]) -> None:
+        super().__init__(dtype="float32", name="objective")
+        self.network = network
+        self.settings = settings
+        self.num_tokens = network.sizes["vocabulary_size"]
+        self.num_classes = self.num_tokens + network.head.num_symbols
+        self.rows_a_batch = min(settings.batch_size or len(targets), len(targets))
+        self.steps_a_row = float(np.mean([target["steps"] for target in targets]))
+        self.tokens_a_row = float(np.mean([target["lengths"] for target in targets]))
+        self.label_embeddings = None
+        if settings.smoothing == "loras":
+            self.label_embeddings = self.add_weight(
+                shape=(self.num_classes, settings.rank), initializer="ones", name="label_embeddings"
+            )
+        self.built = True
+
+    @tf.autograph.experimental.do_not_convert
+    def train_step(self, data: Any) -> Any:
+        return super().train_step(data)
+
+    def call(self, batch: dict[str, Tensor], training: bool = False) -> Tensor:
+        """Returns each row's part of the loss."""
+        dtype = keras.DTypePolicy(self.settings.precision).compute_dtype
+        logits, tags = self.network.teach(batch, self._dropout() if training else no_dropout, dtype)
+        steps = self._step_losses(batch, logits, training)
+        is_step = ops.arange(ops.shape(steps)[1]) < batch["steps"][:, None]
+        losses = ops.sum(ops.where(is_step, steps, 0), axis=1) / self.steps_a_row
+        if tags is not None:
+            intents, tokens = tagging_losses(
+                tags, batch["actions"][:, 0], batch["labels"], batch["boundaries"]
+            )
+            position = ops.arange(ops.shape(tokens)[1])
+            is_token = (position > 0) & (position <= batch["lengths"][:, None])
+            losses += intents + ops.sum(ops.where(is_token, tokens, 0), axis=1) / self.tokens_a_row
+        return losses / self.rows_a_batch
+
+    def compute_loss(self, x: Any, y: Any, y_pred: Tensor, sample_weight: Any = None) -> Tensor:
+        return ops.sum(y_pred)
+
+    def _dropout(self) -> Dropout:
+        """Each mask follows from the seed, the step, the replica and its place in the network."""
+        context = tf.distribute.get_replica_context()
+        replica = tf.cast(context.replica_id_in_sync_group if context else 0, tf.int64)
+        step = tf.cast(self.optimizer.iterations, tf.int64)
+        seed, places = tf.stack([self.settings.seed + replica * 2**48, step]), itertools.count(1)
+        return lambda x: tf.nn.experimental.stateless_dropout(
+            x, self.settings.dropout, tf.add(seed, [next(places) * 2**32, 0]), rng_alg="philox"
+        )
+
+    def _step_losses(self, batch: dict[str, Tensor], logits: Tensor, training: bool) -> Tensor:
+        settings, actions, ids = self.settings, batch["actions"], batch["ids"]
+        symbols = ops.arange(self.num_tokens, self.num_classes, dtype="int32")
+        candidates = ops.concatenate([symbols + ops.zeros_like(ids[:, :1]), ids], axis=1)
+        if self.label_embeddings is None:
+            alpha = settings.alpha if settings.smoothing == "uniform" else 0.0
+            size = self.num_classes if settings.support == "vocabulary" else None
+            return uniform_loss(actions, logits, alpha, candidates=candidates, vocabulary_size=size)
+        embeddings = ops.convert_to_tensor(self.label_embeddings)
+        if training:
+            step = self.optimizer.iterations
+            embeddings = dropped(embeddings, settings.label_dropout, settings.seed, step)
+        return loras_loss(
+            actions,
+            logits,
+            embeddings,
+            settings.alpha,
+            settings.eta,
+            candidates,
+            str(settings.support),
+        )

@@ -1,0 +1,51 @@
+"""The parser's optimizer and its schedule."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from loras_keras.ops.backend import Tensor
+
+_BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-7
+_MAX_NORM = 1.0
+
+
+class FusedAdam(keras.optimizers.Optimizer):
+    """`Adam(global_clipnorm=1)` in one op a variable, where Keras's takes a dozen."""
+
+    def build(self, variables: list[keras.Variable]) -> None:
+        if not self.built:
+            super().build(variables)
+            self.moments = self.add_optimizer_variables(variables, ["momentum", "velocity"])
+
+    def apply(self, grads: list[Tensor], trainable_variables: Any = None) -> None:
+        super().apply(tf.clip_by_global_norm(grads, _MAX_NORM)[0], trainable_variables)
+
+    def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
+        momentum, velocity = (group[self._get_variable_index(variable)] for group in self.moments)
+        step = tf.cast(self.iterations + 1, tf.float32)
+        tf.raw_ops.ResourceApplyAdam(
+            var=variable.handle,
+            m=momentum.handle,
+            v=velocity.handle,
+            beta1_power=_BETA_1**step,
+            beta2_power=_BETA_2**step,
+            lr=learning_rate,
+            beta1=_BETA_1,
+            beta2=_BETA_2,
+            epsilon=_EPSILON,
+            grad=tf.convert_to_tensor(gradient),
+        )
+
+
+def make_optimizer(learning_rate: float, steps: int, warmup: float) -> FusedAdam:
+    """Adam with a linear warm-up over a share of the steps, then a cosine decay to zero."""
+    warmup_steps = int(warmup * steps)
+    schedule = keras.optimizers.schedules.CosineDecay(
+        initial_learning_rate=learning_rate / (warmup_steps + 1),
+        decay_steps=steps - warmup_steps,
+        warmup_target=learning_rate,
+        warmup_steps=warmup_steps,
+    )
+    return FusedAdam(learning_rate=schedule)

@@ -1,0 +1,171 @@
+from dataclasses import replace
+
+import keras
+import numpy as np
+import pytest
+import safetensors.numpy
+import tensorflow as tf
+from numpy.testing import assert_allclose
+
+import loras_keras as lk
+from loras_keras.errors import InputError
+from loras_keras.models.backbones import load_backbone
+from loras_keras.models.grammar import TopGrammar
+from loras_keras.models.network import Network
+from loras_keras.settings import make_settings
+from loras_keras.training import defaults
+from loras_keras.training.batches import collate, epoch_order, make_targets
+from loras_keras.training.objective import Objective
+from loras_keras.training.optimizer import FusedAdam, make_optimizer
+from tests.helpers import example, run
+
+ROWS = [replace(row, split=None) for row in lk.data.read("demo", "train")[:64]]
+GRAMMAR = TopGrammar.learn(ROWS)
+
+
+@pytest.fixture(scope="module")
+def start():
+    return load_backbone("tiny", [row.utterance for row in ROWS])
+
+
+@pytest.fixture(scope="module")
+def targets(start):
+    return make_targets(ROWS, start.tokenizer, GRAMMAR)
+
+
+@pytest.fixture(scope="module")
+def network(start):
+    return Network(start.backbone, 2, GRAMMAR, tagging=True)
+
+
+def objective(network, targets, **settings):
+    model = Objective(network, defaults.complete(make_settings(settings), 64), targets)
+    model.compile("sgd")
+    return model
+
+
+def test_a_row_costs_the_same_whatever_its_batch(network, targets):
+    model = objective(network, targets)
+    alone = [model(collate([target], 1))[0] for target in targets[:4]]
+    assert_allclose(model(collate(targets[:4], 1)), alone, rtol=1e-5)
+
+
+@pytest.mark.parametrize("support", ["vocabulary", "candidates"])
+def test_the_methods_differ_only_in_their_smoothing(network, targets, support):
+    def losses(**settings):
+        return objective(network, targets, support=support, **settings)(collate(targets[:4], 1))
+
+    assert_allclose(losses(smoothing="loras", eta=0), losses(smoothing="uniform"), rtol=1e-5)
+    assert_allclose(losses(smoothing="uniform", alpha=0), losses(smoothing="none"), rtol=1e-6)
+    assert np.all(losses(smoothing="uniform") != losses(smoothing="none"))
+
+
+def test_bfloat16_stays_close_and_every_weight_gets_a_gradient(network, targets):
+    batch = collate(targets[:4], 1)
+    exact, half = (objective(network, targets, precision=p) for p in ("float32", "mixed_bfloat16"))
+    assert 0 < np.max(abs(half(batch) / exact(batch) - 1)) < 0.01
+    with tf.GradientTape() as tape:
+        loss = half(batch, training=True)
+    for gradient in tape.gradient(loss, half.trainable_weights):
+        assert np.isfinite(tf.convert_to_tensor(gradient)).all()
+
+
+def test_an_epoch_has_each_row_once_in_batches_of_similar_length(targets):
+    batches = epoch_order(targets, 10, seed=0, epoch=0)
+    assert sorted(i for batch in batches for i in batch) == list(range(64))
+    assert batches == epoch_order(targets, 10, 0, 0) != epoch_order(targets, 10, 0, 1)
+    padded = sum(collate([targets[i] for i in batch], 1)["ids"].size for batch in batches)
+    assert padded < 1.15 * sum(len(target["ids"]) for target in targets)
+
+
+def test_fused_adam_equals_keras_adam():
+    gradients = np.random.default_rng(0).normal(size=(6, 2, 3)).astype("float32")
+    gradients[::2] /= 10  # clipping bites in every other step
+    results = []
+    for optimizer in FusedAdam(0.1), keras.optimizers.Adam(0.1, global_clipnorm=1.0):
+        variables = [keras.Variable(np.ones(3, "float32")) for _ in range(2)]
+        for step in gradients:
+            optimizer.apply(list(map(tf.constant, step)), variables)
+        results.append([variable.numpy() for variable in variables])
+    assert_allclose(*results, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("steps", "warmup", "peak"), [(100, 0.1, 10), (3, 0.1, 0), (1, 0.9, 0)])
+def test_the_rate_warms_up_and_decays(steps, warmup, peak):
+    optimizer, rates = make_optimizer(0.01, steps, warmup), []
+    for step in range(steps + 1):
+        optimizer.iterations.assign(step)
+        rates.append(float(optimizer.learning_rate))
+    assert (np.argmax(rates), max(rates), rates[-1]) == pytest.approx((peak, 0.01, 0), abs=1e-8)
+    assert rates[0] > 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "precision"), [({"avx512_bf16"}, "mixed_bfloat16"), (set(), "float32")]
+)
+def test_bfloat16_is_the_default_where_the_cpu_has_it(monkeypatch, flags, precision):
+    monkeypatch.setattr(defaults, "_cpu_flags", lambda: flags)
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: [])
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "1")
+    assert defaults.complete(make_settings({}), 100).precision == precision
+
+
+def test_a_seed_repeats_a_run_which_scores_its_hold_out(tmp_path, caplog):
+    rows = [*ROWS, example("watering", "[IN:WATER [SL:ODD water ] ]")]
+    weights = []
+    for overwrite in (False, True):
+        parser = lk.train(
+            rows, tmp_path / "m", backbone="tiny", epochs=2, seed=3, overwrite=overwrite
+        )
+        weights.append((tmp_path / "m" / "weights.safetensors").read_bytes())
+    assert weights[0] == weights[1]
+    assert np.ptp(safetensors.numpy.load(weights[0])["label_embeddings"]) > 0
+    assert (
+        "training rows are unreachable, because a slot starts or ends inside a word" in caplog.text
+    )
+    saved, given = lk.evaluate(parser), lk.evaluate(parser, rows)
+    assert saved["split"] == given["split"] == "valid"
+    assert saved["rows"] == given["rows"] < 10
+    assert saved["step_ece"] == given["step_ece"]
+
+
+def test_trains_under_mirrored_strategy_and_stops_early(strategy, tmp_path):
+    options = {"backbone": "tiny", "epochs": 9, "patience": 1, "learning_rate": 1e-9}
+    with strategy.scope():
+        parser = lk.train(ROWS, tmp_path / "model", tagging=False, **options)
+    assert len(parser._card.history) == 2
+    assert parser.parse(["water the orchard"])[0].tree.startswith("[IN:")
+
+
+def test_mistakes_stop_the_run_before_training(tmp_path, model_folder, monkeypatch):
+    monkeypatch.setattr(Objective, "fit", None)
+    (tmp_path / "notes.txt").write_text("mine")
+    long = replace(example("the " * 300, "[IN:WATER ]", "train"), origin="a.tsv:7")
+    cases = [
+        (ROWS, model_folder, {}, "already holds a model; pass --overwrite"),
+        (ROWS, tmp_path, {"overwrite": True}, "holds other files than a model"),
+        (ROWS, tmp_path / "notes.txt" / "model", {}, "cannot write"),
+        (ROWS, tmp_path / "model", {"epoch": 1}, "did you mean 'epochs'"),
+        (ROWS, tmp_path / "model", {"backbone": str(tmp_path)}, "could not load the backbone"),
+        (
+            [*lk.data.read("demo"), long],
+            tmp_path / "model",
+            {},
+            "a.tsv:7: .*longer than 256 tokens",
+        ),
+    ]
+    for data, out, settings, message in cases:
+        with pytest.raises(InputError, match=message):
+            lk.train(data, out, **{"backbone": "tiny"} | settings)
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.slow
+def test_bart_fast_trains_and_loads_without_the_hub(tmp_path):
+    lk.train(ROWS, tmp_path / "model", epochs=1)
+    env = {"HF_HOME": str(tmp_path / "empty"), "HF_HUB_OFFLINE": "1"}
+    assert run("loras", "parse", tmp_path / "model", "hello", env=env).stdout.startswith("[IN:")
+    failed = run("loras", "train", "demo", "--out", tmp_path / "other", env=env, check=False)
+    assert failed.returncode == 2
+    assert failed.stderr.count("\n") == 1
+    assert "--backbone tiny" in failed.stderr
