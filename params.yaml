@@ -1,0 +1,24 @@
+# A data set (demo, snips, atis, topv2/weather, ...) or your own file or folder.
+# Keep your own under data/, so that DVC notices when it changes.
+data: demo
+# tiny needs no download. For real data use bart-fast, bart-base or bart-large.
+backbone: tiny
+seed: 0
+
+# Any setting in docs/parser.md may stand here. null chooses one for the data and the backbone.
+train:
+  epochs: null
+  batch_size: null
+  learning_rate: null
+  tagging: true
+  beam: 1
+
+methods:
+  none: {}
+  uniform:
+    alpha: 0.1
+  loras:
+    alpha: 0.1
+    rank: 25
+    eta: 0.1
+    label_dropout: 0.5

@@ -1,0 +1,17 @@
+"""Scores the model of one run, and writes the files beside it. Usage: evaluate.py RUN"""
+
+import json
+import sys
+from pathlib import Path
+
+import loras_keras as lk
+from loras_keras.evaluation.run import assess, choose_rows
+
+run = Path(sys.argv[1])
+parser = lk.Parser.load(run / "model")
+rows, _, scored = choose_rows(parser)
+print(f"Scoring {len(rows)} rows: {scored}", file=sys.stderr)
+scores, outcomes = assess(parser, rows)
+epochs = json.loads((run / "model" / "parser.json").read_text("utf-8"))["history"]
+for name, content in {"metrics": scores, "outcomes": outcomes, "epochs": epochs}.items():
+    (run / f"{name}.json").write_text(json.dumps(content, indent=1) + "\n")

@@ -1,0 +1,59 @@
+import json
+import re
+import shutil
+
+import pytest
+
+from tests.helpers import ROOT, run
+
+
+def stages_run(output):
+    return set(re.findall(r"Running stage '(\S+)'", output))
+
+
+@pytest.fixture
+def clone(tmp_path):
+    ignored = shutil.ignore_patterns("__pycache__", "cache", "tmp", "config.local")
+    for name in ("loras_keras", "pipelines", ".dvc"):
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=ignored)
+    for name in ("dvc.yaml", "params.yaml", ".dvcignore", ".gitignore"):
+        shutil.copy(ROOT / name, tmp_path)
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "README.md").touch()
+    run("git", "init", cwd=tmp_path)
+    run("git", "config", "user.name", "test", cwd=tmp_path)
+    run("git", "config", "user.email", "test@example.com", cwd=tmp_path)
+    run("git", "add", ".", cwd=tmp_path)
+    run("git", "commit", "-m", "start", cwd=tmp_path)
+    return tmp_path
+
+
+def use_own_file(clone, rows):
+    (clone / "data" / "my rows.tsv").write_text(
+        "utterance\ttree\n" + "".join(f"wait {i}\t[IN:WAIT [SL:TIME {i} ] ]\n" for i in range(rows))
+    )
+    text = (ROOT / "params.yaml").read_text().replace("epochs: null", "epochs: 2")
+    (clone / "params.yaml").write_text(re.sub(r"(?m)^data: .*", "data: data/my rows.tsv", text))
+
+
+def test_prepare_follows_a_users_file(clone):
+    for rows in (3, 4):
+        use_own_file(clone, rows)
+        run("dvc", "repro", "prepare", cwd=clone)
+        assert len((clone / "runs" / "data.jsonl").read_text().splitlines()) == rows
+
+
+@pytest.mark.slow
+def test_the_pipeline_reruns_only_what_changed(clone):
+    use_own_file(clone, 40)
+    assert len(stages_run(run("dvc", "repro", cwd=clone).stdout)) == 8
+    assert not stages_run(run("dvc", "repro", cwd=clone).stdout)
+    assert (clone / "runs" / "reliability.png").stat().st_size > 10_000
+    assert "step_ece" in run("dvc", "metrics", "show", cwd=clone).stdout
+    run("dvc", "plots", "show", cwd=clone)
+    assert "val_frame_accuracy" in (clone / "dvc_plots" / "index.html").read_text()
+
+    output = run("dvc", "exp", "run", "-S", "methods.uniform.alpha=0.2", cwd=clone).stdout
+    assert stages_run(output) == {"train@uniform", "evaluate@uniform", "plot"}
+    card = json.loads((clone / "runs" / "uniform" / "model" / "parser.json").read_text())
+    assert (card["settings"]["smoothing"], card["settings"]["alpha"]) == ("uniform", 0.2)
