@@ -7,13 +7,17 @@ stages:
       - loras_keras/data
     params:
       - data
+      - format
+      - encoding
     outs:
       - runs/data.jsonl
 
   train:
     foreach: [none, uniform, loras]
     do:
-      cmd: loras train runs/data.jsonl --config params.yaml --smoothing ${item} --out runs/${item}/model
+      cmd: >-
+        loras train runs/data.jsonl --format jsonl --encoding utf-8
+        --config params.yaml --smoothing ${item} --out runs/${item}/model
       deps:
         - runs/data.jsonl
         - loras_keras/cli

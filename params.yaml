@@ -1,6 +1,8 @@
 # A data set (demo, snips, atis, topv2/weather, ...) or your own file or folder.
 # Keep your own under data/, so that DVC notices when it changes.
 data: demo
+format: null
+encoding: null
 # tiny needs no download. For real data use bart-fast, bart-base or bart-large.
 backbone: tiny
 seed: 0

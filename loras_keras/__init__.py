@@ -1,6 +1,6 @@
 """Label smoothing and calibration for Keras 3, and a semantic parser that uses them."""
 
-import importlib
+import importlib.util
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -31,7 +31,10 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    """Leaves out the parser where it cannot load, so that `help` works there too."""
+    backend = importlib.import_module("keras").backend.backend()
+    has_parser = backend == "tensorflow" and importlib.util.find_spec("keras_nlp")
+    return [name for name in __all__ if has_parser or name not in ("Parser", "evaluate", "train")]
 
 
 # Importing these registers our classes with Keras. The `loras` command starts without Keras.

@@ -29,7 +29,7 @@ def run() -> None:
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="loras", standalone_mode=False))
     except typer.TyperException as error:
-        message = f"{error.format_message()} See `loras --help`."
+        message = f"{error.format_message().rstrip('.')}. See `loras --help`."
     except (InputError, MissingExtraError, OSError) as error:
         message = str(error)
     print("error:", " ".join(message.splitlines()), file=sys.stderr)

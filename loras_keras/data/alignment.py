@@ -47,7 +47,7 @@ class _Aligner:
 
     def place(self, node: Tree, within: Span) -> Tree:
         given = next(self.spans) if self.spans and is_slot(node) else None
-        if given and not (within[0] <= given[0] and given[1] <= within[1]):
+        if given and given[0] < given[1] and (given[0] < within[0] or within[1] < given[1]):
             raise InputError(f"the span {list(given)} of {node.label} is outside its parent's")
         children: list[Tree | Words] = []
         for child in node.children:
@@ -89,7 +89,7 @@ class _Aligner:
                 found.append((cuts_word and not self.complete, low < self.cursor, low))
             low += 1
         if not found:
-            again = " again" if value in self.dense else ""
+            again = " again; `spans` can place them" if value in self.dense else ""
             raise InputError(f"the tree's words {words.text!r} are not in the utterance{again}")
         return min(found)[-1]
 

@@ -6,7 +6,6 @@ from itertools import zip_longest
 from pathlib import Path
 
 from loras_keras.data.example import Example
-from loras_keras.data.splits import split_in_name
 from loras_keras.data.text_files import located, read_lines
 from loras_keras.data.tree import INTENT, SLOT, Tree, Words, enclosing
 from loras_keras.errors import InputError
@@ -16,7 +15,6 @@ FILES = ("seq.in", "seq.out", "label")
 
 def read_bio(folder: Path, encoding: str | None) -> Iterator[Example]:
     paths = [folder / name for name in FILES]
-    split = split_in_name(folder.resolve().name)
     rows = zip_longest(*(read_lines(path, encoding) for path in paths), fillvalue="")
     for number, row in enumerate(rows, 1):
         blank = [path for path, line in zip(paths, row, strict=True) if not line.strip()]
@@ -30,9 +28,7 @@ def read_bio(folder: Path, encoding: str | None) -> Iterator[Example]:
         utterance, tags, intent = (line.strip() for line in row)
         with located(paths[1], number):
             slots = _slots(utterance, tags.split())
-        yield Example(
-            utterance, enclosing(INTENT + intent, slots, 0), split, f"{paths[0]}:{number}"
-        )
+        yield Example(utterance, enclosing(INTENT + intent, slots, 0), None, f"{paths[0]}:{number}")
 
 
 def _slots(utterance: str, tags: list[str]) -> list[Tree | Words]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from loras_keras.data.alignment import Span, align
 from loras_keras.data.example import Example
-from loras_keras.data.splits import split_in_name, split_named
+from loras_keras.data.splits import split_named
 from loras_keras.data.text_files import located, read_lines
 from loras_keras.data.tree import parse_tree
 from loras_keras.errors import InputError
@@ -32,7 +32,6 @@ def fingerprint(examples: Iterable[Example]) -> str:
 
 
 def read_jsonl(path: Path, encoding: str | None) -> Iterator[Example]:
-    file_split = split_in_name(path.stem)
     for number, line in enumerate(read_lines(path, encoding), 1):
         if not line.strip():
             continue
@@ -40,7 +39,7 @@ def read_jsonl(path: Path, encoding: str | None) -> Iterator[Example]:
             row = _row(line)
             utterance = _text(row, "utterance")
             tree = align(parse_tree(_text(row, "tree")), utterance, _spans(row))
-            split = split_named(row["split"]) if "split" in row else file_split
+            split = split_named(row.get("split"))
         yield Example(utterance, tree, split, origin)
 
 

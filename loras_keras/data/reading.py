@@ -3,12 +3,13 @@
 import logging
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from loras_keras.data import bio, demo, named
 from loras_keras.data.example import Example
 from loras_keras.data.jsonl import read_jsonl
-from loras_keras.data.splits import split_in_name, split_named
+from loras_keras.data.splits import split_in_name, split_named, split_of_folder
 from loras_keras.data.top import read_top
 from loras_keras.errors import InputError
 
@@ -88,7 +89,10 @@ def _examples(source: Source, format: str | None, encoding: str | None) -> Itera
         paths, format, encoding = named.fetch(str(source)), None, None
     for path in paths:
         for part, kind in _parts(path, format):
-            yield from _READERS[kind](part, encoding)
+            split = split_of_folder(part) if kind == "bio" else split_in_name(part.stem)
+            split = split or (split_of_folder(path) if path.is_dir() else None)
+            for row in _READERS[kind](part, encoding):
+                yield replace(row, split=split) if split and not row.split else row
 
 
 def _is_bio(folder: Path) -> bool:

@@ -1,14 +1,18 @@
 """The names of splits, and the hold-out for data that has no validation split."""
 
+import logging
 import random
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from loras_keras.data.example import Example
 from loras_keras.data.tree import squeeze, subtrees
 from loras_keras.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 _SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -27,9 +31,15 @@ def split_named(name: object) -> str | None:
 
 
 def split_in_name(name: str) -> str | None:
-    """Returns the split in a file's or folder's name, such as `weather_eval`, if it names one."""
-    found = {_SPLITS[word] for word in re.findall("[a-z]+", name.lower()) if word in _SPLITS}
+    """Returns the split in a file's name, such as `weather_eval` or `TestData`, if it has one."""
+    words = {word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", name)}
+    found = {_SPLITS[word] for word in words if word in _SPLITS}
     return found.pop() if len(found) == 1 else None
+
+
+def split_of_folder(folder: Path) -> str | None:
+    """Only a folder's whole name counts, since a project may well be called `test_bot`."""
+    return _SPLITS.get(folder.resolve().name.lower())
 
 
 def with_validation(examples: Sequence[Example], share: float, seed: int) -> list[Example]:
@@ -38,6 +48,10 @@ def with_validation(examples: Sequence[Example], share: float, seed: int) -> lis
     Rows with the same utterance stay together. An intent with under three distinct utterances
     stays in training, and so does the last training row of any label.
     """
+    unmarked = [row for row in examples if not row.split]
+    if unmarked and any(row.split == "train" for row in examples):
+        files = dict.fromkeys(row.origin.rpartition(":")[0] or "the list" for row in unmarked)
+        logger.warning("Rows without a split count as training rows: in %s", ", ".join(files))
     rows = [row if row.split else replace(row, split="train") for row in examples]
     if not any(row.split == "train" for row in rows):
         found = " and ".join(sorted({str(row.split) for row in rows}))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from loras_keras.data.alignment import align
 from loras_keras.data.example import Example
-from loras_keras.data.splits import split_in_name, split_named
+from loras_keras.data.splits import split_named
 from loras_keras.data.text_files import located, read_lines
 from loras_keras.data.tree import INTENT, parse_tree
 from loras_keras.errors import InputError
@@ -37,7 +37,6 @@ class _Layout:
 def read_top(path: Path, encoding: str | None) -> Iterator[Example]:
     lines = read_lines(path, encoding)
     layout = _layout(path, lines)
-    file_split = split_in_name(path.stem)
     for number, cells in _rows(path, lines, layout):
         if not "".join(cells).strip():
             continue
@@ -53,7 +52,7 @@ def read_top(path: Path, encoding: str | None) -> Iterator[Example]:
                 raise InputError("the utterance is blank")
             split = None if layout.split is None else split_named(cells[layout.split])
             tree = align(parse_tree(cells[layout.tree]), utterance)
-        yield Example(utterance, tree, split or file_split, origin)
+        yield Example(utterance, tree, split, origin)
 
 
 def _layout(path: Path, lines: list[str]) -> _Layout:
@@ -113,8 +112,10 @@ def _rows(path: Path, lines: list[str], layout: _Layout) -> Iterator[tuple[int, 
 def _tab_cells(line: str, tree: int) -> list[str]:
     """Splits at tabs. TOPv2 never quotes a cell, while a spreadsheet quotes any that holds `"`."""
     cells = line.split("\t")
-    if '"' not in line or (len(cells) > tree and cells[tree].find('"') > 0):
+    if '"' not in line or len(cells) <= tree or cells[tree].find('"') > 0:
         return cells
+    if not cells[tree].startswith('"') and not re.search('""|[,;]', line):
+        return cells  # nothing here would make a spreadsheet quote
     return [
         match[1].replace('""', '"') if (match := _QUOTED.fullmatch(cell)) else cell
         for cell in cells

@@ -21,15 +21,23 @@ class SmoothingLayer(keras.layers.Layer):
         self.autocast = False
         self.supports_masking = True
         self.num_classes = check_integer("num_classes", num_classes, minimum=2)
-        self.alpha = check_number("alpha", alpha, below=1)
+        self.alpha = alpha
         self.ignore_class = (
             None if ignore_class is None else check_integer("ignore_class", ignore_class)
         )
 
+    @property
+    def alpha(self) -> float:
+        return self._alpha
+
+    @alpha.setter
+    def alpha(self, value: float) -> None:
+        self._alpha = check_number("alpha", value, below=1)
+
     def call(self, labels: Tensor, mask: Tensor | None = None, training: bool = False) -> Tensor:
         shape = tuple(labels.shape)
         is_float = keras.backend.is_float_dtype(labels.dtype)
-        dense = is_float and shape[-1:] == (self.num_classes,)
+        dense = is_float and len(shape) > 1 and shape[-1] == self.num_classes
         if len(shape) > 1 and shape[-1] == 1:
             labels = ops.squeeze(labels, -1)
             if mask is not None and len(mask.shape) == len(shape):

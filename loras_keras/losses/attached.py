@@ -1,15 +1,19 @@
 """`attach`: a model around the user's that owns the variables of its losses."""
 
+import os
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import h5py
 import keras
 
 from loras_keras.losses.smoothing_loss import SmoothingLoss
 from loras_keras.losses.state import LossState
 from loras_keras.ops.arguments import invalid
 from loras_keras.ops.backend import made_in_current_scope
+
+_VERSION_KEY = "attached_version"
 
 
 def attach(model: keras.Model, loss: Any) -> keras.Model:
@@ -38,7 +42,7 @@ def attach(model: keras.Model, loss: Any) -> keras.Model:
     losses = list({id(one): one for one in _ours(loss)}.values())
     if not losses:
         raise invalid("loss", "a loss from `lk.losses`, or a list or dict with one", loss)
-    for method in ("train_step", "test_step", "compute_loss"):
+    for method in ("train_step", "test_step", "predict_step", "compute_loss", "compute_metrics"):
         if getattr(type(model), method) is not getattr(keras.Model, method):
             warnings.warn(
                 f"The model that `attach` returns uses Keras's `{method}`, not the one of "
@@ -46,8 +50,8 @@ def attach(model: keras.Model, loss: Any) -> keras.Model:
                 stacklevel=2,
             )
     for one in losses:
-        state = one._parts.state
-        one._use_state(state if made_in_current_scope(state.alpha) else state.copy())
+        if not made_in_current_scope(one._parts.state.alpha):
+            one._use_state(one._parts.state.copy())
     return Attached(model, [one._parts.state for one in losses])
 
 
@@ -57,17 +61,17 @@ class Attached(keras.Model):
         super().__init__(autocast=False, **kwargs)
         self.model = model
         self.loss_states = list(states)
-        for state in states:
-            state.attached = True
+        for index, state in enumerate(states):  # `tf.train.Checkpoint` does not look into lists
+            setattr(self, f"state_{index}", state)
         if hasattr(model, "output_names"):  # `compile` matches a dict of losses to these
             self.output_names = list(model.output_names)
         self.built = model.built
 
     def call(self, inputs: Any, training: bool | None = None) -> Any:
-        if training:
-            for state in self.loss_states:
-                if state.shape:
-                    state.counter.assign_add(1)
+        for state in self.loss_states:
+            state.attached = True  # only now, so that a wrapper that is never used changes nothing
+            if training and state.shape:
+                state.counter.assign_add(1)
         return self.model(inputs, training=training)
 
     def compile(
@@ -81,7 +85,7 @@ class Attached(keras.Model):
             if own in self.loss_states:
                 continue
             state = next((s for s in free if (s.shape, s.dtype) == (own.shape, own.dtype)), None)
-            if state is not None:
+            if state is not None and not own.attached:
                 free.remove(state)
                 one._use_state(state)
             elif own.shape:
@@ -89,8 +93,32 @@ class Attached(keras.Model):
                     "Expected the losses that were given to `attach`, whose L have the shapes "
                     f"{[s.shape for s in self.loss_states if s.shape]}. Received: another loss "
                     f"{one.name!r} with an L of shape {own.shape}"
+                    + (", which is attached to another model" if own.attached else "")
                 )
+        for state in self.loss_states:
+            state.attached = True
         super().compile(optimizer, loss, *args, **kwargs)
+
+    @property
+    def metrics(self) -> list[keras.Metric]:
+        """Adds the inner model's own, which Keras leaves out for a nested model."""
+        ours = super().metrics
+        taken = {"loss", "compile_metrics", *(metric.name for metric in ours)}
+        return ours + [metric for metric in self.model.metrics if metric.name not in taken]
+
+    def save_own_variables(self, store: Any) -> None:
+        store[_VERSION_KEY] = 1
+
+    def load_own_variables(self, store: Any) -> None:
+        """The wrapper has no variables of its own, and its files have had only one version."""
+
+    def load_weights(self, filepath: Any, *args: Any, **kwargs: Any) -> None:
+        """Also takes a weights file of the inner model."""
+        target = super()
+        if str(filepath).endswith(".weights.h5") and os.path.isfile(filepath):
+            with h5py.File(filepath) as file:
+                target = target if f"vars/{_VERSION_KEY}" in file else self.model
+        target.load_weights(filepath, *args, **kwargs)
 
     def get_compile_config(self) -> dict[str, Any] | None:
         config = super().get_compile_config()

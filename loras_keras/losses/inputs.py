@@ -1,5 +1,6 @@
 """Brings what a loss is called with into the form that `ops` takes."""
 
+import warnings
 from typing import Any
 
 import keras
@@ -22,7 +23,13 @@ def logits_and_labels(
 ) -> tuple[Tensor, Labels]:
     """Returns logits and checked labels, both with the classes on the last axis."""
     mask = backend.get_keras_mask(y_pred)
-    if not from_logits and (behind := backend.logits_behind(y_pred)) is not None:
+    if (behind := backend.logits_behind(y_pred)) is not None:
+        if from_logits:
+            warnings.warn(
+                "The loss has `from_logits=True`, but `y_pred` comes from a softmax or a sigmoid. "
+                "Using the logits behind it.",
+                stacklevel=2,
+            )
         y_pred, from_logits = behind, True
     scores = ops.cast(
         ops.convert_to_tensor(y_pred, None if ops.is_tensor(y_pred) else dtype), dtype
@@ -63,6 +70,8 @@ def logits_and_labels(
             f"labels, or with all {classes} classes for one-hot labels. Received: {shapes}"
         )
 
+    if dense and labels.shape[-1] is None:
+        labels = ops.reshape(labels, ops.shape(scores))  # fails where a product would broadcast
     checked = check_labels(labels, dense, classes or ops.shape(scores)[-1], ignore_class, mask)
     if checked.counted is not None:
         # Whatever stands in a row that does not count, NaN included, must not reach the sum.

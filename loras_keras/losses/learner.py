@@ -79,6 +79,7 @@ class _Step:
     def __init__(self, learner: Learner) -> None:
         self.learner = learner
         self.scale: Tensor = None
+        self.graph = tf.compat.v1.get_default_graph()
 
     def enter(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the logits and L. When their gradients come back, L takes its step."""
@@ -100,6 +101,12 @@ class _Step:
         @tf.custom_gradient
         def identity(loss: Tensor) -> tuple[Tensor, Callable[..., Any]]:
             def backward(upstream: Tensor) -> Tensor:
+                in_branch = getattr(self.graph, "is_control_flow_graph", False)
+                if in_branch and tf.compat.v1.get_default_graph() is not self.graph:
+                    raise ValueError(
+                        "L cannot learn alone inside a TensorFlow loop or branch whose tape is "
+                        "outside it. Call the loss once, after the loop, or use `lk.attach`."
+                    )
                 self.scale = tf.reduce_sum(upstream)
                 return upstream
 

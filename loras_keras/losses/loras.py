@@ -174,7 +174,7 @@ class LoRAS(SmoothingLoss):
 
     def save_own_variables(self, store: Any) -> None:
         self._parts.state.save_own_variables(store)
-        if self._parts.learner:
+        if self._parts.learner and not self._parts.state.attached:
             self._parts.learner.save(store)
 
     def load_own_variables(self, store: Any) -> None:
@@ -185,7 +185,7 @@ class LoRAS(SmoothingLoss):
     def _use_state(self, state: LossState) -> None:
         state.trainable = self.trainable
         super()._use_state(state)
-        self._parts.learner = None
+        self._parts.learner = Learner(self._parts) if backend.ON_TENSORFLOW else None
 
     def get_config(self) -> dict[str, Any]:
         return {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import Any
 
 import keras
@@ -15,9 +16,19 @@ class LossState(keras.layers.Layer):
         super().__init__(**kwargs)
         self.shape = tuple(shape) if shape else None
         self.attached = False
-        self.alpha = self.add_weight(
-            shape=(), initializer="zeros", trainable=False, autocast=False, name="alpha"
+        alpha = keras.Variable(
+            keras.initializers.Zeros(),
+            (),
+            self.dtype,
+            trainable=False,
+            autocast=False,
+            name="alpha",
         )
+        # α is a setting, so restoring a model's weights should leave it alone. Only JAX needs it
+        # among them, to pass it into a compiled step.
+        self._untracked = SimpleNamespace(alpha=alpha)
+        if keras.backend.backend() == "jax":
+            self._tracked_alpha = alpha
         if self.shape:
             self.embeddings = self.add_weight(
                 shape=self.shape, initializer="ones", autocast=False, name="label_embeddings"
@@ -32,13 +43,17 @@ class LossState(keras.layers.Layer):
             )
         self.built = True
 
+    @property
+    def alpha(self) -> keras.Variable:
+        return self._untracked.alpha
+
     def copy(self) -> LossState:
         """Makes the same variables again, in the current distribution scope."""
         twin = LossState.from_config(self.get_config())
         twin.set_weights(self.get_weights())
+        twin.alpha.assign(self.alpha.numpy())
         return twin
 
-    # α is a setting, kept in the loss's config, so loading weights leaves it alone.
     def save_own_variables(self, store: Any) -> None:
         if self.shape:
             store["label_embeddings"] = self.embeddings

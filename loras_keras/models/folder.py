@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import safetensors
 import safetensors.numpy
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from loras_keras.data.example import Example
 from loras_keras.data.jsonl import to_json
@@ -39,7 +39,7 @@ class Card(BaseModel):
     sizes: dict[str, int]
     decoder_layers: int
     settings: Settings
-    confidence_weights: tuple[float, float, float, float]
+    confidence_weights: tuple[float, ...] = Field(min_length=4, max_length=4)
     data_fingerprint: str
     history: list[dict[str, float]]
 
@@ -50,8 +50,8 @@ def check_destination(folder: Path, overwrite: bool) -> None:
         raise InputError(f"{folder} is a file; name a folder for the model")
     if folder.resolve() == Path.cwd():
         raise InputError(f"{folder} is the current folder; name a new one for the model")
-    if folder.exists() and any(folder.iterdir()):
-        if not (folder / CARD).is_file():
+    if folder.exists() and (names := {path.name for path in folder.iterdir()} - {".DS_Store"}):
+        if names - {ROWS} != {CARD, _TOKENIZER, _WEIGHTS}:
             raise InputError(f"{folder} holds other files than a model; name a new folder")
         if not overwrite:
             raise InputError(f"{folder} already holds a model; pass --overwrite to replace it")

@@ -46,7 +46,8 @@ class Tokenizer:
     """Splits text into words, at whose edges a slot may start or end, and words into tokens.
 
     Any run of white space or control characters counts as one space. Typed text never becomes
-    `<s>` or `</s>`.
+    `<s>` or `</s>`. A lower-case word is read as capitalised if that takes fewer tokens: people
+    type `nevada`, which BART knows only as `Nevada`.
 
     Args:
         vocabulary: The tokens in the order of their ids, spelled as in BART's `vocab.json`.
@@ -114,7 +115,7 @@ class Tokenizer:
         rows = words.value_rowids()
         usable = tf.where(tf.gather(tf.equal(errors, ""), rows))[:, 0]
         spellings, spelling_of = tf.unique(tf.gather(words.flat_values, usable))
-        pieces = tf.gather(self._merge(spellings), spelling_of)
+        pieces = tf.gather(self._encode(spellings), spelling_of)
         word_of = tf.gather(usable, pieces.value_rowids())
         count = words.nrows()
 
@@ -152,6 +153,17 @@ class Tokenizer:
                 kept = np.stack([ids, starts, ends])[:, : length + 2].copy()
                 rows.append(Row(kept[0], kept[1], kept[2], error.decode()))
         return rows
+
+    def _encode(self, words: Tensor) -> Tensor:
+        """Returns the ragged tokens of each word, or of its capitalised form if they are fewer."""
+        lower = tf.strings.regex_full_match(words, " [a-z].*")
+        first, rest = tf.strings.substr(words, 0, 2), tf.strings.regex_replace(words, "^ .", "")
+        capitalised = tf.where(lower, tf.strings.upper(first) + rest, words)
+        both = self._merge(tf.concat([words, capitalised], 0))
+        sizes = tf.reshape(both.row_lengths(), [2, tf.size(words)])
+        return tf.gather(
+            both, tf.range(tf.size(words)) + tf.where(sizes[1] < sizes[0], tf.size(words), 0)
+        )
 
     def _merge(self, words: Tensor) -> Tensor:
         """Applies, in all words at once, each word's first merge until none has one left."""

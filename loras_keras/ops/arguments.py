@@ -19,7 +19,8 @@ def check_integer(name: str, value: Any, minimum: int | None = None) -> int:
 
 
 def check_number(name: str, value: Any, below: float = math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < below:
+    is_scalar = isinstance(value, Real) or tuple(getattr(value, "shape", [None])) == ()
+    if isinstance(value, bool) or not is_scalar or not 0 <= float(value) < below:
         raise invalid(name, f"a number in [0, {below})", value)
     return float(value)
 

@@ -14,27 +14,44 @@ from loras_keras.data.example import Example
 from loras_keras.errors import InputError
 from loras_keras.evaluation.scores import matches
 from loras_keras.models.predictor import Predictor
+from loras_keras.settings import Settings
 
 MONITOR = "val_frame_accuracy"
 _SECONDS_BETWEEN_LINES = 60
 
 
 class Validation(keras.callbacks.Callback):
-    """Parses the validation rows after each epoch, and logs their frame accuracy."""
+    """Logs the frame accuracy of each epoch, stops early, and keeps the best weights.
 
-    def __init__(self, predictor: Predictor, rows: Sequence[Example], beam: int) -> None:
+    Of equally good epochs it keeps the last, unlike `EarlyStopping`: on a few rows ties are
+    common, and the first would be the least trained.
+    """
+
+    def __init__(self, predictor: Predictor, rows: Sequence[Example], settings: Settings) -> None:
         super().__init__()
         self.predictor = predictor
         self.rows = rows
-        self.beam = beam
+        self.settings = settings
+        self.best_accuracy = -1.0
+        self.best_epoch = self.last_gain = 0
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if not math.isfinite(logs["loss"]):
             raise InputError("training diverged (the loss is not finite); lower learning_rate")
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        guesses = self.predictor([row.utterance for row in self.rows], self.beam)
+        guesses = self.predictor([row.utterance for row in self.rows], self.settings.beam)
         logs[MONITOR] = sum(map(matches, self.rows, (g.tree for g in guesses))) / len(self.rows)
+        if logs[MONITOR] > self.best_accuracy:
+            self.last_gain = epoch
+        if logs[MONITOR] >= self.best_accuracy:
+            self.best_accuracy, self.best_epoch = logs[MONITOR], epoch
+            self.best_weights = [weight.numpy() for weight in self.model.trainable_weights]
+        self.model.stop_training = epoch - self.last_gain >= self.settings.patience
+
+    def on_train_end(self, logs: Any = None) -> None:
+        for weight, value in zip(self.model.trainable_weights, self.best_weights, strict=True):
+            weight.assign(value)
 
 
 class Progress(keras.callbacks.Callback):

@@ -9,16 +9,18 @@ from loras_keras.models.backbones import TINY
 from loras_keras.settings import Settings
 
 _ROWS_TO_SEE = 52_000  # four epochs of SNIPS
+_ROWS_TO_SEE_TINY = 15_000
 _FEWEST_EPOCHS, _MOST_EPOCHS = 3, 25
 _SMALL_DATA = 2000
 
 
 def complete(settings: Settings, rows: int) -> Settings:
     """Returns `settings` with a value in place of each `None`, for that many training rows."""
-    learning_rate = {TINY: 2e-3, "bart-fast": 1.5e-4}.get(settings.backbone, 5e-5)
+    learning_rate = {TINY: 2e-3, "bart-fast": 2.5e-4}.get(settings.backbone, 5e-5)
+    rows_to_see = _ROWS_TO_SEE_TINY if settings.backbone == TINY else _ROWS_TO_SEE
     defaults = {
         "support": "vocabulary" if settings.smoothing == "loras" else "candidates",
-        "epochs": min(max(round(_ROWS_TO_SEE / rows), _FEWEST_EPOCHS), _MOST_EPOCHS),
+        "epochs": min(max(round(rows_to_see / rows), _FEWEST_EPOCHS), _MOST_EPOCHS),
         "batch_size": 16 if rows < _SMALL_DATA and settings.backbone != TINY else 32,
         "learning_rate": learning_rate,
         "frozen_layers": 2 if settings.backbone == "bart-fast" else 0,

@@ -29,11 +29,13 @@ from loras_keras.models.tokenizer import Tokenizer
 from loras_keras.settings import Settings, make_settings
 from loras_keras.training import defaults
 from loras_keras.training.batches import Target, make_dataset, make_targets
-from loras_keras.training.callbacks import MONITOR, Progress, Validation
+from loras_keras.training.callbacks import Progress, Validation
 from loras_keras.training.objective import Objective
 from loras_keras.training.optimizer import make_optimizer
 
 logger = logging.getLogger(__name__)
+
+_FEW_ROWS = 50
 
 
 def train(
@@ -85,7 +87,8 @@ def _train(examples: Sequence[Example], folder: Path, overwrite: bool, settings:
         )
         objective = Objective(network, settings, targets)
         predictor = Predictor(tokenizer, network)
-        history = _fit(objective, targets, Validation(predictor, validation, settings.beam))
+        validator = Validation(predictor, validation, settings)
+        history = _fit(objective, targets, validator)
 
     guesses = predictor([row.utterance for row in validation], settings.beam)
     parsed = [(row, guess) for row, guess in zip(validation, guesses, strict=True) if guess.tree]
@@ -104,11 +107,12 @@ def _train(examples: Sequence[Example], folder: Path, overwrite: bool, settings:
     storage.check_destination(folder, overwrite)
     unseen = [row for row in rows if row.split != "train"]
     storage.write(folder, card, tokenizer, network, objective.label_embeddings, unseen)
-    best = max(history, key=lambda epoch: epoch[MONITOR])
     logger.info(
-        f"Saved epoch {best['epoch']:.0f} to {folder}: "
-        f"validation frame accuracy {best[MONITOR]:.1%}"
+        f"Saved epoch {validator.best_epoch + 1} to {folder}: "
+        f"validation frame accuracy {validator.best_accuracy:.1%}"
     )
+    if len(validation) < _FEW_ROWS:
+        logger.warning(f"With {len(validation)} validation rows, that and `confidence` are rough.")
 
 
 def _start(
@@ -145,16 +149,13 @@ def _fit(
     objective.compile(optimizer, jit_compile=False)
     optimizer.build(objective.trainable_variables)  # or else the step is traced twice
     pad_id = validation.predictor.tokenizer.pad_id
-    stopping = keras.callbacks.EarlyStopping(
-        MONITOR, patience=settings.patience, mode="max", restore_best_weights=True
-    )
     progress = Progress()
     with progress.bar:
         logs = objective.fit(
             make_dataset(targets, pad_id, objective.rows_a_batch, settings.seed),
             epochs=settings.epochs,
             steps_per_epoch=steps,
-            callbacks=[validation, progress, stopping],
+            callbacks=[validation, progress],
             shuffle=False,
             verbose=0,
         ).history

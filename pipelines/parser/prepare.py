@@ -6,7 +6,9 @@ from pathlib import Path
 
 import dvc.api
 
-data, out = dvc.api.params_show("params.yaml")["data"], Path(sys.argv[1])
+params, out = dvc.api.params_show("params.yaml"), Path(sys.argv[1])
+data = params["data"]
+options = [f"--{key}={params[key]}" for key in ("format", "encoding") if params[key]]
 sources = [str(source) for source in (data if isinstance(data, list) else [data])]
 for path in map(Path, sources):
     if path.exists() and not path.resolve().is_relative_to(Path("data").resolve()):
@@ -16,4 +18,4 @@ for path in map(Path, sources):
         )
 out.parent.mkdir(parents=True, exist_ok=True)
 with out.open("wb") as file:
-    sys.exit(subprocess.run(["loras", "convert", "--", *sources], stdout=file).returncode)
+    sys.exit(subprocess.run(["loras", "convert", *options, "--", *sources], stdout=file).returncode)

@@ -33,7 +33,7 @@ def test_help_and_convert_start_without_tensorflow(tmp_path):
         ("train demo --set colour=red", "unknown setting 'colour'"),
         ("train demo --set alpha", "--set takes KEY=VALUE"),
         ("train demo --config none.yaml", "none.yaml: No such file"),
-        ("train demo --epochs many", "'many' is not a valid"),
+        ("train demo --epochs many", "Invalid value for '--epochs'"),
         ("fly", "No such command"),
         ("parse nowhere hello", "nowhere is not a model folder"),
     ],

@@ -143,3 +143,22 @@ def test_mangled_files_read_back_or_raise_our_error(tmp_path_factory, sample, da
         assert read(write(folder, {"again.jsonl": "\n".join(map(to_json, rows))})) == rows
         return
     assert message.startswith(str(path))
+
+
+def test_held_out_rows_are_recognised_however_they_are_filed(tmp_path):
+    write(tmp_path / "test", {"rows.tsv": TSV})
+    write(tmp_path / "test_bot", BIO)
+    write(tmp_path, {"test.jsonl": JSONL, "TestData.tsv": TSV})
+    for name in ("test", "test.jsonl", "TestData.tsv"):
+        assert {row.split for row in read(tmp_path / name)} == {"test"}
+    for name in ("test_bot", "test/rows.tsv"):
+        assert {row.split for row in read(tmp_path / name)} == {None}
+
+
+def test_quotation_marks_that_no_spreadsheet_would_add_are_text(tmp_path):
+    assert read(write(tmp_path, {"a.tsv": '"hello"\t[IN:HI ]'}))[0].utterance == '"hello"'
+
+
+def test_a_slot_without_words_reads_back(tmp_path):
+    row = example("find gas", "[IN:GO [SL:TO [IN:FIND [SL:NEAR [IN:HOME ] ] [SL:KIND gas ] ] ] ]")
+    assert read(write(tmp_path, {"a.jsonl": to_json(row)})) == [row]

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -33,3 +34,9 @@ def test_data_that_cannot_be_split():
         with_validation(rows_of("a", 2), 0.1, 0)
     with pytest.raises(InputError, match="no training rows, only test"):
         with_validation([example("x", "[IN:a ]", "test")], 0.1, 0)
+
+
+def test_rows_without_a_split_beside_training_rows_are_named(caplog):
+    stray = replace(example("x", "[IN:a ]"), origin="testset.csv:2")
+    with_validation([stray, *(replace(row, split="train") for row in rows_of("a", 5))], 0.1, 0)
+    assert "count as training rows: in testset.csv" in caplog.text

@@ -78,7 +78,7 @@ def test_slots_know_their_place(utterance, tree, given, expected):
     ("tree", "spans", "message"),
     [
         ("[IN:A [SL:T z ] ]", None, "'z' are not in the utterance$"),
-        ("[IN:A [SL:T x ] [SL:U x ] ]", None, "not in the utterance again"),
+        ("[IN:A [SL:T x ] [SL:U x ] ]", None, "not in the utterance again; `spans`"),
         ("[IN:A [SL:T x ] ]", [], "1 slots but 0 spans"),
         ("[IN:A [SL:T x ] ]", [(0, 9)], "does not lie in"),
         ("[IN:A [SL:T x ] ]", [(2, 3)], "holds 'y', but the tree has 'x'"),

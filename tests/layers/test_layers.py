@@ -54,6 +54,7 @@ def test_shapes_masks_and_tf_data(cls):
     assert_allclose(np.sum(targets, -1), [[1, 1, 0]], atol=1e-6)
     assert_array_equal(layer(labels[..., None]), targets)
     assert_allclose(np.sum(layer(labels, mask=labels != 4), -1), [[1, 0, 0]], atol=1e-6)
+    assert layer(np.arange(5.0)).shape == (5, 5)
     assert layer(keras.Input((None,), dtype="int32")).shape == (None, None, 5)
     assert_allclose(
         list(tf.data.Dataset.from_tensor_slices(labels[0]).map(layer)), targets[0], 1e-6

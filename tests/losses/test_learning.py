@@ -259,3 +259,62 @@ def test_on_jax_l_learns_once_attached(tmp_path):
     """
     run_python(code, cwd=tmp_path, env={"KERAS_BACKEND": "jax"})
     assert_allclose(np.load(tmp_path / "out.npy"), expected, atol=1e-6)
+
+
+def test_an_attached_l_is_restored_with_the_weights_and_alpha_is_not(tmp_path):
+    source, loss = compiled(sgd_loss(), True), lk.losses.LoRAS(5, 0.4, rank=3, from_logits=True)
+    model = compiled(loss, True)
+    tf.train.Checkpoint(model).read(tf.train.Checkpoint(source).write(str(tmp_path / "c")))
+    assert_array_equal(loss.label_embeddings, source.loss.label_embeddings)
+    before = loss(Y, model(X))
+    model.set_weights(source.get_weights())
+    assert loss(Y, model(X)) == before
+
+    for saved in (classifier(seed=3), source):
+        saved.save_weights(tmp_path / "a.weights.h5")
+        model.load_weights(tmp_path / "a.weights.h5")
+        assert_array_equal(model(X), saved(X))
+        assert_array_equal(loss.label_embeddings, source.loss.label_embeddings)
+
+
+def test_a_wrapper_that_is_never_used_changes_nothing():
+    model, loss = classifier(), sgd_loss()
+    expected = expected_step(model, loss)
+    lk.attach(model, loss)
+    fit(compiled(loss, False, model), sample_weight=WEIGHTS)
+    assert_allclose(loss.label_embeddings, expected, atol=1e-6)
+
+
+def test_a_clone_cannot_take_the_loss_of_its_original():
+    model = compiled(loss := sgd_loss(), True)
+    with pytest.raises(ValueError, match="attached to another model"):
+        keras.models.clone_model(model).compile("sgd", loss)
+
+
+def test_the_wrapper_logs_the_inner_models_own_metrics():
+    class Counting(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.dense, self.calls = keras.layers.Dense(5), keras.metrics.Sum(name="calls")
+
+        def call(self, x):
+            self.calls.update_state(1)
+            return self.dense(x)
+
+    model = compiled(sgd_loss(), True, Counting())
+    assert model.fit(X, Y, epochs=2, verbose=0).history["calls"][-1] == 1
+
+
+def test_a_loop_under_the_tape_names_attach():
+    model, loss = classifier(), sgd_loss()
+
+    @tf.function(autograph=False)
+    def step():
+        with tf.GradientTape() as tape:
+            _, total = tf.while_loop(
+                lambda i, _: i < 2, lambda i, v: (i + 1, v + loss(Y, model(X))), (0, 0.0)
+            )
+        return tape.gradient(total, model.trainable_weights)
+
+    with pytest.raises(ValueError, match="cannot learn alone inside a TensorFlow loop"):
+        step()

@@ -164,7 +164,7 @@ def test_setting_alpha_reaches_a_traced_step(make, jit_compile):
     model, loss = classifier(), make()
     model.compile("sgd", loss, jit_compile=jit_compile)
     model.evaluate(x, y, verbose=0)
-    loss.alpha = 0.4
+    loss.alpha = tf.constant(0.4, tf.float64)
     assert_allclose(model.evaluate(x, y, verbose=0), make(0.4)(y, model(x)), rtol=1e-5)
     assert loss.get_config()["alpha"] == 0.4
 
@@ -229,3 +229,17 @@ def test_a_bad_label_raises_in_a_graph_and_is_nan_under_xla(make, label):
         model.fit(x, y, verbose=0)
     model.compile("sgd", make(), jit_compile=True)
     assert np.isnan(model.fit(x, y, verbose=0).history["loss"][0])
+
+
+def test_a_softmax_passed_as_logits_is_not_applied_twice(make):
+    with pytest.warns(UserWarning, match="comes from a softmax"):
+        found = make()(LABELS, keras.activations.softmax(tf.constant(LOGITS)))
+    assert found == make()(LABELS, LOGITS)
+
+
+def test_labels_of_unknown_width_are_never_broadcast(make):
+    loss, specs = make(), [tf.TensorSpec([None, None])]
+    traced = tf.function(lambda y: loss(y, LOGITS), input_signature=specs, autograph=False)
+    assert_allclose(traced(tf.one_hot(LABELS, K)), loss(LABELS, LOGITS), rtol=1e-6)
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        traced(tf.ones((12, 1)))

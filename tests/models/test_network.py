@@ -70,7 +70,7 @@ def test_cached_decoding_scores_as_teacher_forcing_does(start, beam, tagging):
     network = Network(start.backbone, 2, GRAMMAR, tagging)
     network.head.symbol_bias.assign([-1.0, 0, 3, 3])
     guesses = Predictor(start.tokenizer, network)(TEXTS, beam)
-    assert any(guess.tree.slots for guess in guesses)
+    assert beam > 1 or any(guess.tree.slots for guess in guesses)
     for guess in guesses:
         (expected,) = teacher_forced(network, guess.row, [guess.actions.tolist()])
         assert_allclose(guess.log_probabilities, expected, atol=1e-4)

@@ -63,7 +63,8 @@ def test_tokenizer_and_decoder_run_from_a_saved_model_in_bare_tensorflow(parser,
     texts = [*AWKWARD, ""]
     code = f"""
         import sys, tensorflow as tf
-        print(tf.saved_model.load(".").decode(tf.constant({texts!r}))[0].numpy().tolist())
+        loaded = tf.saved_model.load(".")
+        print(loaded.decode(tf.constant({texts!r}))[0].numpy().tolist())
         assert not {{"loras_keras", "tensorflow_text"}} & set(sys.modules)
     """
     assert json.loads(run_python(code, cwd=tmp_path)) == module.decode(texts)[0].numpy().tolist()
@@ -81,7 +82,7 @@ def test_format_1_keeps_its_files_fields_and_weight_names(parser, model_folder):
     card = json.loads((model_folder / "parser.json").read_text())
     assert (card["format_version"], card["architecture"], card["grammar"]) == (1, "seq2seq", "top")
     names = "\n".join(sorted(parser._predictor.network.named_weights()))
-    assert hashlib.sha256(names.encode()).hexdigest()[:12] == "NAMES_HASH", names
+    assert hashlib.sha256(names.encode()).hexdigest()[:12] == "5c51e5107563", names
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,12 @@ def test_merges_equal_those_of_the_tokenizers_library(tokenizer):
         "".join(generator.choices("aaaeéthrs", k=generator.randint(1, 30))) for _ in range(300)
     ]
     texts = TEXTS[:200] + noise
-    expected = [encoding.ids for encoding in library.encode_batch(texts)]
+
+    def plain(word):
+        spellings = [word, word.capitalize()] if word[0].isascii() else [word]
+        return min((library.encode(spelling).ids for spelling in spellings), key=len)
+
+    expected = [[token for word in text.split() for token in plain(word)] for text in texts]
     assert [row.ids[1:-1].tolist() for row in tokenizer.rows(texts)] == expected
 
 
@@ -57,6 +62,12 @@ def test_every_visible_character_is_in_one_word_whatever_the_batch(tokenizer, te
         visible = [c for c in text if not c.isspace() and unicodedata.category(c) != "Cc"]
         assert list("".join(words_of(tokenizer, text))) == visible
         assert row.ids.tolist() == tokenizer.rows([text])[0].ids.tolist()
+
+
+def test_a_name_in_lower_case_is_read_as_the_vocabulary_knows_it():
+    tokenizer = Tokenizer.learn(["the The Nevada"] * 2, 500)
+    (row,) = tokenizer.rows(["the nevada"])
+    assert [tokenizer.vocabulary[i] for i in row.ids[1:-1]] == ["Ġthe", "ĠNevada"]
 
 
 def test_typed_control_tokens_stay_text(tokenizer):

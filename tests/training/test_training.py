@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -15,6 +16,7 @@ from loras_keras.models.network import Network
 from loras_keras.settings import make_settings
 from loras_keras.training import defaults
 from loras_keras.training.batches import collate, epoch_order, make_targets
+from loras_keras.training.callbacks import Validation
 from loras_keras.training.objective import Objective
 from loras_keras.training.optimizer import FusedAdam, make_optimizer
 from tests.helpers import example, run
@@ -139,7 +141,8 @@ def test_trains_under_mirrored_strategy_and_stops_early(strategy, tmp_path):
 
 def test_mistakes_stop_the_run_before_training(tmp_path, model_folder, monkeypatch):
     monkeypatch.setattr(Objective, "fit", None)
-    (tmp_path / "notes.txt").write_text("mine")
+    for name in ("notes.txt", "parser.json", "tokenizer.json", "weights.safetensors"):
+        (tmp_path / name).write_text("mine")
     long = replace(example("the " * 300, "[IN:WATER ]", "train"), origin="a.tsv:7")
     cases = [
         (ROWS, model_folder, {}, "already holds a model; pass --overwrite"),
@@ -157,7 +160,7 @@ def test_mistakes_stop_the_run_before_training(tmp_path, model_folder, monkeypat
     for data, out, settings, message in cases:
         with pytest.raises(InputError, match=message):
             lk.train(data, out, **{"backbone": "tiny"} | settings)
-    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"] * 4
 
 
 @pytest.mark.slow
@@ -169,3 +172,22 @@ def test_bart_fast_trains_and_loads_without_the_hub(tmp_path):
     assert failed.returncode == 2
     assert failed.stderr.count("\n") == 1
     assert "--backbone tiny" in failed.stderr
+
+
+def test_validation_keeps_the_last_of_the_best_epochs():
+    rights = iter([0, 2, 2, 1])
+
+    def predictor(texts, beam):
+        right = next(rights)
+        return [SimpleNamespace(tree=row.tree if i < right else None) for i, row in enumerate(ROWS)]
+
+    validation = Validation(predictor, ROWS, make_settings({"patience": 2}))
+    validation.set_model(model := keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)]))
+    stops = []
+    for epoch in range(4):
+        model.weights[1].assign([epoch])
+        validation.on_epoch_end(epoch, {})
+        stops.append(model.stop_training)
+    validation.on_train_end()
+    assert stops == [False, False, False, True]
+    assert model.weights[1].numpy() == [2]
