@@ -114,7 +114,7 @@ class Attached(keras.Model):
 
     def load_weights(self, filepath: Any, *args: Any, **kwargs: Any) -> None:
         """Also takes a weights file of the inner model."""
-        target = super()
+        target: Any = super()
         if str(filepath).endswith(".weights.h5") and os.path.isfile(filepath):
             with h5py.File(filepath) as file:
                 target = target if f"vars/{_VERSION_KEY}" in file else self.model
