@@ -127,8 +127,6 @@ def parse_tree(text: str) -> Tree:
             stack.append((_label(piece, len(stack)), []))
             continue
         label, children = stack.pop()
-        if label.startswith(SLOT) and not children:
-            raise InputError(f"the slot {label} is empty")
         if stack:
             stack[-1][1].append(Tree(label, tuple(children)))
         elif index + 1 < len(pieces):

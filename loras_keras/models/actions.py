@@ -8,11 +8,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from loras_keras.data.tree import Tree, Words, enclosing
+from loras_keras.data.tree import Tree, Words, enclosing, is_slot
 from loras_keras.models.tokenizer import Row
 
 CLOSE = 0
-IMPOSSIBLE = -1  # stands for a label that is not a symbol, and for words that cannot be copied
+IMPOSSIBLE = -1  # a label that is not a symbol, words that cannot be copied, or an empty slot
 
 
 def to_actions(tree: Tree, row: Row, symbols: dict[str, int]) -> list[int]:
@@ -29,7 +29,7 @@ def to_actions(tree: Tree, row: Row, symbols: dict[str, int]) -> list[int]:
             actions += [len(symbols) + position for position in positions]
         else:
             actions.append(IMPOSSIBLE)
-    return [*actions, CLOSE]
+    return [*actions, IMPOSSIBLE if is_slot(tree) and not tree.children else CLOSE]
 
 
 def to_tree(actions: Iterable[int], utterance: str, row: Row, symbols: Sequence[str]) -> Tree:

@@ -40,7 +40,7 @@ def make_targets(
     if unreachable:
         report = (
             f"{len(unreachable)} of {len(examples)} training rows are unreachable, because a slot "
-            f"starts or ends inside a word: {', '.join(unreachable[:5])}"
+            f"is empty, or starts or ends inside a word: {', '.join(unreachable[:5])}"
             + (", ..." if len(unreachable) > 5 else "")
         )
         if not targets:

@@ -42,7 +42,6 @@ def test_escapes_and_loose_spacing():
         ("[SL:A x ]", r"expected '\[IN:NAME'"),
         ("[IN:A [IN:B x ] ]", r"expected '\[SL:NAME'"),
         ("[IN: x ]", r"expected '\[IN:NAME'"),
-        ("[IN:A [SL:B ] ]", "SL:B is empty"),
         ("[IN:A [SL:B " * 1000, "more than 32 levels"),
     ],
 )

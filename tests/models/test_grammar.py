@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 
 import loras_keras as lk
+from loras_keras.data.jsonl import to_json
 from loras_keras.data.tree import leaves, parse_tree, signature, squeeze
 from loras_keras.models.actions import IMPOSSIBLE, to_actions, to_tree
 from loras_keras.models.grammar import TopGrammar
@@ -67,6 +68,14 @@ def test_demo_comes_back(tokenizer):
 def test_a_boundary_inside_a_word_is_unreachable(tokenizer):
     rows = [example("todays 10am", f"[IN:A [SL:X {value} ] ]") for value in ("today", "10")]
     assert round_trip(rows, tokenizer) == 1
+
+
+def test_an_empty_slot_is_read_and_is_unreachable(tokenizer, tmp_path):
+    """TOPv2 has some."""
+    row = example("go home", "[IN:A go [SL:X ] [SL:Y home ] ]")
+    (tmp_path / "rows.jsonl").write_text(to_json(row))
+    assert lk.data.read(tmp_path / "rows.jsonl")[0].tree == row.tree
+    assert round_trip([row, example("go home", "[IN:A go [SL:Y home ] ]")], tokenizer) == 1
 
 
 @pytest.mark.parametrize("name", ["snips", "atis", pytest.param("topv2", marks=pytest.mark.slow)])
