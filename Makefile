@@ -15,6 +15,7 @@ test: install
 	pytest -n 2 --dist loadfile
 
 test-slow: install
+	pip install --quiet --constraint constraints.txt torch torchmetrics
 	pytest -m slow
 
 lint: install

@@ -5,10 +5,23 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-__all__ = ["Parser", "attach", "calibration", "data", "evaluate", "layers", "losses", "train"]
+__all__ = [
+    "Parser",
+    "attach",
+    "calibration",
+    "callbacks",
+    "compare",
+    "data",
+    "evaluate",
+    "layers",
+    "losses",
+    "metrics",
+    "train",
+]
 
 if TYPE_CHECKING:
-    from loras_keras import calibration, data, layers, losses
+    from loras_keras import calibration, callbacks, data, layers, losses, metrics
+    from loras_keras.comparison.run import compare
     from loras_keras.evaluation.run import evaluate
     from loras_keras.losses.attached import attach
     from loras_keras.models.parser import Parser
@@ -16,6 +29,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "attach": "losses.attached",
+    "compare": "comparison.run",
     "evaluate": "evaluation.run",
     "Parser": "models.parser",
     "train": "training.run",
@@ -39,5 +53,5 @@ def __dir__() -> list[str]:
 
 # Importing these registers our classes with Keras. The `loras` command starts without Keras.
 if "_loras_launcher" not in sys.modules:
-    importlib.import_module(f"{__name__}.layers")
-    importlib.import_module(f"{__name__}.losses")
+    for _module in ("layers", "losses", "metrics", "calibration.calibrated"):
+        importlib.import_module(f"{__name__}.{_module}")

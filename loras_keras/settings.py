@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+from pydantic_core import PydanticCustomError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
@@ -21,8 +22,9 @@ class Settings(BaseModel):
     backbone: str = Field("bart-fast", min_length=1)
     seed: int = Field(0, ge=0, lt=2**31)
 
-    smoothing: Literal["none", "uniform", "loras"] = "loras"
+    smoothing: Literal["none", "uniform", "loras", "confusion"] = "loras"
     alpha: float = Field(0.1, ge=0, lt=1)
+    final_alpha: float | None = Field(None, ge=0, lt=1)
     support: Literal["vocabulary", "candidates"] | None = None
     rank: int = Field(25, ge=1)
     eta: float = Field(0.1, ge=0)
@@ -47,6 +49,13 @@ class Settings(BaseModel):
     @classmethod
     def _any_case(cls, value: object) -> object:
         return value.strip().lower() if isinstance(value, str) else value
+
+    @field_validator("support")
+    @classmethod
+    def _within_reach(cls, value: str | None, info: ValidationInfo) -> str | None:
+        if value == "vocabulary" and info.data.get("smoothing") == "confusion":
+            raise PydanticCustomError("support", "should be 'candidates' for confusion smoothing")
+        return value
 
 
 def make_settings(values: Mapping[str, Any]) -> Settings:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from loras_keras.data import Example
@@ -13,6 +14,10 @@ from loras_keras.data.alignment import align
 from loras_keras.data.tree import parse_tree
 
 ROOT = Path(__file__).parents[1]
+BACKEND = keras.backend.backend()
+MODES = {"tensorflow": ["eager", "graph", "xla"], "jax": ["xla"], "torch": ["eager"]}[BACKEND]
+tensorflow_only = pytest.mark.skipif(BACKEND != "tensorflow", reason="about TensorFlow itself")
+each_policy = pytest.mark.parametrize("policy", ["float32", "mixed_float16", "mixed_bfloat16"])
 
 
 def run(*command, check=True, env=None, **kwargs):
@@ -35,11 +40,37 @@ def run_python(code, **kwargs):
 
 
 def value_and_gradients(function, *arrays):
-    tensors = [tf.convert_to_tensor(array) for array in arrays]
+    """Differentiates the sum of the value, with the backend's own tool."""
+    tensors = [keras.ops.convert_to_tensor(array) for array in arrays]
+    if BACKEND == "jax":
+        import jax
+
+        value, pull_back = jax.vjp(function, *tensors)
+        return value, *pull_back(keras.ops.ones_like(value))
+    if BACKEND == "torch":
+        import torch
+
+        value = function(*(tensor.requires_grad_() for tensor in tensors))
+        return numpy(value), *map(numpy, torch.autograd.grad(value.sum(), tensors))
     with tf.GradientTape() as tape:
         tape.watch(tensors)
         value = function(*tensors)
     return value, *map(tf.convert_to_tensor, tape.gradient(value, tensors))
+
+
+def numpy(tensor):
+    is_half = "float16" in str(tensor.dtype)
+    return keras.ops.convert_to_numpy(keras.ops.cast(tensor, "float32") if is_half else tensor)
+
+
+def in_mode(mode, function):
+    if mode == "eager":
+        return function
+    if BACKEND == "jax":
+        import jax
+
+        return jax.jit(function)
+    return tf.function(function, jit_compile=mode == "xla", autograph=False)
 
 
 def classifier(num_classes=5, activation=None, seed=0):
@@ -52,6 +83,14 @@ def classifier(num_classes=5, activation=None, seed=0):
 def table(rows=16, num_classes=5):
     generator = np.random.default_rng(0)
     return generator.normal(size=(rows, 4)).astype("float32"), np.arange(rows) % num_classes
+
+
+def predictions(rows=500, num_classes=5):
+    """Returns labels, and the probabilities of a model whose right temperature is 2."""
+    generator = np.random.default_rng(0)
+    logits = 3 * generator.normal(size=(rows, num_classes))
+    labels = np.argmax(logits / 2 + generator.gumbel(size=logits.shape), axis=1)
+    return labels, np.exp(logits) / np.exp(logits).sum(1, keepdims=True)
 
 
 def with_random_embeddings(loss):

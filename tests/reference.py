@@ -31,6 +31,39 @@ def loras(labels, logits, embeddings, alpha, eta):
     return np.array(losses)
 
 
+def prior(labels, logits, counts, alpha):
+    losses = []
+    for y, z in zip(dense(labels, logits.shape[1]), logits, strict=True):
+        y, noise, z = y[z > -np.inf], counts[z > -np.inf], z[z > -np.inf]
+        losses.append(-((1 - alpha) * y + alpha * noise / noise.sum()) @ np.log(softmax(z)))
+    return np.array(losses)
+
+
+def max_suppression(labels, logits, alpha):
+    gaps = [z[z > -np.inf].max() - z[z > -np.inf].mean() for z in logits]
+    return uniform(labels, logits, 0) + alpha * np.array(gaps)
+
+
+def confusion(labels, logits, embeddings, alpha):
+    """Returns the loss, which gives the logits their gradient, and the term that gives L its."""
+    losses, lessons = [], []
+    for y, z in zip(dense(labels, logits.shape[1]), logits, strict=True):
+        exists = z > -np.inf
+        y, p, alike = y[exists], softmax(z[exists]), softmax(embeddings[exists] @ (y @ embeddings))
+        noise, q = ((1 - y) * x / ((1 - y) @ x) for x in (alike, p))
+        losses.append(-((1 - alpha) * y + alpha * noise) @ np.log(p))
+        lessons.append(-q[y < 1] @ np.log(noise[y < 1]))
+    return np.array(losses), np.array(lessons)
+
+
+def ece(confidences, correct, weights, bins=15):
+    total = 0
+    for b in range(bins):
+        inside = (confidences > b / bins) & (confidences <= (b + 1) / bins)
+        total += abs(np.sum(weights[inside] * (correct[inside] - confidences[inside])))
+    return total / weights.sum()
+
+
 def over_candidates(labels, logits, candidates, embeddings, alpha, eta, support):
     """One utterance. With L = 1 and η = 0 it is uniform smoothing."""
     losses = []

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import loras_keras as lk
+from loras_keras.comparison.result import Comparison
 from loras_keras.settings import Settings
 from tests.helpers import ROOT
 
@@ -33,7 +34,12 @@ def test_signatures():
     methods = {
         "lk.Parser.load": lk.Parser.load,
         "lk.Parser.parse": lk.Parser.parse,
+        "lk.layers.FusedHead.logits": lk.layers.FusedHead.logits,
+        "lk.layers.LoRAS.noise": lk.layers.LoRAS.noise,
         "lk.losses.LoRAS.noise": lk.losses.LoRAS.noise,
+        "lk.losses.LoRAS.nearest_labels": lk.losses.LoRAS.nearest_labels,
+        "lk.compare().difference": Comparison.difference,
+        "lk.compare().plot": Comparison.plot,
     }
     found = [name + bare_signature(value) for name, value in (dict(public()) | methods).items()]
     assert sorted(found) == Path(__file__).with_name("interface.txt").read_text().splitlines()

@@ -1,5 +1,29 @@
-"""Measures of how well confidences match outcomes."""
+"""Measuring, correcting and drawing how well confidences match outcomes."""
 
-from loras_keras.calibration.ece import expected_calibration_error
+from loras_keras.calibration.bootstrap import bootstrap_interval
+from loras_keras.calibration.calibrated import calibrate
+from loras_keras.calibration.ece import (
+    classwise_calibration_error,
+    expected_calibration_error,
+    maximum_calibration_error,
+)
+from loras_keras.calibration.plots import plot_noise, plot_reliability, plot_risk_coverage
+from loras_keras.calibration.risk import area_under_risk_coverage, risk_coverage_curve
+from loras_keras.calibration.scoring_rules import brier_score, negative_log_likelihood
+from loras_keras.calibration.temperature import fit_temperature
 
-__all__ = ["expected_calibration_error"]
+__all__ = [
+    "area_under_risk_coverage",
+    "bootstrap_interval",
+    "brier_score",
+    "calibrate",
+    "classwise_calibration_error",
+    "expected_calibration_error",
+    "fit_temperature",
+    "maximum_calibration_error",
+    "negative_log_likelihood",
+    "plot_noise",
+    "plot_reliability",
+    "plot_risk_coverage",
+    "risk_coverage_curve",
+]

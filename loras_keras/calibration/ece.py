@@ -1,64 +1,104 @@
-"""The expected calibration error, and the bins behind it."""
+"""Calibration errors, and the bins behind them."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loras_keras.ops.arguments import check_integer
+from loras_keras.calibration import checks
+from loras_keras.ops.arguments import check_integer, invalid
 
 
 class Bins(NamedTuple):
     """The bins that hold any prediction."""
 
-    centres: np.ndarray
+    lows: np.ndarray
+    highs: np.ndarray
     counts: np.ndarray
     confidences: np.ndarray
     accuracies: np.ndarray
 
+    @property
+    def gaps(self) -> np.ndarray:
+        return abs(self.accuracies - self.confidences)
 
-def expected_calibration_error(confidences: ArrayLike, correct: ArrayLike, bins: int = 15) -> float:
+    @property
+    def error(self) -> float:
+        return float(np.average(self.gaps, weights=self.counts))
+
+
+def expected_calibration_error(
+    confidences: ArrayLike, correct: ArrayLike, bins: int = 15, *, binning: str = "width"
+) -> float:
     """Returns the mean gap between confidence and accuracy, as a fraction.
 
-    `ECE = Σ (n_b / N) |accuracy_b − confidence_b|` over bins `b` of equal width (Guo et al.,
-    2017). A bin includes its upper edge, and the first one includes 0.
+    `ECE = Σ (n_b / N) |accuracy_b − confidence_b|` over bins `b` (Guo et al., 2017). A bin
+    includes its upper edge, and the first one includes 0.
 
     Args:
         confidences: The probability given to each prediction.
         correct: Whether each prediction was right.
         bins: The number of bins.
+        binning: `"width"` for bins of equal width, or `"mass"` for bins with equally many
+            predictions. Equal confidences always share a bin.
 
     Example:
 
     >>> round(lk.calibration.expected_calibration_error([0.95, 1.0], [True, False]), 3)
     0.475
     """
-    filled = fill_bins(confidences, correct, bins)
-    return float(np.average(abs(filled.accuracies - filled.confidences), weights=filled.counts))
+    return fill_bins(*checks.outcomes(confidences, correct), bins, binning).error
 
 
-def fill_bins(confidences: ArrayLike, correct: ArrayLike, bins: int) -> Bins:
-    check_integer("bins", bins, minimum=1)
-    chances, outcomes = np.asarray(confidences, np.float64), np.asarray(correct, np.float64)
-    if chances.shape != outcomes.shape:
-        raise ValueError(
-            "Expected one confidence for each outcome. Received: "
-            f"confidences.shape={chances.shape}, correct.shape={outcomes.shape}"
-        )
-    chances, outcomes = chances.ravel(), outcomes.ravel()
-    if not chances.size:
-        raise ValueError("Expected at least one prediction. Received: empty input")
-    if np.isnan(chances).any():
-        raise ValueError("Expected confidences in [0, 1]. Received: NaN")
-    if chances.min() < 0 or chances.max() > 1:
-        raise ValueError(
-            "Expected confidences in [0, 1], not logits or percentages. "
-            f"Received: values from {chances.min():g} to {chances.max():g}"
-        )
-    if (others := outcomes[(outcomes != 0) & (outcomes != 1)]).size:
-        raise ValueError(f"Expected `correct` to hold true or false. Received: {others[0]:g}")
+def maximum_calibration_error(
+    confidences: ArrayLike, correct: ArrayLike, bins: int = 15, *, binning: str = "width"
+) -> float:
+    """Returns the largest `|accuracy_b − confidence_b|` of any bin that is not empty.
 
-    index = np.searchsorted(np.arange(1, bins) / bins, chances)
-    used, index, counts = np.unique(index, return_inverse=True, return_counts=True)
-    means = (np.bincount(index, values) / counts for values in (chances, outcomes))
-    return Bins((used + 0.5) / bins, counts, *means)
+    It takes the arguments of `expected_calibration_error`. One prediction alone in a bin can
+    decide it, so prefer `binning="mass"` on few rows.
+
+    Example:
+
+    >>> round(lk.calibration.maximum_calibration_error([0.3, 0.9], [False, True]), 3)
+    0.3
+    """
+    return float(fill_bins(*checks.outcomes(confidences, correct), bins, binning).gaps.max())
+
+
+def classwise_calibration_error(
+    probabilities: ArrayLike,
+    labels: ArrayLike,
+    bins: int = 15,
+    *,
+    binning: str = "width",
+    ignore_class: int | None = None,
+) -> float:
+    """Returns the mean over the classes k of the ECE of `p[k]` against `y = k` (Kull et al., 2019).
+
+    Args:
+        probabilities: An array with the classes on its last axis.
+        labels: Integers or one-hot rows.
+        bins, binning: As in `expected_calibration_error`.
+        ignore_class: A label whose rows do not count.
+
+    Example:
+
+    >>> round(lk.calibration.classwise_calibration_error([[0.7, 0.2, 0.1]], [0]), 3)
+    0.2
+    """
+    rows, ids = checks.scored_rows(probabilities, labels, False, ignore_class)
+    errors = [fill_bins(column, ids == k, bins, binning).error for k, column in enumerate(rows.T)]
+    return float(np.mean(errors))
+
+
+def fill_bins(confidences: np.ndarray, correct: np.ndarray, bins: int, binning: str) -> Bins:
+    edges = np.arange(check_integer("bins", bins, minimum=1) + 1) / bins
+    if binning == "mass":
+        edges = np.quantile(confidences, edges)
+    elif binning != "width":
+        raise invalid("binning", "'width' or 'mass'", binning)
+    index = np.searchsorted(edges[1:-1], confidences)
+    used = np.flatnonzero(counts := np.bincount(index))
+    means = (np.bincount(index, values)[used] / counts[used] for values in (confidences, correct))
+    return Bins(edges[used], edges[used + 1], counts[used], *means)

@@ -39,7 +39,9 @@ def convert(data: Sources, format: Format = None, encoding: Encoding = None) -> 
 def train(
     data: Sources,
     out: Annotated[Path, Option(help="The model folder to write.")] = Path("model"),
-    smoothing: Annotated[str | None, Option(help="none, uniform or loras (the default).")] = None,
+    smoothing: Annotated[
+        str | None, Option(help="none, uniform, confusion or loras (the default).")
+    ] = None,
     alpha: Annotated[float | None, Option(help="How much to smooth, in [0, 1).")] = None,
     backbone: Annotated[
         str | None,

@@ -5,15 +5,16 @@ from typing import Any
 import keras
 from keras import ops
 
-from loras_keras.layers.smoothing_layer import SmoothingLayer
-from loras_keras.ops.arguments import check_integer, check_number
+from loras_keras.layers.smoothing_layer import LearningLayer
+from loras_keras.ops.arguments import check_number
 from loras_keras.ops.backend import Tensor
+from loras_keras.ops.embeddings import QuietWhenLoaded, starting_embeddings, warn_of_hard_labels
 from loras_keras.ops.labels import Labels
 from loras_keras.ops.loras import loras_noise
 
 
 @keras.saving.register_keras_serializable(package="loras_keras.layers")
-class LoRAS(SmoothingLayer):
+class LoRAS(QuietWhenLoaded, LearningLayer):
     """Turns labels into soft targets with learned, low-rank noise (Ghoshal et al., ICLR 2021).
 
     ```
@@ -34,6 +35,7 @@ class LoRAS(SmoothingLayer):
         eta: The weight of the noise's entropy.
         dropout: The dropout rate on L in training, in [0, 1).
         seed: Fixes the dropout masks.
+        initial_embeddings: A row for each class to start L from, as in `lk.losses.LoRAS`.
         ignore_class: A label whose target is all zeros, as that of a masked label is.
 
     Example:
@@ -54,38 +56,32 @@ class LoRAS(SmoothingLayer):
         eta: float = 0.1,
         dropout: float = 0.5,
         seed: int | None = None,
+        initial_embeddings: Any = None,
         ignore_class: int | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(num_classes, alpha, ignore_class, **kwargs)
-        self.rank = check_integer("rank", rank, minimum=1)
+        super().__init__(num_classes, alpha, rank, seed, ignore_class, **kwargs)
         self.eta = check_number("eta", eta)
         self.dropout = check_number("dropout", dropout, below=1)
-        self.seed = None if seed is None else check_integer("seed", seed)
         self.seed_generator = keras.random.SeedGenerator(self.seed)
-        self.label_embeddings = self.add_weight(
-            shape=(self.num_classes, self.rank),
-            initializer="ones",
-            autocast=False,
-            name="label_embeddings",
-        )
-        self.built = True
+        if initial_embeddings is not None:
+            start = starting_embeddings(initial_embeddings, self.num_classes, self.rank)
+            self.label_embeddings.assign(start)
+        warn_of_hard_labels(self.label_embeddings, self.dropout, "`lk.layers.ConfusionSmoothing`")
 
     def _noise(self, labels: Labels, one_hot: Tensor, dense: bool, training: bool) -> Tensor:
-        embeddings = ops.convert_to_tensor(self.label_embeddings)
-        if training and self.dropout:
-            embeddings = keras.random.dropout(embeddings, self.dropout, seed=self.seed_generator)
-        noise, entropy = loras_noise(labels.values, embeddings, dense)
-        counted = ops.ones_like(entropy) if labels.counted is None else labels.counted
-        counted = ops.cast(counted, entropy.dtype)
-        self.add_loss(self.eta * ops.divide_no_nan(ops.sum(entropy * counted), ops.sum(counted)))
+        noise, entropy = loras_noise(labels.values, self._embeddings(training), dense)
+        self._add_mean(self.eta * entropy, labels)
         return noise
 
+    def _noise_alone(self, labels: Labels, one_hot: Tensor, training: bool) -> Tensor:
+        return loras_noise(labels.values, self._embeddings(training), dense=False)[0]
+
+    def _embeddings(self, training: bool) -> Tensor:
+        embeddings = ops.convert_to_tensor(self.label_embeddings)
+        if training and self.dropout:
+            return keras.random.dropout(embeddings, self.dropout, seed=self.seed_generator)
+        return embeddings
+
     def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "rank": self.rank,
-            "eta": self.eta,
-            "dropout": self.dropout,
-            "seed": self.seed,
-        }
+        return {**super().get_config(), "eta": self.eta, "dropout": self.dropout}

@@ -7,6 +7,7 @@ from keras import ops
 
 from loras_keras.ops.arguments import check_integer, check_number
 from loras_keras.ops.backend import Tensor
+from loras_keras.ops.embeddings import ShowsNoise
 from loras_keras.ops.labels import Labels, check_labels, nan_where
 
 
@@ -35,6 +36,11 @@ class SmoothingLayer(keras.layers.Layer):
         self._alpha = check_number("alpha", value, below=1)
 
     def call(self, labels: Tensor, mask: Tensor | None = None, training: bool = False) -> Tensor:
+        checked, one_hot, dense = self._read(labels, mask)
+        return self._mix(checked, one_hot, self._noise(checked, one_hot, dense, training))
+
+    def _read(self, labels: Tensor, mask: Tensor | None) -> tuple[Labels, Tensor, bool]:
+        """Returns the checked labels, their dense form, and whether they came in it."""
         shape = tuple(labels.shape)
         is_float = keras.backend.is_float_dtype(labels.dtype)
         dense = is_float and len(shape) > 1 and shape[-1] == self.num_classes
@@ -52,7 +58,9 @@ class SmoothingLayer(keras.layers.Layer):
         one_hot = checked.values
         if not dense:
             one_hot = ops.one_hot(checked.values, self.num_classes, dtype=self.variable_dtype)
-        noise = self._noise(checked, one_hot, dense, training)
+        return checked, one_hot, dense
+
+    def _mix(self, checked: Labels, one_hot: Tensor, noise: Tensor) -> Tensor:
         targets = nan_where(checked.bad[..., None], (1 - self.alpha) * one_hot + self.alpha * noise)
         return (
             targets
@@ -70,3 +78,46 @@ class SmoothingLayer(keras.layers.Layer):
             "alpha": self.alpha,
             "ignore_class": self.ignore_class,
         }
+
+
+class LearningLayer(SmoothingLayer, ShowsNoise):
+    """A smoothing layer that owns an L, which starts as all ones."""
+
+    def __init__(
+        self,
+        num_classes: int,
+        alpha: float,
+        rank: int,
+        seed: int | None,
+        ignore_class: int | None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(num_classes, alpha, ignore_class, **kwargs)
+        self.rank = check_integer("rank", rank, minimum=1)
+        self.seed = None if seed is None else check_integer("seed", seed)
+        self.label_embeddings = self.add_weight(
+            shape=(self.num_classes, self.rank),
+            initializer="ones",
+            autocast=False,
+            name="label_embeddings",
+        )
+        self.built = True
+
+    def noise(self, labels: Any, training: bool = False) -> Tensor:
+        """Returns n for each integer label, as the `noise` of the loss does."""
+        labels = ops.cast(ops.convert_to_tensor(labels), self.variable_dtype)
+        checked = check_labels(labels, False, self.num_classes, None, None)
+        one_hot = ops.one_hot(checked.values, self.num_classes, dtype=self.variable_dtype)
+        return nan_where(checked.bad[..., None], self._noise_alone(checked, one_hot, training))
+
+    def _noise_alone(self, labels: Labels, one_hot: Tensor, training: bool) -> Tensor:
+        """Returns n for integer labels, and adds nothing to `losses`."""
+        raise NotImplementedError
+
+    def _add_mean(self, values: Tensor, labels: Labels) -> None:
+        counted = ops.ones_like(values) if labels.counted is None else labels.counted
+        counted = ops.cast(counted, values.dtype)
+        self.add_loss(ops.divide_no_nan(ops.sum(values * counted), ops.sum(counted)))
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "rank": self.rank, "seed": self.seed}

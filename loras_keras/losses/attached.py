@@ -11,7 +11,6 @@ import keras
 from loras_keras.losses.smoothing_loss import SmoothingLoss
 from loras_keras.losses.state import LossState
 from loras_keras.ops.arguments import invalid
-from loras_keras.ops.backend import made_in_current_scope
 
 _VERSION_KEY = "attached_version"
 
@@ -31,7 +30,7 @@ def attach(model: keras.Model, loss: Any) -> keras.Model:
     Example:
 
     >>> inner = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3, "softmax")])
-    >>> loss = lk.losses.LoRAS(3)
+    >>> loss = lk.losses.ConfusionSmoothing(3)
     >>> model = lk.attach(inner, loss)
     >>> model.compile("adam", loss)
     >>> len(model.trainable_weights) - len(inner.trainable_weights)
@@ -49,10 +48,7 @@ def attach(model: keras.Model, loss: Any) -> keras.Model:
                 f"{type(model).__name__}.",
                 stacklevel=2,
             )
-    for one in losses:
-        if not made_in_current_scope(one._parts.state.alpha):
-            one._use_state(one._parts.state.copy())
-    return Attached(model, [one._parts.state for one in losses])
+    return Attached(model, [one._state_to_own() for one in losses])
 
 
 @keras.saving.register_keras_serializable(package="loras_keras")

@@ -20,8 +20,12 @@ def logits_and_labels(
     ignore_class: int | None,
     axis: int,
     dtype: str,
+    bounded: bool = False,
 ) -> tuple[Tensor, Labels]:
-    """Returns logits and checked labels, both with the classes on the last axis."""
+    """Returns logits and checked labels, both with the classes on the last axis.
+
+    Keras's losses normalise positive scores of any size. `bounded` refuses those above 1.
+    """
     mask = backend.get_keras_mask(y_pred)
     if (behind := backend.logits_behind(y_pred)) is not None:
         if from_logits:
@@ -72,18 +76,24 @@ def logits_and_labels(
 
     if dense and labels.shape[-1] is None:
         labels = ops.reshape(labels, ops.shape(scores))  # fails where a product would broadcast
-    checked = check_labels(labels, dense, classes or ops.shape(scores)[-1], ignore_class, mask)
+    size = classes or ops.shape(scores)[-1]
+    checked = check_labels(labels, dense, size, ignore_class, mask)
+    if from_logits:
+        return scores, checked
     if checked.counted is not None:
-        # Whatever stands in a row that does not count, NaN included, must not reach the sum.
-        scores = ops.where(checked.counted[..., None], scores, 1.0)
-    return scores if from_logits else _log(scores), checked
+        scores = ops.where(checked.counted[..., None], scores, 1 / ops.cast(size, dtype))
+    return _log(scores, bounded), checked
 
 
-def _log(probabilities: Tensor) -> Tensor:
-    lowest = ops.stop_gradient(ops.min(probabilities, axis=-1, keepdims=True))
+def _log(probabilities: Tensor, bounded: bool) -> Tensor:
+    extreme = ops.stop_gradient(ops.min(probabilities, axis=-1, keepdims=True))
+    bad = extreme < -keras.config.epsilon()
+    if bounded:
+        extreme = ops.where(bad, extreme, ops.max(probabilities, axis=-1, keepdims=True))
+        bad = bad | (extreme > 1.01)
     bad = backend.refuse(
-        lowest < -keras.config.epsilon(),
-        lowest,
+        bad,
+        extreme,
         "Expected probabilities in `y_pred`; for logits pass `from_logits=True`. Received:",
     )
     return nan_where(bad, ops.log(ops.maximum(probabilities, keras.config.epsilon())))

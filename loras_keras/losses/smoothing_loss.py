@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Self
 
 import keras
 from keras import ops
@@ -13,8 +13,8 @@ from loras_keras.losses.state import LossState
 from loras_keras.ops import backend
 from loras_keras.ops.arguments import check_integer, check_number, invalid
 from loras_keras.ops.backend import Tensor
-from loras_keras.ops.crossentropy import is_dense
-from loras_keras.ops.labels import nan_where
+from loras_keras.ops.blocks import set_aside
+from loras_keras.ops.labels import Labels, nan_where
 
 ClassWeight = Mapping[int, float] | Sequence[float] | None
 
@@ -65,7 +65,12 @@ class SmoothingLoss(keras.losses.Loss):
 
     @alpha.setter
     def alpha(self, value: float) -> None:
-        self._alpha = check_number("alpha", value, below=1)
+        self._initial_alpha = check_number("alpha", value, below=1)
+        self._move_alpha(self._initial_alpha)
+
+    def _move_alpha(self, value: float) -> None:
+        """Changes α, but not the value that a schedule starts from."""
+        self._alpha = value
         if self._parts.state is not None:
             self._parts.state.alpha.assign(self._alpha)
         if self._was_compiled_by_jax and not self._parts.state.attached:
@@ -81,12 +86,18 @@ class SmoothingLoss(keras.losses.Loss):
         return self._reduce(self.call(y_true, y_pred), sample_weight)
 
     def call(self, y_true: Any, y_pred: Any) -> Tensor:
-        return self._sample_losses(y_true, y_pred, self._row_losses)
+        return self._sample_losses(
+            y_true,
+            y_pred,
+            lambda labels, logits: self._row_losses(labels, logits, *self._arguments(logits)),
+        )
 
     def get_config(self) -> dict[str, Any]:
         weights = self.class_weight
+        scheduled = self._initial_alpha != self.alpha
         return {
             **super().get_config(),
+            **({"initial_alpha": self._initial_alpha} if scheduled else {}),
             "alpha": self.alpha,
             "from_logits": self.from_logits,
             "ignore_class": self.ignore_class,
@@ -97,12 +108,27 @@ class SmoothingLoss(keras.losses.Loss):
             "dtype": self.dtype,
         }
 
-    def _row_losses(self, labels: Tensor, logits: Tensor) -> Tensor:
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        loss = cls(**{key: value for key, value in config.items() if key != "initial_alpha"})
+        loss._initial_alpha = config.get("initial_alpha", loss.alpha)
+        return loss
+
+    def _arguments(self, logits: Tensor | None) -> list[Tensor]:
+        """Reads the variables that `_row_losses` needs: α, and then any of a subclass."""
+        state = self._parts.state
+        alpha = self.alpha if state is None else state.alpha
+        return [ops.convert_to_tensor(alpha, self._maths_dtype)]
+
+    def _row_losses(self, labels: Tensor, logits: Tensor, *arguments: Tensor) -> Tensor:
+        """A pure function of tensors, so that `FusedHead` can call it block by block."""
         raise NotImplementedError
 
-    def _current_alpha(self) -> Tensor:
-        state = self._parts.state
-        return self.alpha if state is None else ops.convert_to_tensor(state.alpha)
+    def _state_to_own(self) -> LossState:
+        """Returns the variables for a model to own, made in the current distribution scope."""
+        if not backend.made_in_current_scope(self._parts.state.alpha):
+            self._use_state(self._parts.state.copy())
+        return self._parts.state
 
     def _use_state(self, state: LossState) -> None:
         self._parts.state = state
@@ -120,11 +146,15 @@ class SmoothingLoss(keras.losses.Loss):
             axis=self.axis,
             dtype=self._maths_dtype,
         )
-        self._was_compiled_by_jax |= keras.backend.backend() == "jax" and backend.is_traced(logits)
-        losses = nan_where(labels.bad, row_losses(labels.values, logits))
+        self._was_compiled_by_jax |= backend.ON_JAX and backend.is_traced(logits)
+        losses = row_losses(*set_aside(labels.values, logits, labels.counted))
+        return self._weighed_and_masked(losses, labels, self.num_classes or logits.shape[-1])
+
+    def _weighed_and_masked(self, losses: Tensor, labels: Labels, num_classes: int) -> Tensor:
+        losses = nan_where(labels.bad, losses)
         if self.class_weight is not None:
-            weights = self._class_weights(self.num_classes or logits.shape[-1])
-            if is_dense(labels.values, logits):
+            weights = self._class_weights(num_classes)
+            if len(labels.values.shape) > len(losses.shape):
                 losses = losses * ops.sum(labels.values * weights, axis=-1)
             else:
                 losses = losses * ops.take(weights, labels.values)

@@ -64,8 +64,8 @@ class UniformSmoothing(SmoothingLoss):
         )
         self.spread = check_spread(spread)
 
-    def _row_losses(self, labels: Tensor, logits: Tensor) -> Tensor:
-        return uniform_loss(labels, logits, self._current_alpha(), self.spread)
+    def _row_losses(self, labels: Tensor, logits: Tensor, *arguments: Tensor) -> Tensor:
+        return uniform_loss(labels, logits, arguments[0], self.spread)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "spread": self.spread}

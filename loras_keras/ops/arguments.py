@@ -25,6 +25,12 @@ def check_number(name: str, value: Any, below: float = math.inf) -> float:
     return float(value)
 
 
+def check_fraction(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise invalid(name, "a fraction in [0, 1]", value)
+    return float(value)
+
+
 def check_spread(spread: str) -> str:
     if spread not in ("all", "others"):
         raise invalid("spread", "'all' or 'others'", spread)

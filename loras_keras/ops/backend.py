@@ -1,23 +1,32 @@
 """The one place in the maths that differs by backend or reaches past Keras's public API."""
 
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
 from keras import ops
-from keras.src.backend import get_keras_mask, set_keras_mask  # noqa: F401
+from keras.src.backend.common.masking import get_keras_mask, set_keras_mask  # noqa: F401
 
 Tensor = Any
+Tensors = Sequence[Tensor]
+Visit = Callable[[Tensor, Tensor, Tensors], Tensors]
 
 ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
+ON_JAX = keras.backend.backend() == "jax"
 if ON_TENSORFLOW:
     import tensorflow as tf
+elif ON_JAX:
+    import jax
+elif keras.backend.backend() == "torch":
+    import torch
 
 
 def has_static_shapes() -> bool:
     """Says whether XLA may compile this code. There no shape depends on values and none raises."""
     if ON_TENSORFLOW:
         return tf.__internal__.get_enclosing_xla_context() is not None
-    return keras.backend.backend() == "jax"
+    return ON_JAX
 
 
 def can_make_variables() -> bool:
@@ -29,6 +38,11 @@ def made_in_current_scope(variable: keras.Variable) -> bool:
     if not (ON_TENSORFLOW and tf.distribute.has_strategy()):
         return True
     return tf.distribute.get_strategy().extended.variable_created_in_scope(variable.value)
+
+
+def all_layers(model: keras.Model) -> list[keras.Layer]:
+    """Includes those inside custom layers, which `model.layers` does not reach."""
+    return model._flatten_layers()
 
 
 def logits_behind(probabilities: Tensor) -> Tensor | None:
@@ -44,9 +58,7 @@ def stateless_uniform(shape: tuple[int, ...], seed: int, step: Tensor) -> Tensor
     """Draws numbers in [0, 1) that depend only on `seed` and `step`, an integer tensor."""
     if ON_TENSORFLOW:
         return tf.random.stateless_uniform(shape, tf.stack([seed, tf.cast(step, tf.int32)]))
-    if keras.backend.backend() == "jax":
-        import jax
-
+    if ON_JAX:
         return jax.random.uniform(jax.random.fold_in(jax.random.key(seed), step), shape)
     return keras.random.uniform(shape, seed=(seed + (0 if is_traced(step) else int(step))) % 2**31)
 
@@ -85,8 +97,142 @@ def refuse(bad: Tensor, values: Tensor, message: str) -> Tensor:
 
 def is_traced(tensor: Tensor) -> bool:
     """Says whether JAX or PyTorch is tracing `tensor`, which then has no value to look at."""
-    if keras.backend.backend() == "jax":
-        import jax
-
+    if ON_JAX:
         return isinstance(tensor, jax.core.Tracer)
     return bool(getattr(tensor, "is_meta", False))
+
+
+@functools.cache
+def has_accelerator() -> bool:
+    return any(not name.startswith("cpu") for name in keras.distribution.list_devices())
+
+
+def with_gradient(
+    forward: Callable[..., Tensors],
+    backward: Callable[..., Tensors],
+    inputs: Tensors,
+    constants: Tensors,
+) -> Tensors:
+    """Returns `forward(*inputs, *constants)`, and keeps nothing but its arguments for the gradient.
+
+    `backward(upstreams, *inputs, *constants)` gives the gradient of each input. Neither function
+    may close over a tensor. `keras.ops.custom_gradient` cannot do this for several outputs on
+    every backend.
+    """
+    if ON_TENSORFLOW:
+        constants = list(map(tf.convert_to_tensor, constants))  # reads any variable now
+
+        @tf.custom_gradient
+        def on_tensorflow(*inputs: Tensor) -> tuple[Tensors, Callable[..., Tensors]]:
+            def gradients(*upstreams: Tensor) -> Tensors:
+                return backward(tuple(map(tf.convert_to_tensor, upstreams)), *inputs, *constants)
+
+            return tuple(forward(*inputs, *constants)), gradients
+
+        return on_tensorflow(*map(tf.convert_to_tensor, inputs))
+    nothing = (None,) * len(constants)
+    if ON_JAX:
+        on_jax = jax.custom_vjp(lambda *given: tuple(forward(*given)))
+        on_jax.defvjp(
+            lambda *given: (tuple(forward(*given)), given),
+            lambda given, upstreams: (*backward(upstreams, *given), *nothing),
+        )
+        return on_jax(*inputs, *constants)
+
+    class OnTorch(torch.autograd.Function):
+        @staticmethod
+        def forward(context: Any, *given: Tensor) -> Tensors:
+            context.save_for_backward(*given)
+            return tuple(forward(*given))
+
+        @staticmethod
+        def backward(context: Any, *upstreams: Tensor) -> Tensors:
+            return (*backward(upstreams, *context.saved_tensors), *nothing)
+
+    return OnTorch.apply(*inputs, *constants)
+
+
+def gradients(function: Callable[..., Tensor], inputs: Tensors, upstream: Tensor) -> Tensors:
+    """Returns the gradient of Σ upstream × `function(*inputs)` by each input."""
+    if ON_TENSORFLOW:
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(inputs)
+            output = function(*inputs)
+        found = tape.gradient(output, list(inputs), upstream, unconnected_gradients="zero")
+        return tuple(map(tf.convert_to_tensor, found))
+    if ON_JAX:
+        return jax.vjp(function, *inputs)[1](upstream)
+    with torch.enable_grad():
+        leaves = [one.detach().requires_grad_() for one in inputs]
+        return torch.autograd.grad(function(*leaves), leaves, upstream, materialize_grads=True)
+
+
+def over_blocks(
+    visit: Visit,
+    start: Tensor,
+    stop: Tensor,
+    size: int,
+    state: Tensors,
+) -> Tensors:
+    """Runs `state = visit(indices, fresh, state)` on the range from `start` to `stop`, in blocks.
+
+    Under XLA every block has `size` indices, so the last block repeats its last index. `fresh` is
+    false for those repeats. Blocks run one after the other, to bound the memory.
+    """
+    static = has_static_shapes()
+
+    def step(first: Tensor, *state: Tensor) -> Tensors:
+        if static:
+            wanted = first + ops.arange(size, dtype="int32")
+        else:
+            wanted = ops.arange(first, ops.minimum(first + size, stop), dtype="int32")
+        return (first + size, *visit(ops.minimum(wanted, stop - 1), wanted < stop, state))
+
+    state = (ops.convert_to_tensor(start, "int32"), *state)
+    if ON_TENSORFLOW:
+
+        def same_shapes(*state: Tensor) -> Tensors:
+            pairs = zip(step(*state), state, strict=True)
+            return tuple(tf.ensure_shape(new, old.shape) for new, old in pairs)
+
+        return tf.while_loop(lambda i, *_: i < stop, same_shapes, state, parallel_iterations=1)[1:]
+    return ops.while_loop(lambda i, *_: i < stop, step, state)[1:]
+
+
+def new_buffer(shape: Sequence[Tensor], dtype: str) -> Tensor:
+    """Returns zeros that share their memory with nothing, for `put_rows`."""
+    if ON_TENSORFLOW and not has_static_shapes():
+        return tf.raw_ops.Empty(shape=shape, dtype=dtype, init=True)  # `zeros` may be a constant
+    return ops.zeros(shape, dtype)
+
+
+def put_rows(buffer: Tensor, indices: Tensor, rows: Tensor) -> Tensor:
+    """Writes rows in place into a `new_buffer`. A repeated index must come with equal rows."""
+    if ON_TENSORFLOW:
+        if has_static_shapes():
+            return tf.tensor_scatter_nd_update(buffer, indices[:, None], rows)
+        return tf.raw_ops.InplaceUpdate(x=buffer, i=indices, v=rows)  # a scatter would copy it
+    if ON_JAX:
+        return buffer.at[indices].set(rows, mode="promise_in_bounds")
+    return buffer.index_copy_(0, indices.long(), rows)
+
+
+def add_rows(sums: Tensor, indices: Tensor, factors: Tensor, rows: Tensor) -> Tensor:
+    """Returns `sums` with `factors[i] × rows[i]` added to its row `indices[i]`."""
+    if ON_JAX:
+        return sums.at[indices].add(factors[:, None] * rows, mode="promise_in_bounds")
+    if has_static_shapes():
+        return tf.tensor_scatter_nd_add(sums, indices[:, None], factors[:, None] * rows)
+    if ON_TENSORFLOW:  # its scatter runs on one core, and copies
+        members = tf.range(tf.shape(sums)[0])[:, None] == indices
+        return sums + tf.matmul(tf.where(members, factors, 0), rows)
+    return sums.index_add(0, indices, factors[:, None] * rows)
+
+
+def take_rows(table: Tensor, indices: Tensor) -> Tensor:
+    """`ops.take` on the first axis, for indices that are known to be in range."""
+    if ON_TENSORFLOW:
+        return tf.gather(table, indices)
+    if ON_JAX:
+        return table.at[indices].get(mode="promise_in_bounds")
+    return table[indices]

@@ -56,12 +56,18 @@ def shares(candidates: Tensor, dtype: str) -> Tensor:
     return 1 / ops.sum(ops.cast(same, dtype), axis=-1)[:, None, :]
 
 
-def smoothed(labels: Tensor, prediction: Prediction, noise_log_p: Tensor, alpha: Tensor) -> Tensor:
-    """Returns −(1−α) log p[y] − α Σ n log p, given that sum.
-
-    A label in a column that does not exist costs inf. A row without any column costs 0.
-    """
-    loss = -(1 - alpha) * at_labels(prediction.log_p, labels) - alpha * noise_log_p
+def label_log_p(labels: Tensor, prediction: Prediction) -> Tensor:
+    """Returns log p[y]: −inf if that column does not exist, and 0 in a row without any column."""
     impossible = ops.cast(at_labels(ops.logical_not(prediction.exists), labels), "bool")
-    loss = ops.where(impossible, math.inf, loss)
-    return ops.where(ops.any(prediction.exists, axis=-1), loss, 0)
+    impossible = impossible & ops.any(prediction.exists, axis=-1)
+    return ops.where(impossible, -math.inf, at_labels(prediction.log_p, labels))
+
+
+def smoothed(label: Tensor, noise: Tensor, alpha: Tensor) -> Tensor:
+    """Returns −(1−α) log p[y] − α Σ n log p, given `label` = log p[y] and `noise` = that sum."""
+    return ops.where(ops.equal(label, -math.inf), math.inf, -(1 - alpha) * label - alpha * noise)
+
+
+def gradient_only(values: Tensor) -> Tensor:
+    """Returns zeros that have the gradient of `values`."""
+    return ops.where(ops.isinf(values), 0, values - ops.stop_gradient(values))

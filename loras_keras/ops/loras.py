@@ -2,17 +2,20 @@
 
 from keras import ops
 
-from loras_keras.ops import backend
+from loras_keras.ops import backend, blocks
 from loras_keras.ops.backend import Tensor
 from loras_keras.ops.crossentropy import (
     LOG_FLOOR,
     Prediction,
+    gradient_only,
     is_dense,
+    label_log_p,
     masked_log_softmax,
     predict,
     shares,
     smoothed,
 )
+from loras_keras.ops.low_rank import low_rank_terms
 
 
 def loras_loss(
@@ -23,19 +26,32 @@ def loras_loss(
     eta: float,
     candidates: Tensor | None = None,
     support: str = "candidates",
+    shown: Tensor | None = None,
 ) -> Tensor:
     """Returns each row's −(1−α) log p[y] − α Σ n log p + η H(n), with n = softmax(L[y] Lᵀ).
 
-    For dropout, pass `dropped(L, ...)` as `embeddings`. With `candidates`, labels are integers,
-    and `support` says whether n is normalised over the `"candidates"` or the `"vocabulary"`.
+    For dropout, pass `dropped(L, ...)` as `embeddings`. If L is also passed as `shown`, dropout
+    shapes the gradients and not the value. With `candidates`, labels are integers, and `support`
+    says whether n is normalised over the `"candidates"` or the `"vocabulary"`.
     """
+    if candidates is None and blocks.suit(labels, logits):
+        shown = embeddings if shown is None else shown
+        terms = low_rank_terms(labels, logits, embeddings, shown, confusion=False)
+        return smoothed(terms.label, terms.noise, alpha) + eta * terms.own
     prediction = predict(logits)
-    if candidates is None:
-        noise_log_p, entropy = _over_classes(labels, prediction, embeddings)
-    else:
-        noise_log_p, entropy = _over_candidates(labels, prediction, embeddings, candidates, support)
-    entropy = ops.where(ops.any(prediction.exists, axis=-1), entropy, 0)
-    return smoothed(labels, prediction, noise_log_p, alpha) + eta * entropy
+    label = label_log_p(labels, prediction)
+
+    def loss(embeddings: Tensor) -> Tensor:
+        if candidates is None:
+            noise, entropy = _over_classes(labels, prediction, embeddings)
+        else:
+            noise, entropy = _over_candidates(labels, prediction, embeddings, candidates, support)
+        entropy = ops.where(ops.any(prediction.exists, axis=-1), entropy, 0)
+        return smoothed(label, noise, alpha) + eta * entropy
+
+    if shown is None:
+        return loss(embeddings)
+    return ops.stop_gradient(loss(shown)) + gradient_only(loss(embeddings))
 
 
 def dropped(embeddings: Tensor, rate: float, seed: int, step: Tensor) -> Tensor:

@@ -3,7 +3,8 @@
 from keras import ops
 
 from loras_keras.ops.backend import Tensor
-from loras_keras.ops.crossentropy import LOG_FLOOR, at_labels, predict, shares, smoothed
+from loras_keras.ops.crossentropy import LOG_FLOOR, is_dense, shares, smoothed
+from loras_keras.ops.summary import summarise
 
 
 def uniform_loss(
@@ -16,21 +17,18 @@ def uniform_loss(
 ) -> Tensor:
     """Returns each row's cross-entropy against (1−α) y + α n, where n is uniform.
 
-    With `spread="others"`, n leaves out the label's own column. With `vocabulary_size`, n covers
-    that many classes and not only the candidates.
+    With `spread="others"`, n leaves out the label. That does not go with `candidates`. With
+    `vocabulary_size`, n covers that many classes and not only the candidates.
     """
-    prediction = predict(logits)
-    weights = ops.cast(prediction.exists, logits.dtype)
-    if candidates is not None:
-        weights = weights * shares(candidates, logits.dtype)
-    weighted = weights * prediction.log_p
-    total, count = ops.sum(weighted, axis=-1), ops.sum(weights, axis=-1)
+    weights = None if candidates is None else shares(candidates, logits.dtype)
+    label, total, count, _ = summarise(labels, logits, weights)
     if vocabulary_size is not None:
         total = total + (vocabulary_size - count) * LOG_FLOOR
         count = ops.full_like(count, vocabulary_size)
     if spread == "others":
-        total, count = total - at_labels(weighted, labels), count - at_labels(weights, labels)
-    return smoothed(labels, prediction, total / ops.maximum(count, 1), alpha)
+        own = ops.sum(labels, axis=-1) if is_dense(labels, logits) else 1
+        total, count = total - label, count - own
+    return smoothed(label, total / ops.maximum(count, 1), alpha)
 
 
 def uniform_noise(one_hot: Tensor, spread: str) -> Tensor:

@@ -14,6 +14,7 @@ from loras_keras.data.example import Example
 from loras_keras.errors import InputError
 from loras_keras.evaluation.scores import matches
 from loras_keras.models.predictor import Predictor
+from loras_keras.ops import annealing
 from loras_keras.settings import Settings
 
 MONITOR = "val_frame_accuracy"
@@ -24,7 +25,8 @@ class Validation(keras.callbacks.Callback):
     """Logs the frame accuracy of each epoch, stops early, and keeps the best weights.
 
     Of equally good epochs it keeps the last, unlike `EarlyStopping`: on a few rows ties are
-    common, and the first would be the least trained.
+    common, and the first would be the least trained. With a `final_alpha`, only the epochs that
+    end at that α count, since an earlier one would lack the calibration that it is for.
     """
 
     def __init__(self, predictor: Predictor, rows: Sequence[Example], settings: Settings) -> None:
@@ -42,6 +44,9 @@ class Validation(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         guesses = self.predictor([row.utterance for row in self.rows], self.settings.beam)
         logs[MONITOR] = sum(map(matches, self.rows, (g.tree for g in guesses))) / len(self.rows)
+        anneals = self.settings.final_alpha is not None and self.settings.smoothing != "none"
+        if anneals and (epoch + 1) / self.params["epochs"] < annealing.END:
+            return
         if logs[MONITOR] > self.best_accuracy:
             self.last_gain = epoch
         if logs[MONITOR] >= self.best_accuracy:

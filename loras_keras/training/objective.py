@@ -1,6 +1,7 @@
 """The Keras model that `fit` trains: the network, L and the loss."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,10 @@ from keras import ops
 from loras_keras.models.blocks import Dropout, no_dropout
 from loras_keras.models.network import Network
 from loras_keras.models.tagging import tagging_losses
+from loras_keras.ops.annealing import annealed
 from loras_keras.ops.backend import Tensor
+from loras_keras.ops.confusion import START_DEVIATION, confusion_loss
+from loras_keras.ops.embeddings import hard_label_notice
 from loras_keras.ops.loras import dropped, loras_loss
 from loras_keras.ops.uniform import uniform_loss
 from loras_keras.settings import Settings
@@ -33,12 +37,16 @@ class Objective(keras.Model):
         self.num_tokens = network.sizes["vocabulary_size"]
         self.num_classes = self.num_tokens + network.head.num_symbols
         self.rows_a_batch = min(settings.batch_size or len(targets), len(targets))
+        self.steps_an_epoch = math.ceil(len(targets) / self.rows_a_batch)
         self.steps_a_row = float(np.mean([target["steps"] for target in targets]))
         self.tokens_a_row = float(np.mean([target["lengths"] for target in targets]))
         self.label_embeddings = None
-        if settings.smoothing == "loras":
+        if settings.smoothing in ("loras", "confusion"):
+            small = keras.initializers.RandomNormal(stddev=START_DEVIATION, seed=settings.seed)
             self.label_embeddings = self.add_weight(
-                shape=(self.num_classes, settings.rank), initializer="ones", name="label_embeddings"
+                shape=(self.num_classes, settings.rank),
+                initializer="ones" if settings.smoothing == "loras" else small,
+                name="label_embeddings",
             )
         self.built = True
 
@@ -79,20 +87,36 @@ class Objective(keras.Model):
         settings, actions, ids = self.settings, batch["actions"], batch["ids"]
         symbols = ops.arange(self.num_tokens, self.num_classes, dtype="int32")
         candidates = ops.concatenate([symbols + ops.zeros_like(ids[:, :1]), ids], axis=1)
+        alpha = self._alpha()
         if self.label_embeddings is None:
-            alpha = settings.alpha if settings.smoothing == "uniform" else 0.0
             size = self.num_classes if settings.support == "vocabulary" else None
             return uniform_loss(actions, logits, alpha, candidates=candidates, vocabulary_size=size)
         embeddings = ops.convert_to_tensor(self.label_embeddings)
+        if settings.smoothing == "confusion":
+            return confusion_loss(actions, logits, embeddings, alpha, candidates)
         if training:
             step = self.optimizer.iterations
             embeddings = dropped(embeddings, settings.label_dropout, settings.seed, step)
-        return loras_loss(
-            actions,
-            logits,
-            embeddings,
-            settings.alpha,
-            settings.eta,
-            candidates,
-            str(settings.support),
-        )
+        support = str(settings.support)
+        return loras_loss(actions, logits, embeddings, alpha, settings.eta, candidates, support)
+
+    def _alpha(self) -> Tensor:
+        """Follows the default `AlphaSchedule` if there is a `final_alpha`, by the step count."""
+        settings = self.settings
+        if settings.smoothing == "none":
+            return 0.0
+        if settings.final_alpha is None:
+            return settings.alpha
+        done = ops.cast(self.optimizer.iterations, "float32") + 1
+        total = self.steps_an_epoch * (settings.epochs or 1)
+        return annealed(settings.alpha, settings.final_alpha, done / total)
+
+    def hard_label_notice(self) -> str | None:
+        settings = self.settings
+        if settings.smoothing != "loras":
+            return None
+        size = self.num_classes
+        if settings.support == "candidates":
+            size += round(self.tokens_a_row) - self.num_tokens
+        start = np.ones((size, settings.rank))
+        return hard_label_notice(start, settings.label_dropout, "--smoothing confusion")

@@ -1,7 +1,6 @@
 """One training run, from data to a model folder."""
 
 import logging
-import math
 import os
 import re
 from collections.abc import Sequence
@@ -75,7 +74,7 @@ def _train(examples: Sequence[Example], folder: Path, overwrite: bool, settings:
 
     keras.utils.set_random_seed(settings.seed)
     with tf.distribute.get_strategy().scope():
-        tokenizer, network = _start(training, grammar, settings)
+        tokenizer, network = start(training, grammar, settings)
         targets = make_targets(training, tokenizer, grammar)
         if all(error := [row.error for row in tokenizer.rows([v.utterance for v in validation])]):
             raise InputError(f"{validation[0].origin}: {error[0]}, and no other row can validate")
@@ -86,6 +85,8 @@ def _train(examples: Sequence[Example], folder: Path, overwrite: bool, settings:
             f"validating on {len(validation)}{held_out}"
         )
         objective = Objective(network, settings, targets)
+        if notice := objective.hard_label_notice():
+            logger.warning(notice)
         predictor = Predictor(tokenizer, network)
         validator = Validation(predictor, validation, settings)
         history = _fit(objective, targets, validator)
@@ -115,7 +116,7 @@ def _train(examples: Sequence[Example], folder: Path, overwrite: bool, settings:
         logger.warning(f"With {len(validation)} validation rows, that and `confidence` are rough.")
 
 
-def _start(
+def start(
     training: Sequence[Example], grammar: TopGrammar, settings: Settings
 ) -> tuple[Tokenizer, Network]:
     texts = [row.utterance for row in training]
@@ -144,7 +145,7 @@ def _fit(
     settings = objective.settings
     assert settings.epochs is not None
     assert settings.learning_rate is not None
-    steps = math.ceil(len(targets) / objective.rows_a_batch)
+    steps = objective.steps_an_epoch
     optimizer = make_optimizer(settings.learning_rate, settings.epochs * steps, settings.warmup)
     objective.compile(optimizer, jit_compile=False)
     optimizer.build(objective.trainable_variables)  # or else the step is traced twice

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from loras_keras.calibration.plots import reliability_diagram
+from loras_keras.calibration import plot_reliability
 
 ROWS = {
     "step_ece": "decoding steps",
@@ -20,6 +20,6 @@ grid = figure.subplots(len(ROWS), len(runs), squeeze=False)
 for run, column in zip(runs, grid.T, strict=True):
     outcomes = json.loads((run / "outcomes.json").read_text())
     for (key, title), ax in zip(ROWS.items(), column, strict=True):
-        reliability_diagram(ax, *outcomes[key]).set_title(f"{run.name}: {title}")
+        plot_reliability(*outcomes[key], ax=ax).set_title(f"{run.name}: {title}")
 figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
 figure.savefig(out, dpi=110)

@@ -8,8 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import loras_keras as lk
 from tests import reference
-from tests.helpers import classifier, run_python, table, with_random_embeddings
+from tests.helpers import classifier, run_python, table, tensorflow_only, with_random_embeddings
 
+pytestmark = tensorflow_only  # test_training.py runs everywhere
 X, Y = table()
 WEIGHTS = np.linspace(0.5, 3, len(Y))
 both_ways = pytest.mark.parametrize("attach", [False, True], ids=["alone", "attached"])

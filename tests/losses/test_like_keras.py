@@ -1,4 +1,4 @@
-"""Both losses work wherever Keras's own cross-entropy does."""
+"""The losses work wherever Keras's own cross-entropy does."""
 
 import json
 
@@ -10,14 +10,22 @@ from numpy.testing import assert_allclose
 
 import loras_keras as lk
 from tests import reference
-from tests.helpers import classifier, table, value_and_gradients, with_random_embeddings
+from tests.helpers import (
+    BACKEND,
+    classifier,
+    numpy,
+    table,
+    tensorflow_only,
+    value_and_gradients,
+    with_random_embeddings,
+)
 
 K = 5
 LABELS, LOGITS, _ = reference.problem(0, rows=12)
 LOGITS = LOGITS.astype("float32")
 
 
-@pytest.fixture(params=["uniform", "loras"])
+@pytest.fixture(params=["uniform", "loras", "prior"])
 def make(request):
     """Makes a loss that equals Keras's smoothed cross-entropy."""
 
@@ -25,6 +33,8 @@ def make(request):
         kwargs.setdefault("from_logits", True)
         if request.param == "uniform":
             return lk.losses.UniformSmoothing(alpha, **kwargs)
+        if request.param == "prior":
+            return lk.losses.PriorSmoothing(np.ones(num_classes), alpha, **kwargs)
         return lk.losses.LoRAS(num_classes, alpha, eta=0, dropout=0, trainable=False, **kwargs)
 
     return loss
@@ -70,6 +80,7 @@ def test_probabilities(make):
     assert float(loss([0], [[1.0, 0, 0, 0, 0]])) == pytest.approx(-0.08 * np.log(1e-7), rel=1e-4)
 
 
+@tensorflow_only
 @pytest.mark.parametrize(
     "softmax", [keras.activations.softmax, keras.layers.Softmax(), tf.nn.softmax]
 )
@@ -87,7 +98,7 @@ def test_segmentation_masks_with_an_ignored_class(make, axis, ignored):
     kept = labels != ignored
     expected = smoothed()(np.eye(K)[labels[kept]], logits[kept])
     loss, moved = make(axis=axis, ignore_class=ignored), np.moveaxis(logits, -1, axis)
-    for y in (labels, np.expand_dims(labels, axis), tf.one_hot(labels, K, axis=axis)):
+    for y in (labels, np.expand_dims(labels, axis), tf.one_hot(labels, K, axis=axis).numpy()):
         assert_allclose(loss(y, moved), expected, rtol=1e-5)
 
 
@@ -95,7 +106,7 @@ def test_nothing_in_an_ignored_row_reaches_the_result(make):
     logits = np.array([[np.nan] * K, [-np.inf] * K], "float32")
     value, gradient = value_and_gradients(lambda z: make(ignore_class=-1)([-1, -1], z), logits)
     assert value == 0
-    assert not np.any(gradient)
+    assert not np.any(numpy(gradient))
 
 
 @pytest.mark.parametrize("attach", [False, True])
@@ -105,7 +116,7 @@ def test_keras_masks_in_fit(make, attach):
     model = keras.Sequential(
         [keras.layers.Embedding(4, 3, mask_zero=True), keras.layers.Dense(K, "softmax")]
     )
-    expected = make(from_logits=False)(labels[tokens > 0], model(tokens).numpy()[tokens > 0])
+    expected = make(from_logits=False)(labels[tokens > 0], numpy(model(tokens))[tokens > 0])
     loss = make(from_logits=False)
     model = lk.attach(model, loss) if attach else model
     model.compile("sgd", loss)
@@ -124,12 +135,13 @@ def test_class_weights(make, class_weight):
 def test_class_weights_given_to_fit(make):
     x, y = table()
     model = classifier()
-    expected = make(class_weight={1: 3.0})(y, model(x))
+    expected = numpy(make(class_weight={1: 3.0})(y, model(x)))
     model.compile("sgd", make())
     history = model.fit(x, y, class_weight={1: 3.0}, verbose=0).history
     assert_allclose(history["loss"], expected, rtol=1e-5)
 
 
+@tensorflow_only
 def test_shapes_known_only_when_running(make):
     loss = make()
     specs = [tf.TensorSpec([None, None], tf.int64), tf.TensorSpec([None, None, None])]
@@ -138,6 +150,7 @@ def test_shapes_known_only_when_running(make):
     assert traced(np.zeros((0, 3), int), np.zeros((0, 3, K), "float32")) == 0
 
 
+@tensorflow_only
 def test_only_a_loss_without_weights_can_be_made_inside_a_traced_function():
     def uniform(z):
         return lk.losses.UniformSmoothing(from_logits=True)(LABELS, z)
@@ -152,12 +165,13 @@ def test_half_precision_keeps_large_labels_and_sums(make, dtype):
     size = 250_000  # a K × K matrix would take 250 GB
     logits = np.zeros((1, size))
     logits[0, 200_001] = 16
-    found = make(num_classes=size, dtype=dtype)([200_001], tf.cast(logits, dtype))
+    found = make(num_classes=size, dtype=dtype)([200_001], keras.ops.cast(logits, dtype))
     log_sum = np.log(np.exp(logits).sum())
-    assert found.dtype == dtype
+    assert keras.ops.dtype(found) == dtype
     assert float(found) == pytest.approx(log_sum - 0.9 * 16, rel=0.01)
 
 
+@tensorflow_only
 @pytest.mark.parametrize("jit_compile", [False, True])
 def test_setting_alpha_reaches_a_traced_step(make, jit_compile):
     x, y = table()
@@ -176,18 +190,19 @@ def test_config_survives_json(make):
     config = json.loads(json.dumps(keras.losses.serialize(loss)))
     twin = keras.losses.deserialize(config)
     assert twin.get_config() == loss.get_config()
-    assert twin(LABELS, LOGITS).dtype == "float64"
+    assert BACKEND == "jax" or keras.ops.dtype(twin(LABELS, LOGITS)) == "float64"
     assert twin(LABELS, LOGITS) == loss(LABELS, LOGITS)
 
 
 def test_the_loras_class_matches_the_formula_whatever_the_dropout():
-    loss = with_random_embeddings(lk.losses.LoRAS(K, 0.2, rank=3, eta=0.3, from_logits=True))
+    loss = lk.losses.LoRAS(K, 0.2, rank=3, eta=0.3, trainable=False, from_logits=True)
+    loss = with_random_embeddings(loss)
     embeddings = loss.label_embeddings.numpy()
     expected = reference.loras(LABELS, LOGITS.astype(float), embeddings, 0.2, 0.3).mean()
     assert_allclose(loss(LABELS, LOGITS), expected, rtol=1e-5)
     noise = [reference.softmax(embeddings @ embeddings[k]) for k in (4, 0, 4)]
     assert_allclose(loss.noise([4, 0, 4]), noise, rtol=1e-5)
-    assert np.any(loss.noise([4], training=True) != loss.noise([4]))
+    assert not np.allclose(loss.noise([4], training=True), loss.noise([4]))
 
 
 @pytest.mark.parametrize(
@@ -216,9 +231,10 @@ def test_mistakes_are_named(make, labels, scores, options, message):
 
 def test_a_wrong_class_count_is_named():
     with pytest.raises(ValueError, match=r"Expected 6 classes.*Received: 5 classes"):
-        lk.losses.LoRAS(6, from_logits=True)(LABELS, LOGITS)
+        lk.losses.LoRAS(6, trainable=False, from_logits=True)(LABELS, LOGITS)
 
 
+@tensorflow_only
 @pytest.mark.parametrize("label", [5, -1])
 def test_a_bad_label_raises_in_a_graph_and_is_nan_under_xla(make, label):
     x, y = table()
@@ -231,12 +247,14 @@ def test_a_bad_label_raises_in_a_graph_and_is_nan_under_xla(make, label):
     assert np.isnan(model.fit(x, y, verbose=0).history["loss"][0])
 
 
+@tensorflow_only
 def test_a_softmax_passed_as_logits_is_not_applied_twice(make):
     with pytest.warns(UserWarning, match="comes from a softmax"):
         found = make()(LABELS, keras.activations.softmax(tf.constant(LOGITS)))
     assert found == make()(LABELS, LOGITS)
 
 
+@tensorflow_only
 def test_labels_of_unknown_width_are_never_broadcast(make):
     loss, specs = make(), [tf.TensorSpec([None, None])]
     traced = tf.function(lambda y: loss(y, LOGITS), input_signature=specs, autograph=False)

@@ -8,11 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from loras_keras.ops.confusion import confusion_loss
 from loras_keras.ops.loras import dropped, loras_loss
 from loras_keras.ops.uniform import uniform_loss
 from tests import reference
-from tests.helpers import value_and_gradients
+from tests.helpers import tensorflow_only, value_and_gradients
 
+pytestmark = tensorflow_only  # float64; test_fast_paths.py runs everywhere
 KINDS = ["integer", "one_hot", "soft", "absent"]
 
 
@@ -76,6 +78,27 @@ def test_candidates_that_repeat_a_token_share_its_noise(support):
     size = 10 if support == "vocabulary" else None
     uniform = uniform_loss(y, tf.constant(logits), 0.2, candidates=ids, vocabulary_size=size)
     assert_allclose(uniform, plain(e=np.ones((10, 3)), eta=0), rtol=1e-10)
+
+
+def test_confusion_among_candidates_is_confusion_among_their_classes():
+    """A token in two positions acts as one class, if it is as likely in both."""
+    _, logits, embeddings = reference.problem(0, rows=3)
+    candidates, labels = np.array([0, 1, 2, 3, 4, 2]), np.array([2, 0, 4])
+    spread = logits[:, candidates] - np.log(2) * (candidates == 2)
+    y, ids = tf.constant(labels[None]), tf.constant(candidates[None])
+    value, _, by_embeddings = value_and_gradients(
+        lambda z, e: confusion_loss(y, z, e, 0.2, ids), spread[None], embeddings
+    )
+    targets = 0.8 * (labels == 2) + 0.2 * (labels != 2) * [
+        reference.softmax(np.where(np.arange(5) == k, -np.inf, embeddings @ embeddings[k]))[2]
+        for k in labels
+    ]
+    plain = reference.confusion(labels, logits, embeddings, 0.2)[0]
+    assert_allclose(value[0], plain + targets * np.log(2))
+    lesson = reference.gradient(
+        lambda e: reference.confusion(labels, logits, e, 0.2)[1], embeddings
+    )
+    assert_allclose(by_embeddings, lesson, atol=1e-7)
 
 
 @given(st.integers(0, 10**6), st.integers(1, 9), st.integers(3, 12), st.sampled_from(KINDS))

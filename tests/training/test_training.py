@@ -62,6 +62,33 @@ def test_the_methods_differ_only_in_their_smoothing(network, targets, support):
     assert np.all(losses(smoothing="uniform") != losses(smoothing="none"))
 
 
+def test_confusion_trains_l_and_only_adds_noise(network, targets):
+    batch, model = collate(targets[:4], 1), objective(network, targets, smoothing="confusion")
+    hard = objective(network, targets, smoothing="none")(batch)
+    assert_allclose(objective(network, targets, smoothing="confusion", alpha=0)(batch), hard, 1e-6)
+    with tf.GradientTape() as tape:
+        loss = model(batch)
+    assert np.all(loss != hard)
+    assert np.ptp(tf.convert_to_tensor(tape.gradient(loss, model.label_embeddings))) > 0
+
+
+@pytest.mark.parametrize(("step", "alpha"), [(0, 0.2), (23, 0.2), (28, 0.1), (33, 0), (39, 0)])
+def test_alpha_is_annealed_by_the_step(network, targets, step, alpha):
+    options = {"smoothing": "uniform", "epochs": 20}  # 40 steps
+    model = objective(network, targets, alpha=0.2, final_alpha=0, batch_size=32, **options)
+    model.optimizer.iterations.assign(step)
+    fixed = objective(network, targets, alpha=alpha, batch_size=32, **options)
+    assert_allclose(model(batch := collate(targets[:4], 1)), fixed(batch), rtol=1e-5)
+
+
+def test_loras_among_few_candidates_says_that_it_hardly_smooths(network, targets):
+    assert (
+        "--smoothing confusion"
+        in objective(network, targets, support="candidates").hard_label_notice()
+    )
+    assert objective(network, targets).hard_label_notice() is None
+
+
 def test_bfloat16_stays_close_and_every_weight_gets_a_gradient(network, targets):
     batch = collate(targets[:4], 1)
     exact, half = (objective(network, targets, precision=p) for p in ("float32", "mixed_bfloat16"))
@@ -123,7 +150,7 @@ def test_a_seed_repeats_a_run_which_scores_its_hold_out(tmp_path, caplog):
     assert weights[0] == weights[1]
     assert np.ptp(safetensors.numpy.load(weights[0])["label_embeddings"]) > 0
     assert (
-        "training rows are unreachable, because a slot starts or ends inside a word" in caplog.text
+        "training rows are unreachable, because a slot is empty, or starts or ends" in caplog.text
     )
     saved, given = lk.evaluate(parser), lk.evaluate(parser, rows)
     assert saved["split"] == given["split"] == "valid"
@@ -174,14 +201,18 @@ def test_bart_fast_trains_and_loads_without_the_hub(tmp_path):
     assert "--backbone tiny" in failed.stderr
 
 
-def test_validation_keeps_the_last_of_the_best_epochs():
+@pytest.mark.parametrize(("final_alpha", "kept"), [(None, 2), (0.0, 3)])
+def test_validation_keeps_the_last_of_the_best_epochs_after_annealing(final_alpha, kept):
     rights = iter([0, 2, 2, 1])
 
     def predictor(texts, beam):
         right = next(rights)
         return [SimpleNamespace(tree=row.tree if i < right else None) for i, row in enumerate(ROWS)]
 
-    validation = Validation(predictor, ROWS, make_settings({"patience": 2}))
+    validation = Validation(
+        predictor, ROWS, make_settings({"patience": 2, "final_alpha": final_alpha})
+    )
+    validation.set_params({"epochs": 4})
     validation.set_model(model := keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)]))
     stops = []
     for epoch in range(4):
@@ -189,5 +220,5 @@ def test_validation_keeps_the_last_of_the_best_epochs():
         validation.on_epoch_end(epoch, {})
         stops.append(model.stop_training)
     validation.on_train_end()
-    assert stops == [False, False, False, True]
-    assert model.weights[1].numpy() == [2]
+    assert stops == [False, False, False, final_alpha is None]
+    assert model.weights[1].numpy() == [kept]

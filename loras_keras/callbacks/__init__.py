@@ -1,0 +1,5 @@
+"""Keras callbacks."""
+
+from loras_keras.callbacks.alpha_schedule import AlphaSchedule
+
+__all__ = ["AlphaSchedule"]

@@ -1,0 +1,1 @@
+"""Trains one model with several losses, side by side."""

@@ -1,0 +1,66 @@
+"""Temperature scaling as a layer."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from loras_keras.ops import backend
+from loras_keras.ops.arguments import check_number, invalid
+from loras_keras.ops.backend import Tensor
+
+
+@keras.saving.register_keras_serializable(package="loras_keras.layers")
+class TemperatureScaling(keras.layers.Layer):
+    """Divides logits by a temperature T (Guo et al., 2017), which never changes the argmax.
+
+    Its results are float32 under mixed precision too. `lk.calibration.fit_temperature` finds T.
+
+    Args:
+        temperature: T. Above 1 it lowers the confidence, and below 1 it raises it.
+        from_logits: If false, the layer takes probabilities p and returns `softmax(log p / T)`.
+        axis: The class axis.
+
+    Example:
+
+    >>> scale = lk.layers.TemperatureScaling(2.0)
+    >>> keras.ops.convert_to_numpy(scale(np.array([[4.0, -1.0]])))
+    array([[ 2. , -0.5]], dtype=float32)
+    """
+
+    def __init__(
+        self, temperature: float = 1.0, *, from_logits: bool = True, axis: int = -1, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        if not (np.ndim(temperature) == 0 and 0 < float(temperature) < np.inf):
+            raise invalid("temperature", "a positive number", temperature)
+        self.autocast = False
+        self.supports_masking = True
+        self.temperature = check_number("temperature", temperature)
+        self.from_logits = bool(from_logits)
+        self.axis = axis
+
+    def call(self, inputs: Tensor) -> Tensor:
+        if self.from_logits:
+            return ops.cast(inputs, self.variable_dtype) / self.temperature
+        logits = unclipped_logits(inputs, self.variable_dtype)
+        return keras.activations.softmax(logits / self.temperature, self.axis)
+
+    def compute_output_spec(self, inputs: Any) -> Any:
+        return keras.KerasTensor(inputs.shape, self.variable_dtype)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "temperature": self.temperature,
+            "from_logits": self.from_logits,
+            "axis": self.axis,
+        }
+
+
+def unclipped_logits(probabilities: Tensor, dtype: str) -> Tensor:
+    """Returns the logits behind a softmax, or else log p down to the smallest float32."""
+    if (behind := backend.logits_behind(probabilities)) is not None:
+        return ops.cast(behind, dtype)
+    return ops.log(ops.maximum(ops.cast(probabilities, dtype), float(np.finfo("float32").tiny)))

@@ -1,0 +1,6 @@
+"""Streaming Keras metrics of calibration."""
+
+from loras_keras.metrics.expected_calibration_error import ExpectedCalibrationError
+from loras_keras.metrics.negative_log_likelihood import NegativeLogLikelihood
+
+__all__ = ["ExpectedCalibrationError", "NegativeLogLikelihood"]

@@ -1,0 +1,47 @@
+"""The negative log-likelihood as a streaming metric."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from loras_keras.metrics.summing_metric import SummingMetric, weighted
+from loras_keras.ops.backend import Tensor
+from loras_keras.ops.summary import summarise
+
+
+@keras.saving.register_keras_serializable(package="loras_keras.metrics")
+class NegativeLogLikelihood(SummingMetric):
+    """The weighted mean of `−log p[y]`, logged as `nll`.
+
+    Unlike a smoothed loss it does not move with α, so it compares methods and can drive
+    `EarlyStopping`. It takes the labels and masks that the losses take.
+
+    Args:
+        from_logits: Whether `y_pred` holds logits.
+        ignore_class: A label, such as -1 or 255, whose rows do not count.
+        axis: The class axis of `y_pred`.
+
+    Example:
+
+    >>> metric = lk.metrics.NegativeLogLikelihood()
+    >>> round(float(metric([0, 1], [[0.5, 0.5], [0.75, 0.25]])), 3)
+    1.04
+    """
+
+    def __init__(
+        self,
+        from_logits: bool = False,
+        ignore_class: int | None = None,
+        axis: int = -1,
+        *,
+        name: str = "nll",
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(1, from_logits, ignore_class, axis, name, dtype)
+
+    def _batch_sums(self, labels: Tensor, logits: Tensor, weights: Tensor) -> Tensor:
+        return ops.sum(weighted(-summarise(labels, logits).label, weights))[None]
+
+    def result(self) -> Tensor:
+        return self._means()[0]

@@ -1,0 +1,67 @@
+"""What the fast paths share. They work on blocks of rows that fit the cache.
+
+Their gradients are closed forms, so the only tensor of the logits' size is the gradient itself.
+They take integer labels, and skip the rows whose label is negative.
+"""
+
+import math
+
+from keras import ops
+
+from loras_keras.ops import backend
+from loras_keras.ops.backend import Tensor
+
+# Stands in for −inf, so that 0 times it is 0.
+LOWEST = -1e30
+
+MANY_CLASSES = 512
+_CELLS_ON_CPU, _CELLS_ON_ACCELERATOR = 2**20, 2**25
+_FEWEST_ROWS = 8
+
+
+def suit(labels: Tensor, logits: Tensor, classes: int | None = None) -> bool:
+    """Says whether to take a fast path: for integer labels and at least that many `classes`."""
+    is_integer = len(labels.shape) < len(logits.shape)
+    is_empty = 0 in tuple(logits.shape)
+    return is_integer and not is_empty and (logits.shape[-1] or 0) >= (classes or MANY_CLASSES)
+
+
+def set_aside(labels: Tensor, logits: Tensor, counted: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Keeps whatever stands in a row that does not count, NaN included, out of the gradients."""
+    if counted is None:
+        return labels, logits
+    if suit(labels, logits):
+        return ops.where(counted, labels, -1), logits
+    return labels, ops.where(counted[..., None], logits, 0)
+
+
+def rows_a_block(logits: Tensor) -> int:
+    cells = _CELLS_ON_ACCELERATOR if backend.has_accelerator() else _CELLS_ON_CPU
+    rows = max(_FEWEST_ROWS, 2 ** ((cells // logits.shape[-1]).bit_length() - 1))
+    return max(1, min(rows, logits.shape[0] or rows))
+
+
+def as_rows(labels: Tensor, logits: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Returns logits of shape (N, K), labels, and each row's highest and lowest logit.
+
+    A row without any class gets the label −1.
+    """
+    logits = ops.reshape(logits, [-1, logits.shape[-1]])
+    labels = ops.cast(ops.reshape(labels, [-1]), "int32")
+    highest, lowest = (extreme(ops.stop_gradient(logits), -1) for extreme in (ops.max, ops.min))
+    return logits, ops.where(ops.equal(highest, -math.inf), -1, labels), highest, lowest
+
+
+def at(block: Tensor, columns: Tensor) -> Tensor:
+    """Returns one value of each row."""
+    return ops.take_along_axis(block, columns[:, None], axis=-1)[:, 0]
+
+
+def add_at(block: Tensor, columns: Tensor, values: Tensor) -> Tensor:
+    """Adds one value to each row, without a one-hot tensor."""
+    columns = ops.cast(columns, "int32")
+    if backend.has_static_shapes():  # XLA fuses this into the pass that writes the block
+        chosen = ops.equal(ops.arange(block.shape[-1], dtype="int32"), columns[:, None])
+        return block + ops.where(chosen, values[:, None], 0)
+    cells = ops.stack([ops.arange(ops.shape(columns)[0], dtype="int32"), columns], axis=1)
+    return ops.scatter_update(block, cells, values, reduction="add")

@@ -1,0 +1,210 @@
+"""The fast path of the losses whose noise is n = softmax(L[y] Lᵀ).
+
+Rows are sorted by label. An outer loop computes n for a block of distinct labels, and an inner
+loop visits the rows of those labels. Only the number of turns depends on the labels, so this works
+with XLA's fixed shapes too.
+"""
+
+import math
+from typing import NamedTuple
+
+from keras import ops
+
+from loras_keras.ops import backend, blocks
+from loras_keras.ops.backend import Tensor, Tensors, put_rows, take_rows
+
+
+class Terms(NamedTuple):
+    """Each has a value for each row."""
+
+    label: Tensor  # log p[y]
+    noise: Tensor  # Σ n log p
+    own: Tensor  # what L adds: H(n), or for `confusion` 0 with the gradient of −Σ q log n
+
+
+def low_rank_terms(
+    labels: Tensor, logits: Tensor, embeddings: Tensor, shown: Tensor, confusion: bool
+) -> Terms:
+    """Returns the values at L = `shown`, with the gradients at L = `embeddings`.
+
+    With `confusion`, n leaves out the label, and L gets no gradient through Σ n log p.
+    """
+    rows, *about_rows = blocks.as_rows(labels, logits)
+    groups = _group(rows.shape[-1], *about_rows)
+
+    def forward(logits: Tensor, _: Tensor, shown: Tensor, *groups: Tensor) -> Tensors:
+        return _Pass(logits, shown, _Groups(*groups), confusion).forward()
+
+    def backward(upstreams: Tensors, logits: Tensor, embeddings: Tensor, *rest: Tensor) -> Tensors:
+        return _Pass(logits, embeddings, _Groups(*rest[1:]), confusion).backward(Terms(*upstreams))
+
+    constants = ops.stop_gradient(shown), *groups
+    found = backend.with_gradient(forward, backward, (rows, embeddings), constants)
+    return Terms(*(ops.reshape(one, ops.shape(labels)) for one in found))
+
+
+class _Groups(NamedTuple):
+    """Rows that share their n. A row that lacks some classes is a group of its own."""
+
+    labels: Tensor  # of each row
+    highest: Tensor  # each row's highest logit
+    partial: Tensor  # whether each row lacks classes
+    order: Tensor  # the rows by group, and then the skipped ones
+    ids: Tensor  # the group at each place of `order`
+    starts: Tensor  # the place where each group begins, and then where the last one ends
+    count: Tensor  # of groups
+
+
+def _group(num_classes: int, labels: Tensor, highest: Tensor, lowest: Tensor) -> _Groups:
+    size, partial = ops.shape(labels)[0], ~(lowest > -math.inf)
+    places = ops.arange(size, dtype="int32")
+    keys = ops.where(partial, num_classes + places, labels)
+    keys = ops.where(labels < 0, num_classes + size, keys)
+    order = ops.cast(ops.argsort(keys), "int32")
+    keys = take_rows(keys, order)
+    begins = ops.equal(places, 0) | ops.not_equal(keys, take_rows(keys, ops.maximum(places - 1, 0)))
+    counts = keys < num_classes + size
+    count = ops.sum(ops.cast(begins & counts, "int32"))
+    ids = ops.cumsum(ops.cast(begins, "int32")) - 1
+    starts = ops.cast(ops.searchsorted(ids, ops.arange(size + 1, dtype="int32")), "int32")
+    return _Groups(labels, highest, partial, order, ids, starts, count)
+
+
+class _Noise(NamedTuple):
+    """n for a block of groups. Its rows stay unnormalised, which saves a pass over them."""
+
+    labels: Tensor
+    queries: Tensor  # L[y]
+    scores: Tensor  # L[y] Lᵀ, less each row's highest
+    weights: Tensor  # exp(scores)
+    sums: Tensor  # n = weights / sums
+    mass: Tensor  # Σ n: 1, or 0 where no class is left for the noise
+
+
+class _Pass:
+    def __init__(self, logits: Tensor, embeddings: Tensor, groups: _Groups, confusion: bool):
+        self.logits, self.embeddings, self.groups = logits, embeddings, groups
+        self.keys = ops.transpose(embeddings)
+        self.confusion = confusion
+        self.size = blocks.rows_a_block(logits)
+
+    def forward(self) -> Tensors:
+        def visit_groups(ids: Tensor, _: Tensor, results: Tensors) -> Tensors:
+            noise = self._noise(ids)
+            own = ops.zeros_like(noise.sums)
+            if not self.confusion:
+                own = ops.log(noise.sums) - ops.sum(noise.weights * noise.scores, -1) / noise.sums
+
+            def visit_rows(places: Tensor, _: Tensor, results: Tensors) -> Tensors:
+                rows, slots = self._rows(places, ids)
+                shifted = self._shifted(rows)
+                log_sum = ops.log(ops.sum(ops.exp(shifted), axis=-1))
+                label = blocks.at(shifted, take_rows(self.groups.labels, rows))
+                label = ops.where(label <= blocks.LOWEST, -math.inf, label)
+                mean = ops.sum(shifted * take_rows(noise.weights, slots), axis=-1)
+                mean = mean / take_rows(noise.sums, slots) - log_sum
+                found = label - log_sum, mean * take_rows(noise.mass, slots), take_rows(own, slots)
+                return [put_rows(into, rows, one) for into, one in zip(results, found, strict=True)]
+
+            return self._over_rows(visit_rows, ids, results)
+
+        shape = ops.shape(self.groups.labels)
+        results = [backend.new_buffer(shape, self.logits.dtype) for _ in Terms._fields]
+        return backend.over_blocks(visit_groups, 0, self.groups.count, self.size, results)
+
+    def backward(self, upstream: Terms) -> Tensors:
+        """With a = Σ upstream × (log p or −log n) over a group, its scores get n (a − n·a)."""
+        dtype = self.logits.dtype
+        own_by_group = ops.segment_sum(
+            take_rows(upstream.own, self.groups.order),
+            self.groups.ids,
+            ops.shape(self.groups.ids)[0],
+        )
+
+        def visit_groups(ids: Tensor, fresh_groups: Tensor, state: Tensors) -> Tensors:
+            by_logits, by_keys, by_queries = state
+            noise = self._noise(ids)
+            own = take_rows(own_by_group, ids)[:, None]
+
+            def visit_rows(places: Tensor, fresh: Tensor, state: Tensors) -> Tensors:
+                rows, slots = self._rows(places, ids)
+                shifted = self._shifted(rows)
+                labels = take_rows(self.groups.labels, rows)
+                by_label, by_noise, by_own = (take_rows(one, rows) for one in upstream)
+                by_noise = by_noise * take_rows(noise.mass, slots)
+                exponentials = ops.exp(shifted)
+                by_p = (by_label + by_noise) / ops.sum(exponentials, axis=-1)
+                share = by_noise / take_rows(noise.sums, slots)
+                block = share[:, None] * take_rows(noise.weights, slots)
+                block = blocks.add_at(block - by_p[:, None] * exponentials, labels, by_label)
+
+                evidence, factor = shifted, by_noise
+                if self.confusion:
+                    evidence, factor = ops.softmax(_without(shifted, labels)), -by_own
+                factor = factor * ops.cast(fresh, dtype)
+                sums = backend.add_rows(state[1], slots, factor, evidence)
+                return put_rows(state[0], rows, block), sums
+
+            sums = noise.sums[:, None]
+            start = own / sums * noise.weights if self.confusion else -own * noise.scores
+            by_logits, by_scores = self._over_rows(visit_rows, ids, (by_logits, start))
+            scale = (noise.mass * ops.cast(fresh_groups, dtype))[:, None]
+            if not self.confusion:
+                mean = ops.sum(noise.weights * by_scores, axis=-1, keepdims=True) / sums
+                by_scores, scale = noise.weights * (by_scores - mean), scale / sums
+            by_keys = by_keys + ops.matmul(ops.transpose(scale * noise.queries), by_scores)
+            by_own_rows = ops.matmul(by_scores, self.embeddings) * scale
+            # Under XLA a repeated group has no rows, so only its first place holds the gradient.
+            by_own_rows = take_rows(by_own_rows, ids - ids[0])
+            return by_logits, by_keys, put_rows(by_queries, ids, by_own_rows)
+
+        size, rank = ops.shape(self.logits)[0], self.embeddings.shape[1]
+        state = (
+            backend.new_buffer(ops.shape(self.logits), dtype),
+            ops.zeros_like(self.keys),
+            backend.new_buffer((size, rank), dtype),
+        )
+        by_logits, by_keys, by_queries = backend.over_blocks(
+            visit_groups, 0, self.groups.count, self.size, state
+        )
+        labels = take_rows(self.groups.labels, self._first_rows(ops.arange(size, dtype="int32")))
+        by_queries = ops.segment_sum(by_queries, ops.maximum(labels, 0), self.embeddings.shape[0])
+        return by_logits, ops.transpose(by_keys) + by_queries
+
+    def _noise(self, ids: Tensor) -> _Noise:
+        rows = self._first_rows(ids)
+        labels = take_rows(self.groups.labels, rows)
+        queries = take_rows(self.embeddings, labels)
+        everywhere = ops.matmul(queries, self.keys)
+
+        def where_classes_exist() -> Tensor:
+            return ops.where(take_rows(self.logits, rows) > -math.inf, everywhere, blocks.LOWEST)
+
+        partial = ops.any(take_rows(self.groups.partial, rows))
+        scores = ops.cond(partial, where_classes_exist, lambda: everywhere)
+        scores = _without(scores, labels) if self.confusion else scores
+        highest = ops.max(scores, axis=-1)
+        scores = scores - highest[:, None]
+        weights = ops.exp(scores)
+        mass = ops.cast(~(highest <= blocks.LOWEST), scores.dtype)
+        return _Noise(labels, queries, scores, weights, ops.sum(weights, axis=-1), mass)
+
+    def _first_rows(self, ids: Tensor) -> Tensor:
+        last = ops.shape(self.logits)[0] - 1
+        return take_rows(self.groups.order, ops.minimum(take_rows(self.groups.starts, ids), last))
+
+    def _over_rows(self, visit: backend.Visit, ids: Tensor, state: Tensors) -> Tensors:
+        bounds = take_rows(self.groups.starts, ops.stack([ids[0], ids[-1] + 1]))
+        return backend.over_blocks(visit, bounds[0], bounds[1], self.size, state)
+
+    def _rows(self, places: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the rows at these places, and where their groups stand among `ids`."""
+        return take_rows(self.groups.order, places), take_rows(self.groups.ids, places) - ids[0]
+
+    def _shifted(self, rows: Tensor) -> Tensor:
+        highest = take_rows(self.groups.highest, rows)
+        return ops.maximum(take_rows(self.logits, rows) - highest[:, None], blocks.LOWEST)
+
+
+def _without(block: Tensor, labels: Tensor) -> Tensor:
+    return blocks.add_at(block, labels, ops.full_like(labels, 2 * blocks.LOWEST, block.dtype))

@@ -1,0 +1,98 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose
+
+import loras_keras as lk
+from tests import reference
+from tests.helpers import BACKEND, classifier, numpy, table, tensorflow_only
+
+X, Y = table()
+# α in each of 8 steps, from 0.4 to 0 between 25% and 75% of the run.
+ALPHAS = [0.4, 0.4, 0.3, 0.2, 0.1, 0, 0, 0]
+
+
+def frozen(**options):
+    loss = lk.losses.UniformSmoothing(0.4, from_logits=True)
+    model = lk.attach(classifier(), loss) if BACKEND == "jax" else classifier()
+    model.compile(keras.optimizers.SGD(0.0), loss, **options)
+    return model
+
+
+def fit(model, *more, data=None, **options):
+    """Returns the mean α that the steps of each epoch really used, read off the loss."""
+    logits = numpy(model(X[:1])).astype(float)
+    hard, soft = (reference.uniform(Y[:1], logits, alpha)[0] for alpha in (0, 1))
+    rows = {"x": X[[0] * 4], "y": Y[[0] * 4], "batch_size": 2} if data is None else {"x": data}
+    callbacks = [lk.callbacks.AlphaSchedule(0, 0.25, 0.75), *more]
+    history = model.fit(**rows, **{"epochs": 4, **options}, callbacks=callbacks, verbose=0).history
+    return (np.array(history["loss"]) - hard) / (soft - hard)
+
+
+def test_alpha_moves_in_every_step_and_a_second_run_starts_again():
+    model = frozen()
+    for _ in range(2):
+        assert_allclose(fit(model), np.reshape(ALPHAS, (4, 2)).mean(1), atol=1e-4)
+        assert model.loss.alpha == 0
+
+
+def test_several_steps_per_execution_share_one_value():
+    if BACKEND == "torch":
+        pytest.skip("Keras runs one step at a time on PyTorch")
+    assert_allclose(fit(frozen(steps_per_execution=2)), ALPHAS[1::2], atol=1e-4)
+
+
+def test_a_saved_run_resumes_on_the_same_line(tmp_path):
+    fit(frozen(), keras.callbacks.ModelCheckpoint(tmp_path / "{epoch}.keras"))
+    model = keras.models.load_model(tmp_path / "2.keras")
+    assert model.loss.alpha == pytest.approx(0.2)
+    assert_allclose(fit(model, initial_epoch=2), [0.05, 0], atol=1e-4)
+
+
+@tensorflow_only
+@pytest.mark.filterwarnings("ignore:Your input ran out of data", "ignore:`shuffle=True`")
+def test_data_of_unknown_length():
+    data = tf.data.Dataset.from_tensors((X[:1], Y[:1])).repeat(2).filter(lambda *_: True)
+    model, seen = frozen(), []
+    note = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda batch, logs: seen.append(model.loss.alpha)
+    )
+    fit(model, note, data=data)
+    assert_allclose(seen, ALPHAS, atol=1e-9)
+    with pytest.raises(ValueError, match="steps_per_epoch"):
+        fit(frozen(), data=data, epochs=1)
+
+
+def test_stopping_before_the_end_warns():
+    with pytest.warns(UserWarning, match="stopped after 50%"):
+        fit(frozen(), keras.callbacks.EarlyStopping("loss", min_delta=9, patience=1))
+
+
+def test_every_loss_of_a_model_keeps_its_own_start():
+    inputs = keras.Input((4,))
+    losses = [lk.losses.MaxSuppression(0.2), lk.losses.ConfusionSmoothing(5, 0.4), "mse"]
+    outputs = [keras.layers.Dense(5, "softmax")(inputs) for _ in losses]
+    model = lk.attach(keras.Model(inputs, outputs), losses)
+    model.compile("sgd", losses)
+    seen = []
+    note = keras.callbacks.LambdaCallback(
+        on_epoch_end=lambda *_: seen.append([loss.alpha for loss in losses[:2]])
+    )
+    callbacks = [lk.callbacks.AlphaSchedule(0, 0, 1), note]
+    model.fit(X, [Y, Y, np.eye(5)[Y]], epochs=2, callbacks=callbacks, verbose=0)
+    assert seen == [[0.1, 0.2], [0, 0]]
+
+
+def test_mistakes_are_named():
+    for options in ({"final": 1}, {"start": 0.9}, {"end": 85}, {"start": 1, "end": 1}):
+        with pytest.raises(ValueError, match=f"argument `{next(iter(options))}`"):
+            lk.callbacks.AlphaSchedule(**options)
+    model = classifier()
+    model.compile("sgd", "sparse_categorical_crossentropy")
+    with pytest.raises(ValueError, match="compiled with a loss from `lk"):
+        fit(model)
+    if BACKEND == "jax":
+        model.compile("sgd", lk.losses.UniformSmoothing())
+        with pytest.raises(ValueError, match=r"lk\.attach"):
+            fit(model)

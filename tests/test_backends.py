@@ -1,0 +1,24 @@
+"""Runs the tests of the Keras classes again on the other backends."""
+
+import sys
+
+import pytest
+
+from tests.helpers import ROOT, run
+
+LOSSES = ["ops", "losses"]
+THE_REST = ["layers", "metrics", "callbacks", "calibration", "comparison"]
+
+
+@pytest.mark.parametrize(
+    ("backend", "folders"),
+    [
+        pytest.param("jax", LOSSES, id="jax-losses"),
+        pytest.param("jax", THE_REST, id="jax-rest", marks=pytest.mark.slow),
+        pytest.param("torch", LOSSES + THE_REST, id="torch", marks=pytest.mark.slow),
+    ],
+)
+def test_on(backend, folders):
+    paths = [f"tests/{folder}" for folder in folders]
+    result = run(sys.executable, "-m", "pytest", *paths, cwd=ROOT, env={"KERAS_BACKEND": backend})
+    assert " passed" in result.stdout
