@@ -18,7 +18,7 @@ class FusedHead(keras.layers.Layer):
     """A `Dense` layer to the classes followed by a loss, in a fraction of their memory.
 
     `head(states, labels)` returns each token's loss, argmax and confidence, for the logits
-    `states · kernel + bias`. It computes those for a few hundred tokens at a time, and again in
+    `states · kernel + bias`. It computes those for a block of tokens at a time, and again in
     the backward pass, which adds a third to the matrix products. Only the loss has a gradient.
 
     The layer owns the loss's L, on every backend. A token that is masked, or whose label is the

@@ -112,22 +112,29 @@ def with_gradient(
     backward: Callable[..., Tensors],
     inputs: Tensors,
     constants: Tensors,
+    in_turn: bool = False,
 ) -> Tensors:
     """Returns `forward(*inputs, *constants)`, and keeps nothing but its arguments for the gradient.
 
     `backward(upstreams, *inputs, *constants)` gives the gradient of each input. Neither function
     may close over a tensor. `keras.ops.custom_gradient` cannot do this for several outputs on
-    every backend.
+    every backend. A TensorFlow graph may run the two at once, or drop `forward`; `in_turn`
+    forbids that, so that their memory does not add up.
     """
     if ON_TENSORFLOW:
         constants = list(map(tf.convert_to_tensor, constants))  # reads any variable now
 
         @tf.custom_gradient
         def on_tensorflow(*inputs: Tensor) -> tuple[Tensors, Callable[..., Tensors]]:
-            def gradients(*upstreams: Tensor) -> Tensors:
-                return backward(tuple(map(tf.convert_to_tensor, upstreams)), *inputs, *constants)
+            outputs = tuple(forward(*inputs, *constants))
 
-            return tuple(forward(*inputs, *constants)), gradients
+            def gradients(*upstreams: Tensor) -> Tensors:
+                given = inputs
+                if in_turn:  # a data dependency, since a gradient may be built in another graph
+                    given = tuple(tf.identity_n([*inputs, outputs[0]])[:-1])
+                return backward(tuple(map(tf.convert_to_tensor, upstreams)), *given, *constants)
+
+            return outputs, gradients
 
         return on_tensorflow(*map(tf.convert_to_tensor, inputs))
     nothing = (None,) * len(constants)
@@ -200,8 +207,11 @@ def over_blocks(
 
 
 def new_buffer(shape: Sequence[Tensor], dtype: str) -> Tensor:
-    """Returns zeros that share their memory with nothing, for `put_rows`."""
-    if ON_TENSORFLOW and not has_static_shapes():
+    """Returns zeros for `put_rows` and `add_into`, which change a matrix in place.
+
+    TensorFlow copies a vector instead, so that it can drop a loop whose results nothing uses.
+    """
+    if ON_TENSORFLOW and not has_static_shapes() and len(shape) > 1:
         return tf.raw_ops.Empty(shape=shape, dtype=dtype, init=True)  # `zeros` may be a constant
     return ops.zeros(shape, dtype)
 
@@ -209,12 +219,21 @@ def new_buffer(shape: Sequence[Tensor], dtype: str) -> Tensor:
 def put_rows(buffer: Tensor, indices: Tensor, rows: Tensor) -> Tensor:
     """Writes rows in place into a `new_buffer`. A repeated index must come with equal rows."""
     if ON_TENSORFLOW:
-        if has_static_shapes():
+        if has_static_shapes() or len(rows.shape) == 1:
             return tf.tensor_scatter_nd_update(buffer, indices[:, None], rows)
         return tf.raw_ops.InplaceUpdate(x=buffer, i=indices, v=rows)  # a scatter would copy it
     if ON_JAX:
         return buffer.at[indices].set(rows, mode="promise_in_bounds")
     return buffer.index_copy_(0, indices.long(), rows)
+
+
+def add_into(buffer: Tensor, values: Tensor) -> Tensor:
+    """Adds to a `new_buffer`."""
+    if has_static_shapes() or len(values.shape) < 2:
+        return buffer + values
+    if ON_TENSORFLOW:
+        return tf.raw_ops.InplaceAdd(x=buffer, i=tf.range(buffer.shape[0]), v=values)
+    return buffer.add_(values)
 
 
 def add_rows(sums: Tensor, indices: Tensor, factors: Tensor, rows: Tensor) -> Tensor:

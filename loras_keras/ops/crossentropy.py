@@ -65,7 +65,7 @@ def label_log_p(labels: Tensor, prediction: Prediction) -> Tensor:
 
 def smoothed(label: Tensor, noise: Tensor, alpha: Tensor) -> Tensor:
     """Returns −(1−α) log p[y] − α Σ n log p, given `label` = log p[y] and `noise` = that sum."""
-    return ops.where(ops.equal(label, -math.inf), math.inf, -(1 - alpha) * label - alpha * noise)
+    return -(1 - alpha) * label - alpha * noise
 
 
 def gradient_only(values: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from loras_keras.ops.backend import Tensor, Tensors, put_rows, take_rows
 from loras_keras.ops.summary import summarise
 
 # A block's matrix products read the whole kernel, so they need many rows to run at full speed.
-_CELLS, _FEWEST_ROWS = 2**25, 256
+_CELLS, _FEWEST_ROWS = 40_000_000, 256
 
 
 def fused_losses(
@@ -24,18 +24,19 @@ def fused_losses(
     """Returns each row's `row_losses(labels, logits, *arguments)`, argmax and confidence.
 
     The logits are `states · kernel + bias`, for states of shape (N, D). The backward pass computes
-    them again, block by block. All results have the type of the first argument.
+    them again, block by block. The first argument is α, and all results have its type.
     """
     dtype = arguments[0].dtype
-    size = max(_FEWEST_ROWS, 2 ** (_CELLS // kernel.shape[1]).bit_length() // 2)
+    size = _FEWEST_ROWS * max(1, _CELLS // kernel.shape[1] // _FEWEST_ROWS)
     size = min(size, states.shape[0] or size)
 
     def project(states: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
-        return ops.cast(ops.matmul(states, kernel) + bias, dtype)
+        return ops.cast(ops.add(ops.matmul(states, kernel), bias), dtype)  # `add` works in place
 
     def losses(logits: Tensor, rows: Tensor, given: Tensors) -> Tensor:
         labels, counted = (take_rows(one, rows) for one in given[-2:])
-        return row_losses(*blocks.set_aside(labels, logits, counted), *given[:-2])
+        alpha = ops.stop_gradient(given[0])  # its gradient would need the loss's value again
+        return row_losses(*blocks.set_aside(labels, logits, counted), alpha, *given[1:-2])
 
     def forward(states: Tensor, kernel: Tensor, bias: Tensor, *rest: Tensor) -> Tensors:
         def visit(rows: Tensor, _: Tensor, results: Tensors) -> Tensors:
@@ -61,13 +62,13 @@ def fused_losses(
             upstream = ops.where(fresh, take_rows(upstreams[0], rows), 0)
             own, *others = backend.gradients(block, (take_rows(states, rows), *shared), upstream)
             own = take_rows(own, rows - rows[0])  # a repeated row has its gradient in one place
-            pairs = zip(sums[1:], others, strict=True)
-            return put_rows(sums[0], rows, own), *(a + ops.cast(b, dtype) for a, b in pairs)
+            others = [ops.cast(one, dtype) for one in others]
+            return put_rows(sums[0], rows, own), *map(backend.add_into, sums[1:], others)
 
         sums = [backend.new_buffer(ops.shape(states), states.dtype)]
-        sums += [ops.zeros(one.shape, dtype) for one in shared]
+        sums += [backend.new_buffer(tuple(one.shape), dtype) for one in shared]
         by_states, *sums = backend.over_blocks(visit, 0, ops.shape(states)[0], size, sums)
         return by_states, *(ops.cast(a, b.dtype) for a, b in zip(sums, shared, strict=True))
 
     inputs = states, kernel, bias, *arguments
-    return backend.with_gradient(forward, backward, inputs, (labels, counted))
+    return backend.with_gradient(forward, backward, inputs, (labels, counted), in_turn=True)

@@ -27,7 +27,7 @@ def uniform_loss(
         count = ops.full_like(count, vocabulary_size)
     if spread == "others":
         own = ops.sum(labels, axis=-1) if is_dense(labels, logits) else 1
-        total, count = total - label, count - own
+        total, count = total - ops.where(ops.isinf(label), 0, label), count - own
     return smoothed(label, total / ops.maximum(count, 1), alpha)
 
 
