@@ -13,7 +13,7 @@ stages:
       - runs/data.jsonl
 
   train:
-    foreach: [none, uniform, loras]
+    foreach: [none, uniform, loras, structural]
     do:
       cmd: >-
         loras train runs/data.jsonl --format jsonl --encoding utf-8
@@ -27,6 +27,7 @@ stages:
         - loras_keras/models
         - loras_keras/ops
         - loras_keras/settings.py
+        - loras_keras/structural
         - loras_keras/training
       params:
         - backbone
@@ -37,7 +38,7 @@ stages:
         - runs/${item}/model
 
   evaluate:
-    foreach: [none, uniform, loras]
+    foreach: [none, uniform, loras, structural]
     do:
       cmd: python pipelines/parser/evaluate.py runs/${item}
       deps:
@@ -54,11 +55,14 @@ stages:
             cache: false
 
   plot:
-    cmd: python pipelines/parser/plot.py runs/reliability.png runs/none runs/uniform runs/loras
+    cmd: >-
+      python pipelines/parser/plot.py runs/reliability.png
+      runs/none runs/uniform runs/loras runs/structural
     deps:
       - runs/none/outcomes.json
       - runs/uniform/outcomes.json
       - runs/loras/outcomes.json
+      - runs/structural/outcomes.json
       - pipelines/parser/plot.py
       - loras_keras/calibration
     outs:
@@ -68,6 +72,7 @@ metrics:
   - runs/none/metrics.json
   - runs/uniform/metrics.json
   - runs/loras/metrics.json
+  - runs/structural/metrics.json
 
 plots:
   - runs/reliability.png
@@ -78,3 +83,4 @@ plots:
         runs/none/epochs.json: val_frame_accuracy
         runs/uniform/epochs.json: val_frame_accuracy
         runs/loras/epochs.json: val_frame_accuracy
+        runs/structural/epochs.json: val_frame_accuracy

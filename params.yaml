@@ -24,3 +24,7 @@ methods:
     rank: 25
     eta: 0.1
     label_dropout: 0.5
+  structural:
+    alpha: 0.1
+    beta: 0.4
+    clusters: null

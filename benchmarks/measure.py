@@ -80,7 +80,7 @@ def measure(steps: dict[str, Step], rounds: int) -> dict[str, Cost]:
     costs: dict[str, list[Cost]] = {name: [] for name in steps}
     for _ in range(1 + rounds):
         for name, step in steps.items():
-            costs[name].append(_once(step))
+            costs[name].append(once(step))
     return {
         name: Cost(*map(statistics.median, zip(*found[1:], strict=True)))
         for name, found in costs.items()
@@ -97,7 +97,7 @@ def print_header(*titles: str) -> None:
     print("|" + "---|" * len(titles))
 
 
-def _once(step: Step) -> Cost:
+def once(step: Step) -> Cost:
     gc.collect(0)
     if _kilobytes("VmHWM") - _kilobytes("VmRSS") > 50_000:
         ctypes.CDLL(None).malloc_trim(0)  # or the step would reuse freed memory unseen

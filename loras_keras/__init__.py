@@ -16,11 +16,12 @@ __all__ = [
     "layers",
     "losses",
     "metrics",
+    "structural",
     "train",
 ]
 
 if TYPE_CHECKING:
-    from loras_keras import calibration, callbacks, data, layers, losses, metrics
+    from loras_keras import calibration, callbacks, data, layers, losses, metrics, structural
     from loras_keras.comparison.run import compare
     from loras_keras.evaluation.run import evaluate
     from loras_keras.losses.attached import attach

@@ -22,13 +22,15 @@ class Settings(BaseModel):
     backbone: str = Field("bart-fast", min_length=1)
     seed: int = Field(0, ge=0, lt=2**31)
 
-    smoothing: Literal["none", "uniform", "loras", "confusion"] = "loras"
+    smoothing: Literal["none", "uniform", "loras", "confusion", "structural"] = "loras"
     alpha: float = Field(0.1, ge=0, lt=1)
     final_alpha: float | None = Field(None, ge=0, lt=1)
     support: Literal["vocabulary", "candidates"] | None = None
     rank: int = Field(25, ge=1)
     eta: float = Field(0.1, ge=0)
     label_dropout: float = Field(0.5, ge=0, lt=1)
+    clusters: int | None = Field(None, ge=1)
+    beta: float = Field(0.4, ge=0)
     tagging: bool = True
 
     epochs: int | None = Field(None, ge=1)

@@ -7,7 +7,7 @@ import pytest
 from tests.helpers import ROOT, run
 
 LOSSES = ["ops", "losses"]
-THE_REST = ["layers", "metrics", "callbacks", "calibration", "comparison"]
+THE_REST = ["layers", "metrics", "callbacks", "calibration", "comparison", "structural"]
 
 
 @pytest.mark.parametrize(

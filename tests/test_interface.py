@@ -30,7 +30,7 @@ def bare_signature(function):
     return str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters]))
 
 
-def test_signatures():
+def signatures():
     methods = {
         "lk.Parser.load": lk.Parser.load,
         "lk.Parser.parse": lk.Parser.parse,
@@ -41,8 +41,16 @@ def test_signatures():
         "lk.compare().difference": Comparison.difference,
         "lk.compare().plot": Comparison.plot,
     }
+    for name in ("fit", "predict", "sample_alphas", "targets", "report", "plot", "save", "load"):
+        methods[f"lk.structural.StructuralSmoother.{name}"] = getattr(
+            lk.structural.StructuralSmoother, name
+        )
     found = [name + bare_signature(value) for name, value in (dict(public()) | methods).items()]
-    assert sorted(found) == Path(__file__).with_name("interface.txt").read_text().splitlines()
+    return sorted(found)
+
+
+def test_signatures():
+    assert signatures() == Path(__file__).with_name("interface.txt").read_text().splitlines()
 
 
 @pytest.mark.parametrize("name", [name for name, value in public() if ">>>" in value.__doc__])

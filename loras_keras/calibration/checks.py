@@ -54,6 +54,8 @@ def integer_labels(
         )
     if labels.dtype.kind not in "fiub":
         raise ValueError(f"Expected labels that are class ids. Received: {labels.flat[0]!r}")
+    if labels.shape == (*shape[:-1], shape[-1] + 1) and (labels[..., -1] < 0).all():
+        labels = labels[..., :-1]  # the clusters of `StructuralSmoother.targets`
     if labels.shape == shape:
         ones = (labels == 1).sum(-1)
         blank = (ones == 0) & (ignore_class is not None)

@@ -14,9 +14,11 @@ from loras_keras.callbacks import AlphaSchedule
 from loras_keras.losses.smoothing_loss import SmoothingLoss
 from loras_keras.ops.arguments import invalid
 from loras_keras.ops.embeddings import HardLabelWarning
+from loras_keras.structural import StructuralSmoother, smoothing_strengths
+from loras_keras.structural.clusterers import clusters_for
 
 DEFAULT = ("none", "uniform", "uniform_annealed", "loras", "confusion", "confusion_annealed")
-_ANNEALED = "_annealed"
+_ANNEALED, _STRUCTURAL = "_annealed", "structural"
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ _NAMED: dict[str, Callable[[Task], SmoothingLoss]] = {
 @dataclass(frozen=True)
 class Method:
     name: str
-    loss: str | keras.losses.Loss
+    loss: str | keras.losses.Loss | StructuralSmoother
     schedule: AlphaSchedule | None
 
     @property
@@ -49,10 +51,31 @@ class Method:
         """None for a method without any α to tune."""
         if isinstance(self.loss, str):
             return None if self.loss == "none" else 0.1
+        if isinstance(self.loss, StructuralSmoother):
+            return self.loss.alpha
         return self.loss._initial_alpha if isinstance(self.loss, SmoothingLoss) else None
 
-    def start(self, task: Task, alpha: float | None) -> tuple[keras.losses.Loss, list[Any]]:
+    def new_smoother(self, task: Task) -> StructuralSmoother | None:
+        """Returns the smoother to fit on the training rows, if this method has one."""
+        if self.loss == _STRUCTURAL:
+            smoother = StructuralSmoother(clusters_for(int(task.label_counts().sum())), seed=0)
+        elif isinstance(self.loss, StructuralSmoother):
+            smoother = copy.copy(self.loss)
+        else:
+            return None
+        return smoother.set_params(num_classes=task.num_classes, verbose=False)
+
+    def start(
+        self, task: Task, alpha: float | None, smoother: StructuralSmoother | None
+    ) -> tuple[keras.losses.Loss, list[Any]]:
         """Returns a new loss and its callbacks."""
+        callbacks = [] if self.schedule is None else [copy.copy(self.schedule)]
+        if smoother is not None:
+            errors, weights = smoother.bayes_errors_, smoother.weights_
+            strengths = smoothing_strengths(
+                errors, weights, alpha or 0, smoother.beta, task.num_classes
+            )
+            return losses.StructuralSmoothing(strengths, **task.arguments), callbacks
         if isinstance(self.loss, str):
             with warnings.catch_warnings(action="ignore", category=HardLabelWarning):
                 loss = _NAMED[self.loss](task)
@@ -64,12 +87,16 @@ class Method:
             loss = self.loss
         if alpha is not None:
             loss.alpha = alpha
-        return loss, [] if self.schedule is None else [copy.copy(self.schedule)]
+        return loss, callbacks
 
     def describe(self) -> dict[str, Any]:
         """Returns what tells this method from another of the same name."""
         schedule = self.schedule and [self.schedule.final, self.schedule.start, self.schedule.end]
-        loss = self.loss if isinstance(self.loss, str) else keras.losses.serialize(self.loss)
+        loss: Any = self.loss
+        if isinstance(loss, StructuralSmoother):
+            loss = loss.get_params()
+        elif not isinstance(loss, str):
+            loss = keras.losses.serialize(loss)
         return {"loss": loss, "schedule": schedule}
 
 
@@ -78,7 +105,7 @@ def read_methods(given: Any) -> list[Method]:
     if not isinstance(given, Mapping):
         if not isinstance(given, list | tuple):
             raise invalid("methods", "a list or a dict", given)
-        names = [one if isinstance(one, str) else getattr(one, "name", None) for one in given]
+        names = [_name(one) for one in given]
         if None in names or len(set(names)) < len(names):
             raise invalid("methods", "distinct names, or a dict from a name to a method", given)
         given = dict(zip(names, given, strict=True))
@@ -87,21 +114,32 @@ def read_methods(given: Any) -> list[Method]:
     return [_read(str(name), value) for name, value in given.items()]
 
 
+def _name(value: Any) -> str | None:
+    if isinstance(value, StructuralSmoother):
+        return _STRUCTURAL
+    return value if isinstance(value, str) else getattr(value, "name", None)
+
+
 def _read(name: str, value: Any) -> Method:
     loss, schedule = value if isinstance(value, tuple) and len(value) == 2 else (value, None)
     if isinstance(loss, str):
         loss = loss.strip().lower()
         if loss.endswith(_ANNEALED) and schedule is None:
             loss, schedule = loss.removesuffix(_ANNEALED), AlphaSchedule()
-    known = isinstance(loss, keras.losses.Loss) or (isinstance(loss, str) and loss in _NAMED)
+    if isinstance(loss, losses.StructuralSmoothing):
+        raise invalid("methods", "a `StructuralSmoother` in place of its loss", value)
+    names = [*_NAMED, _STRUCTURAL]
+    known = isinstance(loss, keras.losses.Loss | StructuralSmoother) or (
+        isinstance(loss, str) and loss in names
+    )
     method = Method(name, loss, schedule)
     if not known or (
         schedule is not None and (method.own_alpha is None or type(schedule) is not AlphaSchedule)
     ):
         raise invalid(
             "methods",
-            f"one of {', '.join(_NAMED)} (all but the first also with {_ANNEALED}), a Keras "
-            "loss, or a pair of one of our losses and an `AlphaSchedule`",
+            f"one of {', '.join(names)} (all but the first also with {_ANNEALED}), a Keras "
+            "loss, a `StructuralSmoother`, or a pair of one of ours and an `AlphaSchedule`",
             value,
         )
     return method

@@ -45,9 +45,10 @@ def compare(
         validation: The same. It fits the temperature, and chooses among `alphas`.
         test: The rows to score. Without them, each half of `validation` is scored with the
             temperature of the other.
-        methods: A list of names: `none`, `uniform`, `loras`, `confusion`, `max_suppression` and
-            `prior`. All but the first may end in `_annealed`, for the default `AlphaSchedule`.
-            Or a dict from your own names to those, to Keras losses, or to `(loss, schedule)`.
+        methods: A list of names: `none`, `uniform`, `loras`, `confusion`, `max_suppression`,
+            `prior` and `structural`. All but the first may end in `_annealed`, for the default
+            `AlphaSchedule`. Or a dict from your own names to those, to Keras losses, to a
+            `StructuralSmoother`, or to `(loss, schedule)`.
             By default `none`, `uniform`, `loras`, `confusion`, and the second and last annealed.
         seeds: The number of seeds, or the seeds.
         epochs: The length of every run.

@@ -15,6 +15,7 @@ from loras_keras.comparison.scores import halves, score
 from loras_keras.losses.attached import attach
 from loras_keras.losses.smoothing_loss import SmoothingLoss
 from loras_keras.ops import backend
+from loras_keras.structural import StructuralSmoother
 
 
 class Trainer:
@@ -45,6 +46,7 @@ class Trainer:
         self.build_model, self.data = build_model, data
         self.epochs, self.batch_size = epochs, batch_size
         self.taken: list[keras.Variable] = []
+        self.smoothers: dict[str, StructuralSmoother | None] = {}
         model = self._build(0)
         batch = next(predictions.batches(data["train"], batch_size, "train"), None)
         if batch is None:
@@ -82,26 +84,50 @@ class Trainer:
         }
 
     def run(self, method: Method, alpha: float | None, seed: int, progress: Any) -> Run:
+        smoother = self._smoother(method)
         began = time.monotonic()
         inner = self._build(seed)
-        loss, callbacks = method.start(self.task, alpha)
+        loss, callbacks = method.start(self.task, alpha, smoother)
         attaches = isinstance(loss, SmoothingLoss) and not backend.ON_TENSORFLOW
         model = attach(inner, loss) if attaches else inner
         options = ("jit_compile", "steps_per_execution", "run_eagerly") if inner.compiled else ()
         optimizer = getattr(inner, "optimizer", None) or "adam"
         model.compile(optimizer, loss, **{name: getattr(inner, name) for name in options})
-
-        rows = self.data["train"]
-        feed: dict[str, Any] = {"x": rows, "shuffle": False}
-        if predictions.holds_arrays(rows):
-            arrays = predictions.as_inputs_and_labels(rows)
-            feed = dict(zip(("x", "y", "sample_weight"), arrays, strict=False))
-            feed["batch_size"] = self.batch_size
+        feed = self._feed(smoother)
         keras.utils.set_random_seed(seed)  # the same batches, whatever the loss has drawn
         model.fit(**feed, epochs=self.epochs, callbacks=[*callbacks, progress], verbose=0)
         scores = score(*self._predict(inner))
         seconds = round(time.monotonic() - began, 1)
         return {"method": method.name, "alpha": alpha, "seed": seed, **scores, "seconds": seconds}
+
+    def _smoother(self, method: Method) -> StructuralSmoother | None:
+        """Fits a structural method's smoother once, for all its runs."""
+        if method.name not in self.smoothers:
+            smoother, rows = method.new_smoother(self.task), self.data["train"]
+            if smoother is not None:
+                smoother.fit(*(rows[:2] if predictions.holds_arrays(rows) else [rows]))
+            self.smoothers[method.name] = smoother
+        return self.smoothers[method.name]
+
+    def _feed(self, smoother: StructuralSmoother | None) -> dict[str, Any]:
+        """Returns the arguments that give `fit` the training rows."""
+        rows = self.data["train"]
+        if predictions.holds_arrays(rows):
+            arrays = predictions.as_inputs_and_labels(rows)
+            feed = dict(zip(("x", "y", "sample_weight"), arrays, strict=False))
+            if smoother is not None:
+                feed["y"] = smoother.targets(*arrays[:2])
+            return feed | {"batch_size": self.batch_size}
+        if smoother is None:
+            return {"x": rows, "shuffle": False}
+
+        def with_targets() -> Iterator[Any]:
+            while True:
+                for x, y, weights in predictions.batches(rows, self.batch_size, "train"):
+                    yield keras.utils.pack_x_y_sample_weight(x, smoother.targets(x, y), weights)
+
+        steps = sum(1 for _ in predictions.batches(rows, self.batch_size, "train"))
+        return {"x": with_targets(), "steps_per_epoch": steps, "shuffle": False}
 
     def _build(self, seed: int) -> keras.Model:
         keras.utils.set_random_seed(seed)

@@ -26,7 +26,8 @@ class FusedHead(keras.layers.Layer):
 
     Args:
         num_classes: The number of classes, K.
-        loss: Any loss from `lk.losses`. Its `from_logits`, `axis` and `reduction` are not used.
+        loss: Any loss from `lk.losses` but the structural one, whose targets are as large as the
+            logits. Its `from_logits`, `axis` and `reduction` are not used.
         adds_loss: Whether to add the mean loss of the tokens that count to the layer's `losses`.
             A model then trains with `compile(optimizer)` alone.
         use_bias, kernel_initializer, bias_initializer: As in `Dense`.
@@ -59,8 +60,8 @@ class FusedHead(keras.layers.Layer):
         self.autocast = False  # labels given as floats must keep their precision
         self.supports_masking = True
         self.num_classes = check_integer("num_classes", num_classes, minimum=2)
-        if not isinstance(loss, SmoothingLoss):
-            raise invalid("loss", "a loss from `lk.losses`", loss)
+        if not isinstance(loss, SmoothingLoss) or loss._num_clusters:
+            raise invalid("loss", "a loss from `lk.losses` that takes integer labels", loss)
         if loss.num_classes not in (None, self.num_classes):
             raise ValueError(
                 f"Expected a loss for {num_classes} classes (`num_classes`). "

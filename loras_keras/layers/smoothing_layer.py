@@ -60,8 +60,9 @@ class SmoothingLayer(keras.layers.Layer):
             one_hot = ops.one_hot(checked.values, self.num_classes, dtype=self.variable_dtype)
         return checked, one_hot, dense
 
-    def _mix(self, checked: Labels, one_hot: Tensor, noise: Tensor) -> Tensor:
-        targets = nan_where(checked.bad[..., None], (1 - self.alpha) * one_hot + self.alpha * noise)
+    def _mix(self, checked: Labels, one_hot: Tensor, noise: Tensor, alpha: Tensor = None) -> Tensor:
+        alpha = self.alpha if alpha is None else alpha
+        targets = nan_where(checked.bad[..., None], (1 - alpha) * one_hot + alpha * noise)
         return (
             targets
             if checked.counted is None

@@ -5,6 +5,14 @@ from loras_keras.losses.confusion_smoothing import ConfusionSmoothing
 from loras_keras.losses.loras import LoRAS
 from loras_keras.losses.max_suppression import MaxSuppression
 from loras_keras.losses.prior_smoothing import PriorSmoothing
+from loras_keras.losses.structural_smoothing import StructuralSmoothing
 from loras_keras.losses.uniform_smoothing import UniformSmoothing
 
-__all__ = ["ConfusionSmoothing", "LoRAS", "MaxSuppression", "PriorSmoothing", "UniformSmoothing"]
+__all__ = [
+    "ConfusionSmoothing",
+    "LoRAS",
+    "MaxSuppression",
+    "PriorSmoothing",
+    "StructuralSmoothing",
+    "UniformSmoothing",
+]

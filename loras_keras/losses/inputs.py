@@ -1,5 +1,6 @@
 """Brings what a loss is called with into the form that `ops` takes."""
 
+import math
 import warnings
 from typing import Any
 
@@ -8,7 +9,7 @@ from keras import ops
 
 from loras_keras.ops import backend
 from loras_keras.ops.backend import Tensor
-from loras_keras.ops.labels import Labels, check_labels, nan_where
+from loras_keras.ops.labels import Labels, check_labels, nan_where, with_clusters
 
 
 def logits_and_labels(
@@ -20,11 +21,14 @@ def logits_and_labels(
     ignore_class: int | None,
     axis: int,
     dtype: str,
-    bounded: bool = False,
+    num_clusters: int | None = None,
+    for_metric: bool = False,
 ) -> tuple[Tensor, Labels]:
     """Returns logits and checked labels, both with the classes on the last axis.
 
-    Keras's losses normalise positive scores of any size. `bounded` refuses those above 1.
+    With `num_clusters`, `y_true` must have the layout of `StructuralSmoother.targets`; a metric
+    takes that too. Keras's losses normalise positive scores of any size, while a metric refuses
+    those above 1.
     """
     mask = backend.get_keras_mask(y_pred)
     if (behind := backend.logits_behind(y_pred)) is not None:
@@ -62,6 +66,16 @@ def logits_and_labels(
             f"Received: {found} classes, {shapes}"
         )
     classes = found or num_classes
+    clusters = None
+    has_column = classes and len(labels.shape) == rank and labels.shape[-1] == classes + 1
+    if num_clusters and not has_column:
+        raise ValueError(
+            "Expected `y_true` to hold the one-hot label and then the cluster: pass "
+            "`smoother.targets(x, y)` in place of `y`, for validation rows too. "
+            f"Received: {shapes}"
+        )
+    if has_column and (num_clusters or for_metric):
+        labels, clusters = labels[..., :-1], -1 - labels[..., -1]
     if len(labels.shape) == rank and labels.shape[-1] == 1:
         labels = ops.squeeze(labels, -1)
     dense = len(labels.shape) == rank
@@ -78,11 +92,13 @@ def logits_and_labels(
         labels = ops.reshape(labels, ops.shape(scores))  # fails where a product would broadcast
     size = classes or ops.shape(scores)[-1]
     checked = check_labels(labels, dense, size, ignore_class, mask)
+    if clusters is not None:
+        checked = with_clusters(checked, clusters, num_clusters or math.inf)
     if from_logits:
         return scores, checked
     if checked.counted is not None:
         scores = ops.where(checked.counted[..., None], scores, 1 / ops.cast(size, dtype))
-    return _log(scores, bounded), checked
+    return _log(scores, bounded=for_metric), checked
 
 
 def _log(probabilities: Tensor, bounded: bool) -> Tensor:

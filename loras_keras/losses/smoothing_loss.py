@@ -23,6 +23,7 @@ class SmoothingLoss(keras.losses.Loss):
     """A subclass gives `_row_losses`. It runs in float32 or float64, whatever the `dtype`."""
 
     num_classes: int | None = None
+    _num_clusters: int | None = None  # if set, `_row_losses` also gets each row's cluster
 
     def __init__(
         self,
@@ -89,7 +90,9 @@ class SmoothingLoss(keras.losses.Loss):
         return self._sample_losses(
             y_true,
             y_pred,
-            lambda labels, logits: self._row_losses(labels, logits, *self._arguments(logits)),
+            lambda labels, logits, *clusters: self._row_losses(
+                labels, logits, *self._arguments(logits), *clusters
+            ),
         )
 
     def get_config(self) -> dict[str, Any]:
@@ -134,9 +137,7 @@ class SmoothingLoss(keras.losses.Loss):
         self._parts.state = state
         state.alpha.assign(self.alpha)
 
-    def _sample_losses(
-        self, y_true: Any, y_pred: Any, row_losses: Callable[[Tensor, Tensor], Tensor]
-    ) -> Tensor:
+    def _sample_losses(self, y_true: Any, y_pred: Any, row_losses: Callable[..., Tensor]) -> Tensor:
         logits, labels = logits_and_labels(
             y_true,
             y_pred,
@@ -145,9 +146,11 @@ class SmoothingLoss(keras.losses.Loss):
             ignore_class=self.ignore_class,
             axis=self.axis,
             dtype=self._maths_dtype,
+            num_clusters=self._num_clusters,
         )
+        clusters = [] if labels.clusters is None else [labels.clusters]
         self._was_compiled_by_jax |= backend.ON_JAX and backend.is_traced(logits)
-        losses = row_losses(*set_aside(labels.values, logits, labels.counted))
+        losses = row_losses(*set_aside(labels.values, logits, labels.counted), *clusters)
         return self._weighed_and_masked(losses, labels, self.num_classes or logits.shape[-1])
 
     def _weighed_and_masked(self, losses: Tensor, labels: Labels, num_classes: int) -> Tensor:

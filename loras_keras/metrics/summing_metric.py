@@ -51,7 +51,7 @@ class SummingMetric(keras.metrics.Metric):
             ignore_class=self.ignore_class,
             axis=self.axis,
             dtype=self._maths_dtype,
-            bounded=True,
+            for_metric=True,
         )
         weights = ops.ones_like(labels.bad, self._maths_dtype)
         if sample_weight is not None:

@@ -14,6 +14,7 @@ class Labels(NamedTuple):
     values: Tensor  # int32 ids or dense rows, made harmless where `bad` or not `counted`
     counted: Tensor | None  # false where masked or ignored; None if every row counts
     bad: Tensor  # true only where the backend could not raise
+    clusters: Tensor | None = None  # int32, for structural smoothing
 
 
 def check_labels(
@@ -44,6 +45,19 @@ def check_labels(
         f"Expected integer labels in [0, {limit}); `ignore_class` skips padding. Received:",
     )
     return Labels(ops.cast(ops.where(bad, 0, labels), "int32"), counted, bad)
+
+
+def with_clusters(labels: Labels, ids: Tensor, count: float) -> Labels:
+    """Takes a cluster id for each label, as floats."""
+    if labels.counted is not None:
+        ids = ops.where(labels.counted, ids, 0)
+    bad = refuse(
+        ~((ids >= 0) & (ids < count) & ops.equal(ids, ops.floor(ids))),
+        ids,
+        f"Expected cluster ids in [0, {count}); in a `y_true` with one column more than there are "
+        "classes, that column holds −1 − id. Received: id",
+    )
+    return labels._replace(bad=labels.bad | bad, clusters=ops.cast(ops.where(bad, 0, ids), "int32"))
 
 
 def nan_where(bad: Tensor, values: Tensor) -> Tensor:

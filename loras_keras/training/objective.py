@@ -28,12 +28,20 @@ class Objective(keras.Model):
 
     Each term of the loss is a sum divided by what an average batch holds. So a row weighs the
     same whatever its length bucket, and the sum over replicas is the loss of the whole batch.
+    For structural smoothing, `cluster_ratios` holds each cluster's α as a multiple of `alpha`.
     """
 
-    def __init__(self, network: Network, settings: Settings, targets: Sequence[Target]) -> None:
+    def __init__(
+        self,
+        network: Network,
+        settings: Settings,
+        targets: Sequence[Target],
+        cluster_ratios: Sequence[float] = (),
+    ) -> None:
         super().__init__(dtype="float32", name="objective")
         self.network = network
         self.settings = settings
+        self.cluster_ratios = np.array(cluster_ratios, np.float32)
         self.num_tokens = network.sizes["vocabulary_size"]
         self.num_classes = self.num_tokens + network.head.num_symbols
         self.rows_a_batch = min(settings.batch_size or len(targets), len(targets))
@@ -88,6 +96,8 @@ class Objective(keras.Model):
         symbols = ops.arange(self.num_tokens, self.num_classes, dtype="int32")
         candidates = ops.concatenate([symbols + ops.zeros_like(ids[:, :1]), ids], axis=1)
         alpha = self._alpha()
+        if self.cluster_ratios.size:
+            alpha = ops.minimum(alpha * ops.take(self.cluster_ratios, batch["cluster"]), 1)[:, None]
         if self.label_embeddings is None:
             size = self.num_classes if settings.support == "vocabulary" else None
             return uniform_loss(actions, logits, alpha, candidates=candidates, vocabulary_size=size)

@@ -29,6 +29,7 @@ from loras_keras.settings import Settings, make_settings
 from loras_keras.training import defaults
 from loras_keras.training.batches import Target, make_dataset, make_targets
 from loras_keras.training.callbacks import Progress, Validation
+from loras_keras.training.clusters import with_clusters
 from loras_keras.training.objective import Objective
 from loras_keras.training.optimizer import make_optimizer
 
@@ -84,7 +85,10 @@ def _train(examples: Sequence[Example], folder: Path, overwrite: bool, settings:
             f"{settings.smoothing} on {len(targets)} rows, "
             f"validating on {len(validation)}{held_out}"
         )
-        objective = Objective(network, settings, targets)
+        ratios: Sequence[float] = ()
+        if settings.smoothing == "structural":
+            targets, ratios = with_clusters(targets, network, tokenizer.pad_id, settings)
+        objective = Objective(network, settings, targets, ratios)
         if notice := objective.hard_label_notice():
             logger.warning(notice)
         predictor = Predictor(tokenizer, network)

@@ -158,3 +158,16 @@ def test_one_model_for_all_runs_is_refused():
         compare(["none"], model)
     with pytest.raises(ValueError, match="make new layers"):
         compare(["none"], lambda: model)
+
+
+def test_structural_runs_on_arrays_and_data_sets():
+    """With β = 0 it is uniform smoothing over the wrong classes."""
+    methods = {
+        "others": lk.losses.UniformSmoothing(spread="others", from_logits=True),
+        "flat": lk.structural.StructuralSmoother(2, beta=0),
+        "named": "structural",
+    }
+    for train in (TRAIN, tf.data.Dataset.from_tensor_slices(TRAIN).batch(25)):
+        others, flat, named = compare(methods, train=train, alphas=[0.3]).runs
+        assert scores_of(flat) == pytest.approx(scores_of(others), abs=1e-5)
+        assert named["nll"] != pytest.approx(others["nll"], abs=1e-5)

@@ -1,6 +1,5 @@
 import json
 import re
-import shutil
 
 import pytest
 
@@ -9,23 +8,6 @@ from tests.helpers import ROOT, run
 
 def stages_run(output):
     return set(re.findall(r"Running stage '(\S+)'", output))
-
-
-@pytest.fixture
-def clone(tmp_path):
-    ignored = shutil.ignore_patterns("__pycache__", "cache", "tmp", "config.local")
-    for name in ("loras_keras", "pipelines", ".dvc"):
-        shutil.copytree(ROOT / name, tmp_path / name, ignore=ignored)
-    for name in ("dvc.yaml", "params.yaml", ".dvcignore", ".gitignore"):
-        shutil.copy(ROOT / name, tmp_path)
-    (tmp_path / "data").mkdir()
-    (tmp_path / "data" / "README.md").touch()
-    run("git", "init", cwd=tmp_path)
-    run("git", "config", "user.name", "test", cwd=tmp_path)
-    run("git", "config", "user.email", "test@example.com", cwd=tmp_path)
-    run("git", "add", ".", cwd=tmp_path)
-    run("git", "commit", "-m", "start", cwd=tmp_path)
-    return tmp_path
 
 
 def use_own_file(clone, rows):
@@ -46,7 +28,7 @@ def test_prepare_follows_a_users_file(clone):
 @pytest.mark.slow
 def test_the_pipeline_reruns_only_what_changed(clone):
     use_own_file(clone, 40)
-    assert len(stages_run(run("dvc", "repro", cwd=clone).stdout)) == 8
+    assert len(stages_run(run("dvc", "repro", cwd=clone).stdout)) == 10
     assert not stages_run(run("dvc", "repro", cwd=clone).stdout)
     assert (clone / "runs" / "reliability.png").stat().st_size > 10_000
     assert "step_ece" in run("dvc", "metrics", "show", cwd=clone).stdout

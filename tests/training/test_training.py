@@ -17,6 +17,7 @@ from loras_keras.settings import make_settings
 from loras_keras.training import defaults
 from loras_keras.training.batches import collate, epoch_order, make_targets
 from loras_keras.training.callbacks import Validation
+from loras_keras.training.clusters import with_clusters
 from loras_keras.training.objective import Objective
 from loras_keras.training.optimizer import FusedAdam, make_optimizer
 from tests.helpers import example, run
@@ -70,6 +71,21 @@ def test_confusion_trains_l_and_only_adds_noise(network, targets):
         loss = model(batch)
     assert np.all(loss != hard)
     assert np.ptp(tf.convert_to_tensor(tape.gradient(loss, model.label_embeddings))) > 0
+
+
+def test_structural_smoothing_gives_each_row_the_alpha_of_its_cluster(network, targets):
+    settings = make_settings({"smoothing": "structural", "clusters": 2, "beta": 0.8})
+    rows, ratios = with_clusters(targets, network, 1, settings)
+    alphas = [0.1 * ratios[row["cluster"]] for row in rows]
+    assert np.mean(alphas) == pytest.approx(0.1)
+    model = Objective(network, defaults.complete(settings, 64), rows, ratios)
+    chosen = [int(np.argmin(alphas)), int(np.argmax(alphas))]
+    assert alphas[chosen[0]] < alphas[chosen[1]]
+    for i, found in zip(chosen, model(collate([rows[i] for i in chosen], 1)), strict=True):
+        uniform = objective(network, targets, smoothing="uniform", alpha=alphas[i])
+        assert_allclose(found, uniform(collate([targets[i]], 1))[0], rtol=1e-5)
+    with pytest.raises(InputError, match="2 or more root intents"):
+        with_clusters(targets[:1] * 3, network, 1, settings)
 
 
 @pytest.mark.parametrize(("step", "alpha"), [(0, 0.2), (23, 0.2), (28, 0.1), (33, 0), (39, 0)])

@@ -1,0 +1,117 @@
+"""Trains the runs of a study that are not yet in scores/. Usage: train.py STUDY"""
+
+import functools
+import importlib
+import math
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+from grid import GRID, key, walk
+from scipy.special import log_softmax
+from study import Rows, read_settings, sample
+
+import loras_keras as lk
+from loras_keras.calibration.predictions import Predictions
+from loras_keras.comparison.log import Log, Run, digest
+from loras_keras.comparison.scores import score
+
+name = sys.argv[1]
+settings, study = read_settings(name), importlib.import_module(name)
+train, validation, test = study.read(settings)
+classes = 1 + int(max(labels.max() for _, labels in (train, validation, test)))
+setup = {key: value for key, value in settings.items() if key not in GRID}
+log = Log(Path("scores", settings["size"], f"{name}.jsonl"), setup)
+
+
+@functools.cache
+def smoother(clusters: int) -> lk.structural.StructuralSmoother:
+    path = Path("smoothers", f"{name}-{digest(train, clusters, study.SMOOTHER)}.npz")
+    if not path.exists():
+        options = {"num_classes": classes, "seed": 0, **study.SMOOTHER}
+        lk.structural.StructuralSmoother(clusters, **options).fit(*train).save(path)
+    return lk.structural.StructuralSmoother.load(path)
+
+
+@functools.cache
+def targets(clusters: int) -> np.ndarray:
+    return smoother(clusters).targets(*train)
+
+
+def loss_and_labels(run: dict[str, Any]) -> tuple[keras.losses.Loss, np.ndarray]:
+    if run["clusters"] is None:
+        alpha = run["alpha"] or 0
+        return lk.losses.UniformSmoothing(alpha, spread="others", from_logits=True), train[1]
+    found = smoother(run["clusters"])
+    alphas = lk.structural.smoothing_strengths(
+        found.bayes_errors_, found.weights_, run["alpha"], run["beta"], classes
+    )
+    if run["method"] == "reversed":
+        order = np.argsort(alphas, kind="stable")
+        alphas[order] = alphas[order[::-1]]
+    return lk.losses.StructuralSmoothing(alphas, from_logits=True), targets(run["clusters"])
+
+
+def predict(model: keras.Model, rows: Rows) -> Predictions:
+    return Predictions(model.predict(rows[0], 500, verbose=0), rows[1], np.arange(len(rows[1])))
+
+
+def by_cluster(model: keras.Model) -> dict[str, list[float]]:
+    """Keeps the clusters that have searched training rows, and test rows."""
+    found = smoother(settings["clusters"][0])
+
+    def means(rows: Rows) -> np.ndarray:
+        ids, wrong = found.predict(rows[0]), predict(model, rows).logits.argmax(1) != rows[1]
+        return np.array([wrong[ids == c].mean() if c in ids else np.nan for c in range(size)])
+
+    x, size = sample(train, settings["searched_rows"])[0], len(found.weights_)
+    ratios = lk.structural.critical_sample_ratio(
+        model,
+        x,
+        settings["radius"],
+        clusters=found.predict(x),
+        steps=settings["search_steps"],
+        seed=0,
+    )
+    ratios = np.pad(ratios, (0, size - len(ratios)), constant_values=np.nan)
+    columns = np.stack([found.bayes_errors_, ratios, means(test) - means(train)])
+    columns = columns[:, np.isfinite(columns).all(0)].round(4).tolist()
+    return dict(zip(("bayes_error", "critical", "gap"), columns, strict=True))
+
+
+def get(run: dict[str, Any]) -> Run:
+    correlated = run == key(run["network"]) and run["network"] in settings["correlated"]
+    if found := log.find(**run):
+        return found
+    loss, labels = loss_and_labels(run)
+    began, epochs, batch_size = time.monotonic(), settings["epochs"], settings["batch_size"]
+    keras.backend.clear_session()
+    keras.utils.set_random_seed(run["seed"])
+    model = study.build(
+        run["network"], settings, classes, epochs * math.ceil(len(labels) / batch_size)
+    )
+    model.compile(model.optimizer, loss, steps_per_execution=settings["steps_per_execution"])
+    curve: list[float] = []
+
+    def follow(*_: Any) -> None:
+        log_p = log_softmax(predict(model, test).logits, axis=1)
+        curve.append(round(-float(log_p[np.arange(len(log_p)), test[1]].mean()), 4))
+
+    callbacks = [keras.callbacks.LambdaCallback(on_epoch_end=follow)] if settings["curves"] else []
+    model.fit(train[0], labels, batch_size, epochs, verbose=0, callbacks=callbacks)
+    found = run | score(predict(model, validation), predict(model, test))
+    found |= {"curve": curve} if curve else {}
+    found |= {"by_cluster": by_cluster(model)} if correlated else {}
+    log.add(found := found | {"seconds": round(time.monotonic() - began, 1)})
+    print(
+        run, f"validation error {1 - found['val_accuracy']:.2%}", found["seconds"], "s", flush=True
+    )
+    return found
+
+
+list(walk(settings, get))
+for network in settings["correlated"]:
+    get(key(network))
