@@ -94,7 +94,9 @@ class Method:
         schedule = self.schedule and [self.schedule.final, self.schedule.start, self.schedule.end]
         loss: Any = self.loss
         if isinstance(loss, StructuralSmoother):
-            loss = loss.get_params()
+            loss = loss.get_params(deep=False)
+            if isinstance(loss["embedder"], keras.Model):
+                loss["embedder"] = loss["embedder"].get_weights()
         elif not isinstance(loss, str):
             loss = keras.losses.serialize(loss)
         return {"loss": loss, "schedule": schedule}

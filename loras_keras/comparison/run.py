@@ -92,6 +92,9 @@ def compare(
     kept = Log(log, {} if log is None else trainer.describe())
     total = sum(len(own) + len(seeds) - 1 for own in grids)
     console = Console(stderr=True, quiet=not verbose, markup=False, highlight=False, soft_wrap=True)
+    for method, own in zip(chosen, grids, strict=True):
+        if not kept.find(method=method.name) and (headline := trainer.prepare(method, own)):
+            console.print(f"{method.name}: {headline}")
     runs: list[Run] = []
     trials: list[Run] = []
     shows_bar = verbose and (console.is_terminal or console.is_jupyter)

@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import keras
@@ -99,6 +99,14 @@ class Trainer:
         scores = score(*self._predict(inner))
         seconds = round(time.monotonic() - began, 1)
         return {"method": method.name, "alpha": alpha, "seed": seed, **scores, "seconds": seconds}
+
+    def prepare(self, method: Method, alphas: Sequence[float | None]) -> str | None:
+        """Shows a structural method's mistakes before any training. Returns what it found."""
+        if (smoother := self._smoother(method)) is None:
+            return None
+        for alpha in alphas:
+            method.start(self.task, alpha, smoother)
+        return smoother._headline()
 
     def _smoother(self, method: Method) -> StructuralSmoother | None:
         """Fits a structural method's smoother once, for all its runs."""

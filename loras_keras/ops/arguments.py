@@ -31,6 +31,10 @@ def check_fraction(name: str, value: Any) -> float:
     return float(value)
 
 
+def has_methods(value: Any, *names: str) -> bool:
+    return not isinstance(value, type) and all(hasattr(value, name) for name in names)
+
+
 def check_spread(spread: str) -> str:
     if spread not in ("all", "others"):
         raise invalid("spread", "'all' or 'others'", spread)

@@ -7,8 +7,9 @@ from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.mixture import GaussianMixture
+from sklearn.pipeline import Pipeline
 
-from loras_keras.ops.arguments import invalid
+from loras_keras.ops.arguments import has_methods, invalid
 
 NAMES = ("kmeans", "gaussian_mixture")
 _FITTED_POINTS, _POINTS_A_CLUSTER, _WIDEST_FULL_COVARIANCE = 100_000, 100, 32
@@ -36,9 +37,10 @@ class Mixture(NamedTuple):
 
 class Estimator(NamedTuple):
     fitted: Any
+    dtype: np.dtype
 
     def apply(self, points: np.ndarray) -> np.ndarray:
-        ids = np.asarray(self.fitted.predict(points))
+        ids = np.asarray(self.fitted.predict(points.astype(self.dtype)))
         if ids.shape != points.shape[:1] or ids.dtype.kind not in "iub" or ids.min() < 0:
             raise ValueError(
                 "Expected the clusterer's `predict` to give each point an integer from 0 up. "
@@ -59,7 +61,7 @@ def check_clusterer(given: Any) -> Any:
     if isinstance(given, str):
         if (name := given.strip().lower().replace("-", "").replace(" ", "_")) in NAMES:
             return name
-    elif hasattr(given, "fit") and hasattr(given, "predict"):
+    elif has_methods(given, "fit", "predict"):
         return given
     raise invalid("clusterer", f"one of {NAMES}, or an object with `fit` and `predict`", given)
 
@@ -68,7 +70,8 @@ def fit_clusterer(
     clusterer: Any, points: np.ndarray, count: int, seed: int | None
 ) -> tuple[Clusterer, int, str]:
     """Takes the result of `check_clusterer`. Returns the function, its count and words for it."""
-    own = getattr(clusterer, "n_clusters", getattr(clusterer, "n_components", None))
+    last = clusterer[-1] if isinstance(clusterer, Pipeline) else clusterer
+    own = getattr(last, "n_clusters", getattr(last, "n_components", None))
     count = int(own) if isinstance(own, int | np.integer) else count
     if count > len(points) and (isinstance(clusterer, str) or own):
         raise ValueError(
@@ -78,7 +81,7 @@ def fit_clusterer(
     if not isinstance(clusterer, str):
         fitted = clone(clusterer, safe=False)
         fitted.fit(points)
-        return Estimator(fitted), count, type(fitted).__name__
+        return Estimator(fitted, points.dtype), count, type(fitted).__name__
     if len(points) > (most := max(_FITTED_POINTS, _POINTS_A_CLUSTER * count)):
         points = points[np.random.default_rng(seed).choice(len(points), most, replace=False)]
     if clusterer == "kmeans":

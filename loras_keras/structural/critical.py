@@ -37,7 +37,7 @@ def critical_sample_ratio(
     against the predicted one. The search can miss, so the result is a lower bound.
 
     Args:
-        model: A classifier with one input and one output, of scores for each class or of one
+        model: A classifier with one float input and one output, of scores for each class or of one
             score for two classes.
         x: The rows, or a data set of batches.
         radius: In the units of `x`. The paper takes 0.3 for pixels from 0 to 255.
@@ -121,6 +121,12 @@ class _Probe(keras.Model):
             in_range = scores.min() >= 0 and scores.max() <= 1
             from_logits = not (in_range if self.binary else checks.are_probabilities(scores))
         self.model, self.from_logits, self.built = model, from_logits, True
+        inputs = getattr(model, "inputs", None) or []
+        if any("int" in one.dtype for one in inputs) or not self.step(first)[1].any():
+            raise ValueError(
+                "Expected a model with a gradient by its input, which must be floats: build it "
+                "with a float32 `Input`, or search from its embeddings. Received: no gradient"
+            )
 
     def step(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         logits, gradient = self.predict_on_batch(x)

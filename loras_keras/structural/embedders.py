@@ -1,5 +1,6 @@
 """Fits the function that turns a batch of rows into points."""
 
+import contextlib
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from sklearn.base import clone
 from sklearn.decomposition import PCA
 
 from loras_keras.calibration.checks import as_array
-from loras_keras.ops.arguments import invalid
+from loras_keras.ops.arguments import has_methods, invalid
 from loras_keras.structural.autoencoder import is_image, train_encoder
 from loras_keras.structural.bounds import crossings
 from loras_keras.structural.labels import encode, read_labels
@@ -34,16 +35,32 @@ class Linear(NamedTuple):
         return centred @ self.matrix if self.matrix.ndim == 2 else centred * self.matrix
 
 
-class Encoder(NamedTuple):
-    model: keras.Model
+class Encoder:
+    """Embeds with the weights that the model has now, even if its owner trains it later."""
+
+    def __init__(self, model: keras.Model) -> None:
+        self.model, self.weights = model, [np.array(one) for one in model.get_weights()]
+
+    @contextlib.contextmanager
+    def as_fitted(self) -> Iterator[keras.Model]:
+        current = self.model.get_weights()
+        if all(map(np.array_equal, current, self.weights)):
+            yield self.model
+            return
+        current = [np.array(one) for one in current]
+        self.model.set_weights(self.weights)
+        try:
+            yield self.model
+        finally:
+            self.model.set_weights(current)
 
     def apply(self, x: Any) -> np.ndarray:
         x = keras.tree.map_structure(_for_keras, x)
         starts = range(0, len(keras.tree.flatten(x)[0]), _MODEL_BATCH)
-        parts = [self.model.predict_on_batch(take(x, slice(i, i + _MODEL_BATCH))) for i in starts]
-        return features(
-            parts[0] if keras.tree.is_nested(parts[0]) else np.concatenate(parts), _RESULT
-        )
+        with self.as_fitted() as model:
+            parts = [model.predict_on_batch(take(x, slice(i, i + _MODEL_BATCH))) for i in starts]
+        several = keras.tree.is_nested(parts[0])
+        return features(parts[0] if several else np.concatenate(parts), _RESULT)
 
 
 class Transformer(NamedTuple):
@@ -61,7 +78,7 @@ def check_embedder(given: Any) -> Any:
     if given is None or isinstance(given, str):
         if (name := str(given).strip().lower()) in NAMES:
             return name
-    elif isinstance(given, keras.Model) or (hasattr(given, "fit") and hasattr(given, "transform")):
+    elif isinstance(given, keras.Model) or has_methods(given, "fit", "transform"):
         return given
     expected = f"one of {NAMES}, a Keras model, or an object with `fit` and `transform`"
     raise invalid("embedder", expected, given)
@@ -78,6 +95,8 @@ def fit_embedder(
     """Takes the result of `check_embedder`. Returns the function, and words for it."""
     size = min(_SAMPLE_ROWS, max(_TRIAL_ROWS, _SAMPLE_CELLS // max(1, math.prod(shape))))
     if isinstance(embedder, keras.Model):
+        if not embedder.built:
+            Encoder(embedder).apply(next(iter(rows))[0])
         return Encoder(embedder), f"the Keras model {embedder.name}"
     if not isinstance(embedder, str):
         x, y = rows.sample(size, seed)

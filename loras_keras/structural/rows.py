@@ -80,9 +80,10 @@ class Rows:
 
     def check_order(self) -> None:
         """Results for the rows of a data set are of no use if it shuffles them."""
-        if self.count is None:
-            first, second = (keras.tree.flatten(next(iter(self))[0]) for _ in range(2))
-            pairs = zip(first, second, strict=True)
+        if self.count is not None:
+            return
+        for first, second in zip(self, self, strict=False):
+            pairs = zip(*(keras.tree.flatten(x) for x, _ in (first, second)), strict=True)
             if not all(np.array_equal(a, b, equal_nan=a.dtype.kind == "f") for a, b in pairs):
                 raise ValueError(
                     "Expected a data set that gives the same rows in the same order each time. "
@@ -131,7 +132,7 @@ def numbers(x: Any, where: str = "`x`") -> np.ndarray:
         array = array.astype(np.float32 if np.can_cast(array.dtype, np.float32) else np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(
-            f"Expected numbers in {where}; text needs an `embedder` that reads it. "
+            f"Expected numbers in {where}, none missing; text needs an `embedder` that reads it. "
             f"Received: {error}"
         ) from None
     if not array.size:

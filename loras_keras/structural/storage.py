@@ -25,6 +25,7 @@ class Fitted(NamedTuple):
     classes: np.ndarray
     alphas: np.ndarray
     row_shape: tuple[int, ...] | None  # None where the embedder checks its own input
+    columns: list[str] | None  # of a table
     description: str
 
 
@@ -35,7 +36,8 @@ def write(path: str | os.PathLike[str], settings: dict[str, Any], fitted: Fitted
         part = getattr(fitted, role)
         kinds[role] = type(part).__name__
         if isinstance(part, Encoder):
-            arrays["model"] = _model_bytes(part.model)
+            with part.as_fitted() as model:
+                arrays["model"] = _model_bytes(model)
         elif kinds[role] in _KINDS:
             arrays |= {f"{role}.{name}": array for name, array in part._asdict().items()}
         else:
@@ -48,6 +50,7 @@ def write(path: str | os.PathLike[str], settings: dict[str, Any], fitted: Fitted
         "settings": settings,
         "kinds": kinds,
         "row_shape": fitted.row_shape,
+        "columns": fitted.columns,
         "description": fitted.description,
     }
     arrays["header"] = json.dumps(header, default=np.generic.item)
@@ -88,6 +91,7 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Fitted]:
         classes=arrays["classes"],
         alphas=arrays["alphas"],
         row_shape=None if shape is None else tuple(shape),
+        columns=header["columns"],
         description=header["description"],
     )
 
@@ -95,6 +99,13 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Fitted]:
 def _model_bytes(model: keras.Model) -> np.ndarray:
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder, "model.keras"))
+        try:
+            keras.saving.load_model(path, compile=False, safe_mode=True)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                "The embedder would not load again. Replace any `Lambda` in it, and give its own "
+                "classes `keras.saving.register_keras_serializable`."
+            ) from error
         return np.fromfile(path, np.uint8)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import keras
@@ -15,7 +15,7 @@ from rich.progress import Progress
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from loras_keras.ops.arguments import check_integer, check_number
+from loras_keras.ops.arguments import check_integer, check_number, invalid
 from loras_keras.structural import storage, views
 from loras_keras.structural.bounds import warn_of_duplicates
 from loras_keras.structural.clusterers import check_clusterer, fit_clusterer
@@ -106,7 +106,8 @@ class StructuralSmoother(BaseEstimator):
         rows = Rows(x, y, labelled=True)
         if y is not None:
             self._read_classes(y)  # before any long work
-        shape = _row_shape(next(iter(rows))[0])
+        first = next(iter(rows))[0]
+        shape, columns = _row_shape(first), _columns(first)
         console = Console(
             stderr=True, quiet=not self.verbose, markup=False, highlight=False, soft_wrap=True
         )
@@ -138,14 +139,22 @@ class StructuralSmoother(BaseEstimator):
                 "of the Bayes error. Lower `clusters`.",
                 stacklevel=2,
             )
+        if self.num_classes is None and (missing := np.flatnonzero(overlap.class_sizes == 0)).size:
+            warnings.warn(
+                f"{missing.size:,} of {len(classes):,} classes have no rows, from class "
+                f"{missing[0]} on. Integer labels count from 0, as the model's outputs do; if that "
+                "is meant, pass `num_classes`.",
+                stacklevel=2,
+            )
         errors = overlap.bayes_errors
         alphas = smoothing_strengths(errors, overlap.sizes, self.alpha, self.beta, len(classes))
         description = (
             f"{len(points):,} rows of {len(classes):,} classes, embedded with {how} "
             f"({points.shape[1]:,} dimensions), in {count:,} clusters by {by}."
         )
-        checked = shape if isinstance(embedder, str) else None
-        self._keep(storage.Fitted(embed, assign, overlap, classes, alphas, checked, description))
+        named = isinstance(embedder, str)
+        checked = shape if named else None, columns if named or isinstance(embed, Encoder) else None
+        self._keep(storage.Fitted(embed, assign, overlap, classes, alphas, *checked, description))
         console.print(self._headline())
         return self
 
@@ -177,8 +186,8 @@ class StructuralSmoother(BaseEstimator):
         """
         check_is_fitted(self)
         shown = self.classes_.tolist() if names is None else list(names)
-        if len(shown) != len(self.classes_):
-            raise ValueError(f"Expected {len(self.classes_)} `names`. Received: {len(shown)}")
+        if len(shown) != len(self.classes_) or isinstance(names, Mapping):
+            raise invalid("names", f"a list of {len(self.classes_)} names", names)
         count = check_integer("count", count, minimum=1)
         tables = views.tables(self._fitted.overlap, self.alphas_, shown, count)
         return f"{self._headline()}\n\n{tables}"
@@ -246,6 +255,11 @@ class StructuralSmoother(BaseEstimator):
                     f"Expected a batch of rows of shape {fitted.row_shape}, as in `fit`. "
                     f"Received: rows of shape {_row_shape(x)}"
                 )
+            if None not in (fitted.columns, _columns(x)) and fitted.columns != _columns(x):
+                raise ValueError(
+                    f"Expected the columns of `fit`, in its order: {fitted.columns}. "
+                    f"Received: {_columns(x)}"
+                )
             return fitted.clusterer.apply(fitted.embedder.apply(x))
 
         clusters, labels = rows.gather(assign)
@@ -262,6 +276,10 @@ class StructuralSmoother(BaseEstimator):
             f"{self._fitted.description}\nBayes error from {errors.min():.1%} to "
             f"{errors.max():.1%}, α from {alphas.min():.3f} to {alphas.max():.3f}."
         )
+
+
+def _columns(x: Any) -> list[str] | None:
+    return list(map(str, x.columns)) if hasattr(x, "columns") else None
 
 
 def _row_shape(x: Any) -> tuple[int, ...]:

@@ -17,11 +17,13 @@ _MOST_NUMBERED = 64
 
 
 def plot(overlap: Overlap, alphas: np.ndarray, axes: Sequence[Axes] | None) -> Any:
+    from matplotlib.patheffects import withStroke  # slow to import
+
     if axes is None:
         axes = new_axes(10.5, 4.4, ncols=2, width_ratios=(3, 2))
-    if len(axes) != 2:
-        raise ValueError(f"Expected 2 axes. Received: {len(axes)} axes")
-    ids = np.flatnonzero(overlap.sizes)
+    if np.size(np.array(axes, object)) != 2:
+        raise ValueError(f"Expected a pair of axes. Received: {axes!r}")
+    ids = np.argsort(-overlap.sizes)[: np.count_nonzero(overlap.sizes)]  # small dots on top
     errors, places = overlap.bayes_errors[ids], overlap.places[ids]
     areas = overlap.sizes[ids] / overlap.sizes.max() * min(600, 12_000 / len(ids))
     (left, right), (x, y) = axes, places.T
@@ -29,9 +31,11 @@ def plot(overlap: Overlap, alphas: np.ndarray, axes: Sequence[Axes] | None) -> A
     dots = left.scatter(x, y, areas, errors, cmap="Greys", vmin=0, vmax=top, edgecolors="0.3")
     left.figure.colorbar(dots, ax=left, label="Bayes error")
     if len(ids) <= _MOST_NUMBERED:
-        for cluster, place, error in zip(ids, places, errors, strict=True):
-            colour = "white" if error > 0.55 * top else "black"
-            left.annotate(str(cluster), place, ha="center", va="center", size=7, color=colour)
+        outline = [withStroke(linewidth=2, foreground="white")]
+        for cluster, place in zip(ids, places, strict=True):
+            left.annotate(
+                str(cluster), place, ha="center", va="center", size=7, path_effects=outline
+            )
     left.set(title="Cluster means; area shows size", xlabel="first axis", ylabel="second axis")
     left.margins(0.08)
     right.scatter(errors, alphas[ids], areas / 8, "none", edgecolors="black")

@@ -46,12 +46,12 @@ def loss_and_labels(run: dict[str, Any]) -> tuple[keras.losses.Loss, np.ndarray]
         alpha = run["alpha"] or 0
         return lk.losses.UniformSmoothing(alpha, spread="others", from_logits=True), train[1]
     found = smoother(run["clusters"])
+    errors = found.bayes_errors_
+    if run["method"] == "reversed":  # mirrors the strengths, and keeps their mean
+        errors = errors.max() - errors
     alphas = lk.structural.smoothing_strengths(
-        found.bayes_errors_, found.weights_, run["alpha"], run["beta"], classes
+        errors, found.weights_, run["alpha"], run["beta"], classes
     )
-    if run["method"] == "reversed":
-        order = np.argsort(alphas, kind="stable")
-        alphas[order] = alphas[order[::-1]]
     return lk.losses.StructuralSmoothing(alphas, from_logits=True), targets(run["clusters"])
 
 

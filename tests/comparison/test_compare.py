@@ -171,3 +171,14 @@ def test_structural_runs_on_arrays_and_data_sets():
         others, flat, named = compare(methods, train=train, alphas=[0.3]).runs
         assert scores_of(flat) == pytest.approx(scores_of(others), abs=1e-5)
         assert named["nll"] != pytest.approx(others["nll"], abs=1e-5)
+
+
+def test_structural_mistakes_show_first_and_the_log_knows_the_embedder(tmp_path):
+    log = tmp_path / "log"
+    with pytest.raises(ValueError, match=r"below 0\.8, for 5 classes"):
+        compare(["none", "structural"], alphas=[0.9], log=log)
+    assert len(log.read_text().splitlines()) == 1
+    for width in (1, 2):
+        embedder = keras.Sequential([keras.Input((5,)), keras.layers.Dense(width)], name="same")
+        compare([lk.structural.StructuralSmoother(2, embedder=embedder)], log=log)
+    assert len(log.read_text().splitlines()) == 3

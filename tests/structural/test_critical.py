@@ -34,3 +34,11 @@ def test_the_noisy_search_by_cluster():
     assert_allclose(found, [critical[clusters == 0].mean(), np.nan, 0], atol=0.02)
     with pytest.raises(ValueError, match="each of the 200 rows"):
         critical_sample_ratio(model, x, 0.2, clusters=clusters[1:])
+
+
+@pytest.mark.parametrize("dtype", ["int32", "float32"])
+def test_a_model_without_a_gradient_is_refused(dtype):
+    layers = [keras.layers.Embedding(9, 2), keras.layers.GlobalAveragePooling1D()]
+    model = keras.Sequential([keras.Input((3,), dtype=dtype), *layers])
+    with pytest.raises(ValueError, match="no gradient"):
+        critical_sample_ratio(model, np.ones((4, 3), int), 0.1)

@@ -7,10 +7,11 @@ import pytest
 import tensorflow as tf
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.cluster import Birch
+from sklearn.cluster import Birch, KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from loras_keras.structural import StructuralSmoother, bayes_error_bounds, smoothing_strengths
@@ -94,6 +95,8 @@ def test_duplicates_and_small_clusters_get_a_warning():
         fitted(np.tile(X, (2, 1)), np.tile(Y, 2))
     with pytest.warns(UserWarning, match="Lower `clusters`"):
         fitted(clusters=100)
+    with pytest.warns(UserWarning, match="1 of 4 classes have no rows, from class 0"):
+        fitted(y=Y + 1)
 
 
 @pytest.mark.parametrize(
@@ -156,6 +159,26 @@ def test_saves_without_pickle(embedder, clusterer, tmp_path):
         StructuralSmoother.load(path)
 
 
+def test_later_changes_do_not_move_the_clusters(tmp_path):
+    model = keras.Sequential([keras.layers.Dense(2)])
+    s = fitted(embedder=model)
+    ids, zeros = s.predict(X), [0 * one for one in model.get_weights()]
+    model.set_weights(zeros)
+    s.save(tmp_path / "s")
+    for one in (s, StructuralSmoother.load(tmp_path / "s")):
+        assert_array_equal(one.predict(X), ids)
+    assert not model.get_weights()[0].any()
+
+    s = fitted(clusters=9, clusterer=make_pipeline(KMeans(3)))
+    assert len(s.alphas_) == 3
+    assert_array_equal(s.predict(X.astype(float)), s.predict(X))
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    with pytest.raises(ValueError, match=r"columns of `fit`, in its order: \['a', 'b'\]"):
+        fitted(frame).predict(frame[["b", "a"]])
+    with pytest.raises(ValueError, match="Replace any `Lambda`"):
+        fitted(embedder=keras.Sequential([keras.layers.Lambda(lambda x: x)])).save(tmp_path / "s")
+
+
 def test_the_report_and_the_plot_show_the_overlap():
     s = fitted(X, NAMES[Y])
     _, clusters, pairs = (part.splitlines() for part in s.report(count=2).split("\n\n"))
@@ -165,7 +188,8 @@ def test_the_report_and_the_plot_show_the_overlap():
     edges = sum(round(100 * bayes_error_bounds(X[g == GROUP], Y[g == GROUP])[1]) for g in (0, 1))
     assert pairs[1].split() == ["cat", "/", "dog", str(edges), f"{edges / 200:.3f}", worst]
     axes = s.plot(Figure().subplots(1, 2))
-    assert_allclose(axes[1].collections[0].get_offsets(), np.c_[s.bayes_errors_, s.alphas_])
+    drawn = sorted(map(tuple, axes[1].collections[0].get_offsets()))
+    assert_allclose(drawn, sorted(zip(s.bayes_errors_, s.alphas_, strict=True)))
 
 
 def spoiled(array, row, value):
@@ -189,6 +213,7 @@ def spoiled(array, row, value):
         ({"num_classes": 2}, "2 in row 200"),
         ({"clusters": 301}, "301 clusters and 300 points"),
         ({"alpha": 0.7}, "below 0.667"),
+        ({"clusterer": KMeans}, "an object with"),
         ({"embedder": "tsne"}, "embedder='tsne'"),
         ({"embedder": "autoencoder"}, "Expected images"),
         ({"embedder": "pca", "dimensions": 3}, "at most 2"),
