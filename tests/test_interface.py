@@ -34,7 +34,6 @@ def signatures():
     methods = {
         "lk.Parser.load": lk.Parser.load,
         "lk.Parser.parse": lk.Parser.parse,
-        "lk.layers.FusedHead.logits": lk.layers.FusedHead.logits,
         "lk.layers.LoRAS.noise": lk.layers.LoRAS.noise,
         "lk.losses.LoRAS.noise": lk.losses.LoRAS.noise,
         "lk.losses.LoRAS.nearest_labels": lk.losses.LoRAS.nearest_labels,

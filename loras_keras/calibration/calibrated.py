@@ -68,6 +68,11 @@ def calibrate(
         if not isinstance(validation_data, Iterator):  # saving and exporting need one call
             calibrated(next(batches(validation_data, batch_size, "validation_data"))[0])
         return calibrated
+    if isinstance(model, keras.Sequential) and axis == -1:  # it takes other lengths than its first
+        softmax = [keras.layers.Activation("softmax", dtype="float32")] if from_logits else []
+        return keras.Sequential(
+            [_input_like(model.inputs[0]), model, scaling, *softmax], name="calibrated"
+        )
     # A Functional model knows its inputs, which `export` and `summary` use.
     inputs = keras.tree.map_structure(_input_like, _inputs_of(model))
     return keras.Model(inputs, calibrated.call(inputs), name="calibrated")

@@ -42,7 +42,7 @@ def plot_reliability(
     'confidence'
     """
     filled = fill_bins(*checks.outcomes(confidences, correct), bins, binning)
-    ax = ax or new_axes(4.8, 4.8)
+    alone, ax = ax is None, ax or new_axes(5, 5.3)
     total, centres = filled.counts.sum(), (filled.lows + filled.highs) / 2
     shares, widths = filled.counts / total, filled.highs - filled.lows
     ax.bar(centres, shares, widths, color="0.85", edgecolor="white", label="share of predictions")
@@ -60,6 +60,8 @@ def plot_reliability(
     box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 2}
     ax.text(0.03, 0.97, f"ECE {filled.error:.1%}\nn = {total:,}", va="top", bbox=box)
     ax.set(xlim=(0, 1), ylim=(0, 1), xlabel="confidence", ylabel="accuracy", aspect="equal")
+    if alone:
+        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.11), ncols=2, frameon=False)
     return ax
 
 

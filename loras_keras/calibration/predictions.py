@@ -49,7 +49,11 @@ def batches(data: Any, batch_size: int, name: str) -> Iterator[tuple[Any, Any, A
 
 
 def holds_arrays(data: Any) -> bool:
-    return isinstance(data, tuple | list) and len(data) in (2, 3) and not isinstance(data[1], tuple)
+    return (
+        isinstance(data, tuple | list)
+        and len(data) in (2, 3)
+        and not isinstance(data[1], tuple | str)
+    )
 
 
 def as_inputs_and_labels(data: Any) -> tuple[Any, ...]:

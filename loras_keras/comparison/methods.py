@@ -55,6 +55,19 @@ class Method:
             return self.loss.alpha
         return self.loss._initial_alpha if isinstance(self.loss, SmoothingLoss) else None
 
+    @property
+    def _keeps_embeddings(self) -> bool:
+        return isinstance(self.loss, losses.LoRAS) or not getattr(self.loss, "trainable", True)
+
+    def check(self, task: Task) -> None:
+        """A loss that reads the model otherwise than the scores do would lose unfairly."""
+        for key in ("from_logits", "ignore_class"):
+            if (own := getattr(self.loss, key, task.arguments[key])) != task.arguments[key]:
+                raise ValueError(
+                    f"Expected the loss of {self.name!r} to have {key}={task.arguments[key]}, as "
+                    f"the comparison does. Received: {key}={own}"
+                )
+
     def new_smoother(self, task: Task) -> StructuralSmoother | None:
         """Returns the smoother to fit on the training rows, if this method has one."""
         if self.loss == _STRUCTURAL:
@@ -81,7 +94,7 @@ class Method:
                 loss = _NAMED[self.loss](task)
         elif isinstance(self.loss, SmoothingLoss):
             loss = self.loss.from_config(self.loss.get_config())
-            if isinstance(loss, losses.LoRAS) or not getattr(loss, "trainable", True):
+            if self._keeps_embeddings:
                 loss.label_embeddings.assign(self.loss.label_embeddings)
         else:
             loss = self.loss
@@ -98,7 +111,8 @@ class Method:
             if isinstance(loss["embedder"], keras.Model):
                 loss["embedder"] = loss["embedder"].get_weights()
         elif not isinstance(loss, str):
-            loss = keras.losses.serialize(loss)
+            start = [loss.label_embeddings.numpy()] if self._keeps_embeddings else []
+            loss = [keras.losses.serialize(loss), *start]
         return {"loss": loss, "schedule": schedule}
 
 

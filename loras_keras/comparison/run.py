@@ -93,6 +93,7 @@ def compare(
     total = sum(len(own) + len(seeds) - 1 for own in grids)
     console = Console(stderr=True, quiet=not verbose, markup=False, highlight=False, soft_wrap=True)
     for method, own in zip(chosen, grids, strict=True):
+        method.check(trainer.task)
         if not kept.find(method=method.name) and (headline := trainer.prepare(method, own)):
             console.print(f"{method.name}: {headline}")
     runs: list[Run] = []

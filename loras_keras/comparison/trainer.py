@@ -55,6 +55,11 @@ class Trainer:
         output = np.moveaxis(checks.as_array(output), axis, -1)
         if from_logits is None:
             from_logits = not checks.are_probabilities(output)
+            if from_logits and output.min() > 0 and output.max() < 1:
+                raise ValueError(
+                    "Expected a softmax or logits; for logits pass `from_logits=True`. Received: "
+                    "outputs between 0 and 1 that do not sum to 1, as from a sigmoid"
+                )
         arguments = {"from_logits": from_logits, "ignore_class": ignore_class, "axis": axis}
         self.task = Task(output.shape[-1], arguments, functools.cache(self._label_counts))
         validation, test = self._predict(model)
@@ -68,11 +73,14 @@ class Trainer:
         )
 
     def describe(self) -> dict[str, Any]:
-        """Returns what must be equal for runs to be compared. Data sets count by their labels."""
+        """Returns what must be equal for runs to be compared. Of data sets, only their counts."""
         data = {
             name: keras.tree.map_structure(checks.as_array, predictions.as_inputs_and_labels(rows))
             if predictions.holds_arrays(rows)
-            else sum(y.sum(dtype=float) for _, y, _ in predictions.batches(rows, 1, name))
+            else [
+                sum(1 for _ in predictions.batches(rows, 1, name)),
+                self._label_counts(name).round(),
+            ]
             for name, rows in self.data.items()
         }
         return {
@@ -161,10 +169,10 @@ class Trainer:
         )
         return validation, test
 
-    def _label_counts(self) -> np.ndarray:
+    def _label_counts(self, name: str = "train") -> np.ndarray:
         size, axis = self.task.num_classes, self.task.arguments["axis"]
         counts = np.zeros(size)
-        for _, y, _ in predictions.batches(self.data["train"], 4096, "train"):
+        for _, y, _ in predictions.batches(self.data[name], 4096, name):
             if y.dtype.kind == "f" and y.ndim > 1 and y.shape[axis] == size:
                 counts += np.moveaxis(y, axis, -1).reshape(-1, size).sum(0)
             else:

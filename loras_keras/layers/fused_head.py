@@ -20,6 +20,7 @@ class FusedHead(keras.layers.Layer):
     `head(states, labels)` returns each token's loss, argmax and confidence, for the logits
     `states · kernel + bias`. It computes those for a block of tokens at a time, and again in
     the backward pass, which adds a third to the matrix products. Only the loss has a gradient.
+    Without labels, `head(states)` returns all the logits, for sampling or for a model to serve.
 
     The layer owns the loss's L, on every backend. A token that is masked, or whose label is the
     loss's `ignore_class`, has the loss 0 and is masked in the results.
@@ -82,20 +83,16 @@ class FusedHead(keras.layers.Layer):
         if self.use_bias:
             self.bias = self.add_weight(shape[1:], self.bias_initializer, name="bias")
 
-    def logits(self, states: Tensor) -> Tensor:
-        """Returns all the logits, as for sampling the next token or for a model to serve."""
-        if not self.built:
-            self.build(states.shape)
-        states, kernel, bias = self._cast(states)
-        return ops.matmul(states, kernel) + bias
-
     def call(
         self,
         states: Tensor,
-        labels: Tensor,
+        labels: Tensor | None = None,
         states_mask: Tensor | None = None,
         training: bool = False,
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    ) -> Tensor | tuple[Tensor, Tensor, Tensor]:
+        if labels is None:
+            states, kernel, bias = self._cast(states)
+            return ops.matmul(states, kernel) + bias
         loss, shape = self.loss, ops.shape(states)[:-1]
         self._check_shapes(states, labels)
         labels = ops.reshape(ops.cast(labels, loss._maths_dtype), shape)
@@ -118,7 +115,9 @@ class FusedHead(keras.layers.Layer):
             self.add_loss(ops.sum(losses) / ops.maximum(count, 1))
         return results
 
-    def compute_output_spec(self, states: Any, labels: Any, **_: Any) -> tuple[Any, ...]:
+    def compute_output_spec(self, states: Any, labels: Any = None, **_: Any) -> Any:
+        if labels is None:
+            return keras.KerasTensor((*states.shape[:-1], self.num_classes), self.compute_dtype)
         self._check_shapes(states, labels)
         floats = self.loss._maths_dtype
         return tuple(keras.KerasTensor(states.shape[:-1], t) for t in (floats, "int32", floats))

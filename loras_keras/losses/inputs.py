@@ -34,8 +34,8 @@ def logits_and_labels(
     if (behind := backend.logits_behind(y_pred)) is not None:
         if from_logits:
             warnings.warn(
-                "The loss has `from_logits=True`, but `y_pred` comes from a softmax or a sigmoid. "
-                "Using the logits behind it.",
+                f"The {'metric' if for_metric else 'loss'} has `from_logits=True`, but `y_pred` "
+                "comes from a softmax or a sigmoid. Using the logits behind it.",
                 stacklevel=2,
             )
         y_pred, from_logits = behind, True

@@ -110,7 +110,8 @@ class LoRAS(QuietWhenLoaded, LearningLoss):
         if initial_embeddings is not None:
             start = starting_embeddings(initial_embeddings, self.num_classes, self.rank)
             self.label_embeddings.assign(start)
-        warn_of_hard_labels(self.label_embeddings, self.dropout, "`lk.losses.ConfusionSmoothing`")
+        better = "`UniformSmoothing` or `ConfusionSmoothing`, with `lk.callbacks.AlphaSchedule`"
+        warn_of_hard_labels(self.label_embeddings, self.dropout, better)
 
     def _noise(self, labels: Tensor, embeddings: Tensor, training: bool) -> Tensor:
         if training:

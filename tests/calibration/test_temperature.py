@@ -144,3 +144,11 @@ def test_channels_first():
 def test_calibrate_names_mistakes(kind, data, options, message):
     with pytest.raises(ValueError, match=message):
         calibrate(MODELS[kind][0](), data, batch_size=500, **options)
+
+
+def test_a_sequential_model_still_takes_any_length():
+    layers = [keras.layers.Embedding(9, 4), keras.layers.GlobalAveragePooling1D()]
+    model, x = keras.Sequential(layers), np.arange(48).reshape(8, 6) % 9
+    model(x)
+    calibrated = lk.calibration.calibrate(model, (x[:, :4], np.arange(8) % 4), from_logits=True)
+    assert calibrated.predict(x[:, :4], verbose=0).sum(1) == pytest.approx(np.ones(8))

@@ -84,6 +84,16 @@ def test_alpha_is_chosen_on_validation_rows_and_the_log_resumes(tmp_path):
         compare(["uniform"], **options)
 
 
+def test_the_log_knows_a_start_for_l_and_the_batches_of_a_data_set(tmp_path):
+    rows, log = tf.data.Dataset.from_tensor_slices(TRAIN), tmp_path / "log"
+    for scale in (1, 5):
+        loss = lk.losses.LoRAS(5, initial_embeddings=scale * np.eye(5), from_logits=True)
+        compare([loss], train=rows.batch(50), log=log)
+    assert len(log.read_text().splitlines()) == 3
+    with pytest.raises(ValueError, match="other data"):
+        compare([loss], train=rows.batch(25), log=log)
+
+
 def test_data_sets_and_no_test_rows():
     train, validation = (tf.data.Dataset.from_tensor_slices(d).batch(25) for d in (TRAIN, TEST))
     result = compare(["none"], train=train, validation=validation, test=None)
@@ -139,6 +149,10 @@ def test_the_plot():
         ({"methods": ["lorass"]}, "one of none, uniform"),
         ({"methods": ["none_annealed"]}, "one of none, uniform"),
         ({"methods": ["none", "none"]}, "distinct names"),
+        ({"methods": ["none", keras.losses.SparseCategoricalCrossentropy()]}, "from_logits=True"),
+        ({"methods": [lk.losses.MaxSuppression(from_logits=True)], "ignore_class": 0}, "ignore_"),
+        ({"build_model": lambda: build("sigmoid")}, "as from a sigmoid"),
+        ({"test": ["none", "uniform"]}, "Expected `test` to be"),
         ({"seeds": 0}, "`seeds`"),
         ({"alphas": [2]}, "`alphas`"),
         ({"validation": (X, LABELS + 1)}, r"in \[0, 5\)"),

@@ -129,12 +129,16 @@ def test_saves_with_its_l_and_anneals(tmp_path):
 def test_logits_and_labels_with_a_trailing_axis():
     head = lk.layers.FusedHead(5, lk.losses.UniformSmoothing(), use_bias=False)
     states, labels = GENERATOR.normal(size=(6, 3)).astype("float32"), np.arange(6) % 5
-    logits = numpy(head.logits(states))
+    logits = numpy(head(states))
     losses, predicted, _ = map(numpy, head(states, labels[:, None]))
     assert_allclose(logits, states @ head.kernel.numpy(), atol=1e-6)
     assert_allclose(losses, reference.uniform(labels, logits.astype(float), 0.1), rtol=1e-5)
     assert_array_equal(predicted, logits.argmax(1))
     assert not head.losses
+    inputs = keras.Input((3,))
+    serving = keras.Model(inputs, head(inputs))
+    assert any(weight is head.kernel for weight in serving.weights)
+    assert_allclose(serving.predict(states, verbose=0), logits, atol=1e-6)
 
 
 def test_mistakes_are_named():
