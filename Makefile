@@ -12,7 +12,7 @@ run: install
 	@echo "Reliability diagrams: runs/reliability.png"
 
 test: install
-	pytest -n 2 --dist loadfile
+	pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 test-slow: install
 	pip install --quiet --constraint constraints.txt torch torchmetrics

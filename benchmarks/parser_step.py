@@ -1,14 +1,18 @@
 """What each smoothing method adds to a training step of the parser. Prints Markdown.
 
+Whole steps vary by more than the methods differ, so each method's own work is timed alone.
+
 Usage: parser_step.py [DATA [BACKBONE]], by default snips and bart-fast. Use idle cores.
 """
 
 import os
 import sys
+from typing import Any
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
+import tensorflow as tf
 from measure import Step, measure, print_header, print_row
 
 import loras_keras as lk
@@ -20,7 +24,7 @@ from loras_keras.training.objective import Objective
 from loras_keras.training.optimizer import make_optimizer
 from loras_keras.training.run import start
 
-ROUNDS = 15
+ROUNDS = 9
 
 
 def main(data: str = "snips", backbone: str = "bart-fast") -> None:
@@ -30,21 +34,44 @@ def main(data: str = "snips", backbone: str = "bart-fast") -> None:
     tokenizer, network = start(rows, grammar, settings)
     targets = make_targets(rows, tokenizer, grammar)
 
-    def step(smoothing: str) -> Step:
-        """Every method trains the same network, on the same batches."""
+    def objective(smoothing: str) -> Objective:
         own = make_settings({"backbone": backbone, "smoothing": smoothing})
-        objective = Objective(network, defaults.complete(own, len(rows)), targets)
-        objective.compile(make_optimizer(1e-5, 1000, 0.1), jit_compile=False)
-        objective.optimizer.build(objective.trainable_variables)
-        objective.make_train_function()
-        batches = iter(make_dataset(targets, tokenizer.pad_id, objective.rows_a_batch, 0))
-        return lambda: objective.train_function(batches)
+        model = Objective(network, defaults.complete(own, len(rows)), targets)
+        model.compile(make_optimizer(1e-5, 1000, 0.1), jit_compile=False)
+        return model
 
-    names = ["none", "uniform", "loras", "confusion"]
-    costs = measure(dict(zip(names, map(step, names), strict=True)), ROUNDS)
-    print_header("smoothing", "step", "against none")
+    plain = objective("none")
+    dataset = make_dataset(targets, tokenizer.pad_id, plain.rows_a_batch, 0)
+    batches = list(dataset.take(1 + ROUNDS))
+    pairs = [(batch, network.teach(batch)[0]) for batch in batches]
+
+    def loss_alone(model: Objective) -> Step:
+        """The loss, its gradients and the update of L, on the logits of the same batches."""
+        own = [] if model.label_embeddings is None else [model.label_embeddings]
+        model.optimizer.build(own)
+
+        def step(batch: Any, logits: Any) -> Any:
+            with tf.GradientTape() as tape:
+                tape.watch(logits)
+                losses = model._step_losses(batch, logits, training=True)
+            by_logits, *by_own = tape.gradient(losses, [logits, *own])
+            if own:
+                model.optimizer.apply(by_own, own)
+            return by_logits
+
+        signature = dataset.element_spec, tf.TensorSpec([None] * 3)
+        traced, inputs = tf.function(step, signature, autograph=False), iter(pairs)
+        return lambda: traced(*next(inputs))
+
+    plain.optimizer.build(plain.trainable_variables)
+    plain.make_train_function()
+    stream, names = iter(dataset), ["none", "uniform", "loras", "confusion"]
+    steps = {name: loss_alone(objective(name)) for name in names}
+    costs = measure({"whole": lambda: plain.train_function(stream), **steps}, ROUNDS)
+    whole, base = costs.pop("whole").seconds, costs["none"].seconds
+    print_header("smoothing", "the loss alone", f"added to a step of {whole:.2f} s")
     for name, cost in costs.items():
-        print_row(name, f"{cost.seconds:.2f} s", f"{cost.seconds / costs['none'].seconds - 1:+.1%}")
+        print_row(name, f"{cost.seconds * 1e3:.0f} ms", f"{(cost.seconds - base) / whole:+.1%}")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,13 @@
+import gc
 import os
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("MPLBACKEND", "agg")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+# The tests spend their time compiling small programs, two processes at once.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import keras
 import pytest
@@ -20,6 +24,16 @@ settings.load_profile("seeded")
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )
+
+
+# Collecting garbage among TensorFlow's many objects would take a large share of the run.
+gc.freeze()
+gc.set_threshold(100_000, 20, 100)
+
+
+def pytest_collection_modifyitems(items):
+    """The run on another backend is the longest test, so it starts first."""
+    items.sort(key=lambda item: item.path.name != "test_backends.py")
 
 
 @pytest.fixture(autouse=True)

@@ -6,8 +6,8 @@ import pytest
 
 from tests.helpers import ROOT, run
 
-LOSSES = ["ops", "losses"]
-THE_REST = ["layers", "metrics", "callbacks", "calibration", "comparison", "structural"]
+LOSSES = ["losses"]
+THE_REST = ["ops", "layers", "metrics", "callbacks", "calibration", "comparison", "structural"]
 
 
 @pytest.mark.parametrize(

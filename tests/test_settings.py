@@ -12,7 +12,10 @@ from tests.helpers import ROOT
         ({"zzz": 1}, "the settings are backbone, seed"),
         ({"alpha": 1.5}, "alpha should be less than 1, got 1.5"),
         ({"alpha": "nan"}, "alpha should be"),
-        ({"smoothing": "more"}, "'none', 'uniform', 'loras' or 'confusion', got 'more'"),
+        (
+            {"smoothing": "more"},
+            "'none', 'uniform', 'loras', 'confusion' or 'structural', got 'more'",
+        ),
         ({"smoothing": "confusion", "support": "vocabulary"}, "support should be 'candidates'"),
         ({"epochs": 0}, "epochs should be greater than or equal to 1"),
     ],

@@ -8,6 +8,7 @@ methods:
   none: null
   uniform: null
   uniform_annealed: null
+  uniform_annealed_late: {loss: uniform, schedule: {start: 0.8, end: 0.95}}
   loras: null
   loras_annealed: null
   confusion: null

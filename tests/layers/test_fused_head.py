@@ -76,6 +76,7 @@ def test_equals_a_dense_layer_and_the_loss(name):
 
 
 @each_policy
+@pytest.mark.slow
 def test_with_many_classes_in_each_precision(policy):
     keras.config.set_dtype_policy(policy)
     check_against_dense("loras", 600, 1e-5 if policy == "float32" else 0.02)

@@ -217,6 +217,7 @@ def test_attach_names_what_it_cannot_do():
         lk.attach(Custom(), sgd_loss())
 
 
+@pytest.mark.slow
 def test_on_jax_l_learns_once_attached(tmp_path):
     expected = expected_step(model := classifier(), loss := sgd_loss())
     np.savez(

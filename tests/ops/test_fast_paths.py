@@ -170,6 +170,7 @@ def test_nan_in_a_row_that_counts_is_not_hidden(path, method):
 @tensorflow_only
 @pytest.mark.parametrize("mode", ["eager", "graph"])
 @pytest.mark.parametrize("method", ["uniform", "loras"])
+@pytest.mark.slow
 def test_second_derivatives_are_right_or_refused(path, method, mode):
     labels, logits, embeddings = reference.problem(0)
     y, z, e = tensors(labels, logits, embeddings)

@@ -174,6 +174,7 @@ def test_a_seed_repeats_a_run_which_scores_its_hold_out(tmp_path, caplog):
     assert saved["step_ece"] == given["step_ece"]
 
 
+@pytest.mark.slow
 def test_trains_under_mirrored_strategy_and_stops_early(strategy, tmp_path):
     options = {"backbone": "tiny", "epochs": 9, "patience": 1, "learning_rate": 1e-9}
     with strategy.scope():
@@ -230,7 +231,7 @@ def test_validation_keeps_the_last_of_the_best_epochs_after_annealing(final_alph
     )
     validation.set_params({"epochs": 4})
     validation.set_model(model := keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)]))
-    stops = []
+    model.stop_training, stops = False, []  # as `fit` starts
     for epoch in range(4):
         model.weights[1].assign([epoch])
         validation.on_epoch_end(epoch, {})
