@@ -1,6 +1,7 @@
 """Runs a model over labelled data, and keeps the logits of the rows that count."""
 
 import math
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from loras_keras.ops import backend
 from loras_keras.ops.arguments import invalid
 
 _MOST_CELLS = 2**30  # 4 GB of logits
+_LOG_OF_ZERO = math.log(np.finfo("float32").tiny)
 
 
 class Predictions(NamedTuple):
@@ -45,6 +47,8 @@ def batches(data: Any, batch_size: int, name: str) -> Iterator[tuple[Any, Any, A
         if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
             raise ValueError(f"Expected `{name}` to be {expected}. Received: data without labels")
         x, y, weights = keras.utils.unpack_x_y_sample_weight(tuple(batch))
+        if not backend.ON_TENSORFLOW:  # a data set may come from another framework
+            x = keras.tree.map_structure(checks.as_array, x)
         yield x, checks.as_array(y), weights
 
 
@@ -101,7 +105,17 @@ def predict(
     logits, labels, examples = map(np.concatenate, zip(*parts, strict=True))
     checks.check_labels(labels, logits.shape[1])
     checks.check_logits(logits)
-    return Predictions(logits, labels.astype(np.int64), examples)
+    labels = labels.astype(np.int64)
+    if (
+        not from_logits
+        and (abs(logits[np.arange(len(labels)), labels] - _LOG_OF_ZERO) < 1e-5).any()
+    ):
+        warnings.warn(
+            f"The model gives some labels of `{name}` the probability 0, which hides how wrong it "
+            "is and skews the temperature. Use a model that returns logits.",
+            stacklevel=2,
+        )
+    return Predictions(logits, labels, examples)
 
 
 def _kept(weights: Any, shape: tuple[int, ...]) -> Any:

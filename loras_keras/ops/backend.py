@@ -104,6 +104,8 @@ def is_traced(tensor: Tensor) -> bool:
 
 @functools.cache
 def has_accelerator() -> bool:
+    if keras.backend.backend() == "torch":  # `keras.distribution` does not cover it
+        return ops.zeros(()).device.type not in ("cpu", "meta")
     return any(not name.startswith("cpu") for name in keras.distribution.list_devices())
 
 

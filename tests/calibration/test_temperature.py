@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar
 import loras_keras as lk
 from loras_keras.calibration import calibrate, fit_temperature
 from tests import reference
-from tests.helpers import each_policy, predictions, run_python, tensorflow_only
+from tests.helpers import BACKEND, each_policy, predictions, run_python, tensorflow_only
 
 LABELS, PROBABILITIES = predictions()
 LOGITS = np.log(PROBABILITIES)
@@ -103,6 +103,10 @@ def test_exports_load_without_this_package(tmp_path):
 def test_a_saturated_softmax_keeps_its_logits(policy):
     keras.config.set_dtype_policy(policy)
     model = keras.Sequential([keras.Input((5,)), keras.layers.Activation("softmax")])
+    if BACKEND == "jax":  # where Keras cannot keep them
+        with pytest.warns(UserWarning, match="the probability 0"):
+            calibrate(model, (64 * LOGITS, LABELS), batch_size=500)
+        return
     calibrated = calibrate(model, (64 * LOGITS, LABELS), batch_size=500)
     assert temperature_of(calibrated) == pytest.approx(64 * BEST, rel=0.01)
     assert_allclose(calibrated.predict(64 * LOGITS, 500, verbose=0), EXPECTED, atol=0.02)

@@ -94,7 +94,9 @@ def test_noise_is_that_of_the_targets(cls):
     noise = numpy(layer.noise(range(5)))
     assert not layer.losses
     assert_allclose(numpy(layer(np.arange(5))), 0.8 * np.eye(5) + 0.2 * noise, atol=1e-6)
-    assert layer.nearest_labels(0, 1) == [(1 + noise[0, 1:].argmax(), noise[0, 1:].max())]
+    assert layer.nearest_labels(0, 1) == [
+        (1 + noise[0, 1:].argmax(), pytest.approx(noise[0, 1:].max()))
+    ]
 
 
 @each_layer
