@@ -122,28 +122,18 @@ def _over_candidates(
 
     rows, indices = _distinct_rows(classes, embeddings)
     log_sum, entropy = (
-        ops.take(x, indices, axis=0) for x in ops.unstack(_log_sum_and_entropy(rows, embeddings), 2)
+        ops.take(x, indices, axis=0) for x in _log_sum_and_entropy(rows, embeddings)
     )
     noise = ops.exp(scores + log_shares - log_sum[..., None]) * exists
     outside = 1 - ops.sum(noise, axis=-1)
     return ops.sum(noise * prediction.log_p, axis=-1) + outside * LOG_FLOOR, entropy
 
 
-@ops.custom_gradient
-def _log_sum_and_entropy(rows: Tensor, embeddings: Tensor) -> Tensor:
-    """Returns log Z and H(n) = log Z − L[y] · (n L), stacked, in few passes over the K columns."""
+def _log_sum_and_entropy(rows: Tensor, embeddings: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns log Z and H(n) = log Z − L[y] · (n L), with few passes over the K columns."""
     scores = _scores(rows, embeddings)
-    top = ops.max(scores, axis=-1)
-    weights = ops.exp(scores - top[:, None])
+    top = ops.stop_gradient(ops.max(scores, axis=-1))
     with_ones = ops.concatenate([embeddings, ops.ones_like(embeddings[:, :1])], axis=1)
-    sums = ops.matmul(weights, with_ones)
-    log_sum, mean = top + ops.log(sums[:, -1]), ops.sum(rows * sums[:, :-1], -1) / sums[:, -1]
-
-    def gradients(*given: Tensor, upstream: Tensor = None) -> tuple[Tensor, Tensor]:
-        """With upstreams a and b, the scores s get n (a − b (s − n·s))."""
-        a, b = (one[:, None] for one in ops.unstack(given[0] if upstream is None else upstream, 2))
-        factors = ops.concatenate([-b * rows, a + b * mean[:, None]], axis=1) / sums[:, -1:]
-        by_scores = weights * _scores(factors, with_ones)
-        return ops.matmul(by_scores, embeddings), ops.matmul(ops.transpose(by_scores), rows)
-
-    return ops.stack([log_sum, log_sum - mean]), gradients
+    sums = ops.matmul(ops.exp(scores - top[:, None]), with_ones)
+    log_sum = top + ops.log(sums[:, -1])
+    return log_sum, log_sum - ops.sum(rows * sums[:, :-1], axis=-1) / sums[:, -1]
