@@ -13,7 +13,6 @@ FORMAT_VERSION = 1
 
 Run = dict[str, Any]
 _SCORES = ("accuracy", "nll", "ece", "nll_scaled", "ece_scaled", "val_accuracy", "val_nll")
-_RUN_KEYS = {"method", "alpha", "seed", "rows", *_SCORES}
 
 
 class Log:
@@ -60,14 +59,19 @@ def read_log(path: Path) -> tuple[dict[str, Any], list[Run]]:
             record = json.loads(line)
         except (ValueError, RecursionError):
             record = None
-        if not isinstance(record, dict) or not record.keys() >= (
-            _RUN_KEYS if records else {"format_version"}
+        if not isinstance(record, dict) or not (
+            _is_run(record) if records else "format_version" in record
         ):
             raise ValueError(f"{path}:{number}: not a line that `lk.compare` wrote; remove it")
         records.append(record)
     if not records or records[0]["format_version"] != FORMAT_VERSION:
         raise ValueError(f"{path}:1: expected a log of `lk.compare` in version {FORMAT_VERSION}")
     return records[0], records[1:]
+
+
+def _is_run(record: dict[str, Any]) -> bool:
+    numbers = (record.get(key) for key in ("seed", "rows", *_SCORES))
+    return record.keys() >= {"method", "alpha"} and all(type(n) in (int, float) for n in numbers)
 
 
 def digest(*parts: Any) -> str:

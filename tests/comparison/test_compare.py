@@ -1,4 +1,5 @@
 import io
+import json
 
 import keras
 import numpy as np
@@ -79,9 +80,12 @@ def test_alpha_is_chosen_on_validation_rows_and_the_log_resumes(tmp_path):
     assert (more.runs[1]["alpha"], len(built)) == (run["alpha"], 2)  # one to check, one to train
     with pytest.raises(ValueError, match="other epochs and data"):
         compare(["uniform"], train=TEST, epochs=3, **options)
-    options["log"].write_text(options["log"].read_text() + "{")
-    with pytest.raises(ValueError, match=r"log.jsonl:5: not a line"):
-        compare(["uniform"], **options)
+    text = options["log"].read_text()
+    last = json.loads(text.splitlines()[-1])
+    for line in "{", *(json.dumps(last | {"accuracy": value}) for value in ("n/a", None, True)):
+        options["log"].write_text(text + line)
+        with pytest.raises(ValueError, match=r"log.jsonl:5: not a line"):
+            compare(["uniform"], **options)
 
 
 def test_the_log_knows_a_start_for_l_and_the_batches_of_a_data_set(tmp_path):
