@@ -68,9 +68,12 @@ def _read_svhn(path: Path) -> Rows:
 
 def build(network: str, settings: Settings, classes: int, steps: int) -> keras.Model:
     inputs = keras.Input((32, 32, 3))
-    features = NETWORKS[network](keras.layers.Rescaling(1 / 64, -2)(inputs), settings["width"])
+    scaled = keras.layers.Rescaling(1 / 64, -2)(inputs)
+    features = NETWORKS[network](scaled, settings["width"], settings["first_stride"])
     logits = keras.layers.Dense(classes)(keras.layers.GlobalAveragePooling2D()(features))
     model, first = keras.Model(inputs, logits), settings["learning_rate"]
+    if network in ("mobilenet_without_normalisation", "vgg16"):
+        first = settings["learning_rate_without_normalisation"]
     rate = keras.optimizers.schedules.PiecewiseConstantDecay([int(0.7 * steps)], [first, first / 5])
     model.compile(keras.optimizers.SGD(rate, momentum=0.9, global_clipnorm=1.0))
     return model

@@ -14,9 +14,11 @@ synthetic:
     epochs: 2500
     batch_size: 100
     learning_rate: 0.01
+    last_learning_rate: 0.01
     steps_per_execution: 40
     curves: false
-  quick: {alphas: [0.1, 0.3], betas: [0.2, 0.4, 0.8], epochs: 100, learning_rate: 0.25}
+  # A 25th of the steps, whose learning rates add up to the paper's.
+  quick: {betas: [0.2, 0.4, 0.8], epochs: 100, learning_rate: 0.49}
   smoke: {seeds: 2, alphas: [0.1], betas: [0.2, 0.8], clusters: [4], reversed: [4], rows: 200, epochs: 1}
 
 speech:
@@ -58,9 +60,11 @@ images:
     validation_rows: 5000
     test_rows: null
     width: 1.0
+    first_stride: 1
     epochs: 100
     batch_size: 128
     learning_rate: 0.1
+    learning_rate_without_normalisation: 0.02
     steps_per_execution: 1
     curves: true
     searched_rows: null
@@ -76,9 +80,9 @@ images:
     validation_rows: 2000
     test_rows: 3000
     width: 0.25
-    epochs: 10
+    first_stride: 2
+    epochs: 18
     batch_size: 50
-    searched_rows: 3000
     search_steps: 5
   smoke:
     seeds: 1
@@ -89,6 +93,7 @@ images:
     validation_rows: 16
     test_rows: 32
     width: 0.05
+    first_stride: 2
     epochs: 1
     batch_size: 32
     search_steps: 1

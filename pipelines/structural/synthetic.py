@@ -27,7 +27,9 @@ def read(settings: Settings) -> Splits:
 def build(network: str, settings: Settings, classes: int, steps: int) -> keras.Model:
     layers = [keras.Input((128,)), keras.layers.Dense(256, "relu"), keras.layers.Dense(classes)]
     model = keras.Sequential(layers)
-    model.compile(keras.optimizers.SGD(settings["learning_rate"]))
+    first, last = settings["learning_rate"], settings["last_learning_rate"]
+    rate = keras.optimizers.schedules.PolynomialDecay(first, steps, last)
+    model.compile(keras.optimizers.SGD(rate))
     return model
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import keras
 import numpy as np
+import tensorflow as tf
 from grid import GRID, key, walk
 from scipy.special import log_softmax
 from study import Rows, read_settings, sample
@@ -19,6 +20,7 @@ from loras_keras.calibration.predictions import Predictions
 from loras_keras.comparison.log import Log, Run, digest
 from loras_keras.comparison.scores import score
 
+tf.get_logger().setLevel("ERROR")  # each run's new model would get a warning about retracing
 name = sys.argv[1]
 settings, study = read_settings(name), importlib.import_module(name)
 train, validation, test = study.read(settings)
@@ -55,8 +57,19 @@ def loss_and_labels(run: dict[str, Any]) -> tuple[keras.losses.Loss, np.ndarray]
     return lk.losses.StructuralSmoothing(alphas, from_logits=True), targets(run["clusters"])
 
 
+def batches(labels: np.ndarray, seed: int) -> tf.data.Dataset:
+    """Given arrays, `fit` waits for tf.data's autotuner after each epoch, up to as long again."""
+    arrays, options = (tf.constant(train[0]), tf.constant(labels)), tf.data.Options()
+    options.autotune.enabled = False
+    ids = tf.data.Dataset.range(len(labels)).shuffle(len(labels), seed)
+    found = ids.batch(settings["batch_size"]).map(lambda i: tuple(tf.gather(a, i) for a in arrays))
+    return found.repeat().with_options(options)
+
+
 def predict(model: keras.Model, rows: Rows) -> Predictions:
-    return Predictions(model.predict(rows[0], 500, verbose=0), rows[1], np.arange(len(rows[1])))
+    x, y = rows
+    logits = [model.predict_on_batch(x[i : i + 500]) for i in range(0, len(x), 500)]
+    return Predictions(np.concatenate(logits), y, np.arange(len(y)))
 
 
 def by_cluster(model: keras.Model) -> dict[str, list[float]]:
@@ -87,13 +100,13 @@ def get(run: dict[str, Any]) -> Run:
     if found := log.find(**run):
         return found
     loss, labels = loss_and_labels(run)
-    began, epochs, batch_size = time.monotonic(), settings["epochs"], settings["batch_size"]
+    began, epochs = time.monotonic(), settings["epochs"]
+    steps = math.ceil(len(labels) / settings["batch_size"])
     keras.backend.clear_session()
     keras.utils.set_random_seed(run["seed"])
-    model = study.build(
-        run["network"], settings, classes, epochs * math.ceil(len(labels) / batch_size)
-    )
-    model.compile(model.optimizer, loss, steps_per_execution=settings["steps_per_execution"])
+    model = study.build(run["network"], settings, classes, epochs * steps)
+    at_once = math.gcd(steps, settings["steps_per_execution"])
+    model.compile(model.optimizer, loss, steps_per_execution=at_once)
     curve: list[float] = []
 
     def follow(*_: Any) -> None:
@@ -101,7 +114,8 @@ def get(run: dict[str, Any]) -> Run:
         curve.append(round(-float(log_p[np.arange(len(log_p)), test[1]].mean()), 4))
 
     callbacks = [keras.callbacks.LambdaCallback(on_epoch_end=follow)] if settings["curves"] else []
-    model.fit(train[0], labels, batch_size, epochs, verbose=0, callbacks=callbacks)
+    feed = {"x": batches(labels, run["seed"]), "steps_per_epoch": steps, "shuffle": False}
+    model.fit(**feed, epochs=epochs, verbose=0, callbacks=callbacks)
     found = run | score(predict(model, validation), predict(model, test))
     found |= {"curve": curve} if curve else {}
     found |= {"by_cluster": by_cluster(model)} if correlated else {}
