@@ -15,12 +15,10 @@ stages:
   train:
     foreach: [none, uniform, loras, structural]
     do:
-      cmd: >-
-        loras train runs/data.jsonl --format jsonl --encoding utf-8
-        --config params.yaml --smoothing ${item} --out runs/${item}/model
+      cmd: python pipelines/parser/train_method.py runs/data.jsonl ${item} runs/${item}
       deps:
         - runs/data.jsonl
-        - loras_keras/cli
+        - pipelines/parser/train_method.py
         - loras_keras/data
         - loras_keras/evaluation/scores.py
         - loras_keras/layers/copy_head.py
@@ -36,6 +34,8 @@ stages:
         - methods.${item}
       outs:
         - runs/${item}/model
+        - runs/${item}/curves:
+            cache: false
 
   evaluate:
     foreach: [none, uniform, loras, structural]
@@ -50,8 +50,6 @@ stages:
       outs:
         - runs/${item}/outcomes.json
         - runs/${item}/metrics.json:
-            cache: false
-        - runs/${item}/epochs.json:
             cache: false
 
   plot:
@@ -68,6 +66,15 @@ stages:
     outs:
       - runs/reliability.png
 
+  export:
+    cmd: loras export runs/${export}/model --out runs/export
+    deps:
+      - runs/${export}/model
+      - loras_keras/models
+      - loras_keras/serving
+    outs:
+      - runs/export
+
 metrics:
   - runs/none/metrics.json
   - runs/uniform/metrics.json
@@ -76,11 +83,19 @@ metrics:
 
 plots:
   - runs/reliability.png
-  - validation_frame_accuracy:
+  - val_frame_accuracy:
       title: Validation frame accuracy
-      x: epoch
+      x: step
       y:
-        runs/none/epochs.json: val_frame_accuracy
-        runs/uniform/epochs.json: val_frame_accuracy
-        runs/loras/epochs.json: val_frame_accuracy
-        runs/structural/epochs.json: val_frame_accuracy
+        runs/none/curves/plots/metrics/val_frame_accuracy.tsv: val_frame_accuracy
+        runs/uniform/curves/plots/metrics/val_frame_accuracy.tsv: val_frame_accuracy
+        runs/loras/curves/plots/metrics/val_frame_accuracy.tsv: val_frame_accuracy
+        runs/structural/curves/plots/metrics/val_frame_accuracy.tsv: val_frame_accuracy
+  - loss:
+      title: Training loss
+      x: step
+      y:
+        runs/none/curves/plots/metrics/loss.tsv: loss
+        runs/uniform/curves/plots/metrics/loss.tsv: loss
+        runs/loras/curves/plots/metrics/loss.tsv: loss
+        runs/structural/curves/plots/metrics/loss.tsv: loss

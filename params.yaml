@@ -6,6 +6,8 @@ encoding: null
 # tiny needs no download. For real data use bart-fast, bart-base or bart-large.
 backbone: tiny
 seed: 0
+# The method whose model is exported.
+export: loras
 
 # Any setting in docs/parser.md may stand here. null chooses one for the data and the backbone.
 train:

@@ -5,6 +5,7 @@ Whole steps vary by more than the methods differ, so each method's own work is t
 Usage: parser_step.py [DATA [BACKBONE]], by default snips and bart-fast. Use idle cores.
 """
 
+import itertools
 import os
 import sys
 from typing import Any
@@ -41,8 +42,8 @@ def main(data: str = "snips", backbone: str = "bart-fast") -> None:
         return model
 
     plain = objective("none")
-    dataset = make_dataset(targets, tokenizer.pad_id, plain.rows_a_batch, 0)
-    batches = list(dataset.take(1 + ROUNDS))
+    dataset = make_dataset(targets, tokenizer.pad_id, settings)
+    batches = list(itertools.islice(dataset, 1 + ROUNDS))
     pairs = [(batch, network.teach(batch)[0]) for batch in batches]
 
     def loss_alone(model: Objective) -> Step:
@@ -63,7 +64,7 @@ def main(data: str = "snips", backbone: str = "bart-fast") -> None:
         traced, inputs = tf.function(step, signature, autograph=False), iter(pairs)
         return lambda: traced(*next(inputs))
 
-    plain.optimizer.build(plain.trainable_variables)
+    plain.prepare(make_optimizer(1e-5, 1000, 0.1))
     plain.make_train_function()
     stream, names = iter(dataset), ["none", "uniform", "loras", "confusion"]
     steps = {name: loss_alone(objective(name)) for name in names}

@@ -13,6 +13,7 @@ __all__ = [
     "compare",
     "data",
     "evaluate",
+    "export",
     "layers",
     "losses",
     "metrics",
@@ -26,12 +27,14 @@ if TYPE_CHECKING:
     from loras_keras.evaluation.run import evaluate
     from loras_keras.losses.attached import attach
     from loras_keras.models.parser import Parser
+    from loras_keras.serving.export import export
     from loras_keras.training.run import train
 
 _HOMES = {
     "attach": "losses.attached",
     "compare": "comparison.run",
     "evaluate": "evaluation.run",
+    "export": "serving.export",
     "Parser": "models.parser",
     "train": "training.run",
 }
@@ -49,7 +52,8 @@ def __dir__() -> list[str]:
     """Leaves out the parser where it cannot load, so that `help` works there too."""
     backend = importlib.import_module("keras").backend.backend()
     has_parser = backend == "tensorflow" and importlib.util.find_spec("keras_nlp")
-    return [name for name in __all__ if has_parser or name not in ("Parser", "evaluate", "train")]
+    of_parser = ("Parser", "evaluate", "export", "train")
+    return [name for name in __all__ if has_parser or name not in of_parser]
 
 
 # Importing these registers our classes with Keras. The `loras` command starts without Keras.

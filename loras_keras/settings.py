@@ -41,16 +41,28 @@ class Settings(BaseModel):
     frozen_layers: int | None = Field(None, ge=0)
     patience: int = Field(20, ge=1)
     holdout: float = Field(0.1, gt=0, lt=1)
-    precision: Literal["float32", "mixed_bfloat16"] | None = None
+    precision: Literal["float32", "mixed_bfloat16", "mixed_float16"] | None = None
     beam: int = Field(1, ge=1, le=64)
+
+    strategy: Literal["auto", "single", "mirrored", "multi_worker"] = "auto"
+    accumulate: int = Field(1, ge=1, le=1024)
+    xla: bool = False
+    checkpoint_steps: int = Field(200, ge=1)
+    dvclive_dir: str | None = None
+    tensorboard_dir: str | None = None
 
     format: str | None = None
     encoding: str | None = None
 
-    @field_validator("smoothing", "support", "precision", mode="before")
+    @field_validator("smoothing", "support", "precision", "strategy", mode="before")
     @classmethod
     def _any_case(cls, value: object) -> object:
         return value.strip().lower() if isinstance(value, str) else value
+
+    @field_validator("dvclive_dir", "tensorboard_dir", mode="before")
+    @classmethod
+    def _any_path(cls, value: object) -> object:
+        return str(value) if isinstance(value, Path) else value
 
     @field_validator("support")
     @classmethod
@@ -79,8 +91,8 @@ def make_settings(values: Mapping[str, Any]) -> Settings:
 def read_config(path: Path, smoothing: str | None = None) -> dict[str, Any]:
     """Reads settings from a YAML file: plain keys, or the sections of `params.yaml`.
 
-    There `data` belongs to the pipeline, `train` holds more settings, and `methods` holds those
-    of each smoothing method.
+    There `data` and `export` belong to the pipeline, `train` holds more settings, and `methods`
+    holds those of each smoothing method.
     """
     try:
         document = YAML(typ="safe", pure=True).load("\n".join(read_lines(path, None)))
@@ -97,7 +109,7 @@ def read_config(path: Path, smoothing: str | None = None) -> dict[str, Any]:
         return dict(value or {})
 
     values = section(document, "the file")
-    values.pop("data", None)
+    values = {key: value for key, value in values.items() if key not in ("data", "export")}
     methods = section(values.pop("methods", None), "methods")
     values.update(section(values.pop("train", None), "train"))
     by_method = {name: section(own, f"methods.{name}") for name, own in methods.items()}

@@ -20,15 +20,32 @@ tensorflow_only = pytest.mark.skipif(BACKEND != "tensorflow", reason="about Tens
 each_policy = pytest.mark.parametrize("policy", ["float32", "mixed_float16", "mixed_bfloat16"])
 
 
+def _environment(more):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return {**os.environ, "PATH": path, **(more or {})}
+
+
+def start(*command, env=None, **kwargs):
+    """Starts a command in a process group of its own, with both its outputs in `stdout`."""
+    return subprocess.Popen(
+        list(map(str, command)),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        env=_environment(env),
+        process_group=0,
+        **kwargs,
+    )
+
+
 def run(*command, check=True, env=None, **kwargs):
     """Runs a command with the programs of this environment on its path."""
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     result = subprocess.run(
         list(map(str, command)),
         capture_output=True,
         encoding="utf-8",
         errors="surrogateescape",
-        env={**os.environ, "PATH": path, **(env or {})},
+        env=_environment(env),
         **kwargs,
     )
     assert not check or result.returncode == 0, result.stdout + result.stderr

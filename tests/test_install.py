@@ -30,7 +30,7 @@ def test_a_wheel_and_a_git_url(tmp_path):
     run(python, "-c", ONE_LINE, cwd=tmp_path)
     assert "[parser] extra" in run(loras, "train", "demo", cwd=tmp_path, check=False).stderr
 
-    for source in (wheel.as_uri(), f"git+{ROOT.as_uri()}"):
+    for source in (wheel.as_uri(), f"git+file://localhost{ROOT}"):
         run(*pip, "uninstall", "--yes", "loras-keras")
         run(*pip, "install", "--no-compile", f"loras-keras[parser] @ {source}")
         options = "--backbone", "tiny", "--epochs", "1", "--overwrite"

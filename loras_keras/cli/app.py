@@ -10,12 +10,18 @@ from loras_keras.cli import commands
 from loras_keras.errors import InputError, MissingExtraError
 
 app = typer.Typer(
-    help="Train, score and run semantic parsers with label smoothing.",
+    help="Train, score, run and export semantic parsers with label smoothing.",
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (commands.convert, commands.train, commands.evaluate, commands.parse):
+for command in (
+    commands.convert,
+    commands.train,
+    commands.evaluate,
+    commands.parse,
+    commands.export,
+):
     app.command()(command)
 
 

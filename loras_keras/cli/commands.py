@@ -54,6 +54,7 @@ def train(
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting; repeatable.")
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the model in --out.")] = False,
+    resume: Annotated[bool, Option("--resume", help="Go on with an interrupted run.")] = False,
     format: Format = None,
     encoding: Encoding = None,
 ) -> None:
@@ -74,7 +75,7 @@ def train(
     settings = make_settings(values)
     examples = gather(data, settings.format, settings.encoding)
     load_parser_code()
-    lk.train(examples, out, overwrite=overwrite, **values)
+    lk.train(examples, out, overwrite=overwrite, resume=resume, **values)
 
 
 def evaluate(
@@ -123,6 +124,15 @@ def parse(
                 fields["log_probability"] = None  # JSON has no -inf
             print(json.dumps(fields) if as_json else result.tree)
         sys.stdout.flush()
+
+
+def export(
+    model: Model,
+    out: Annotated[Path, Option(help="The folder of numbered versions.")] = Path("export"),
+) -> None:
+    """Write a SavedModel for TensorFlow Serving, check it, and print its folder."""
+    load_parser_code()
+    print(lk.export(model, out))
 
 
 def _assignment(text: str) -> tuple[str, Any]:

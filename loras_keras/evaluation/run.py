@@ -12,6 +12,7 @@ from loras_keras.data.example import Example
 from loras_keras.data.jsonl import fingerprint
 from loras_keras.data.reading import Data, gather, select
 from loras_keras.data.splits import split_named, with_validation
+from loras_keras.errors import InputError
 from loras_keras.evaluation.scores import judged_steps, matches, tree_scores
 from loras_keras.models.actions import to_actions
 from loras_keras.models.parser import Parser
@@ -96,7 +97,12 @@ def choose_rows(
 ) -> tuple[Sequence[Example], str | None, str]:
     """Returns the rows to score, their split, and a description of them."""
     card = parser._card
-    examples = gather(parser._rows_path) if data is None else gather(data, format, encoding)
+    if data is not None:
+        examples = gather(data, format, encoding)
+    elif parser._rows_path is not None:
+        examples = gather(parser._rows_path)
+    else:
+        raise InputError("only the chief's parser has saved rows; pass the data to score")
     source = str(data) if isinstance(data, str | os.PathLike) else "the given data"
     is_own = data is None or fingerprint(examples) == card.data_fingerprint
     if data is None:

@@ -20,8 +20,8 @@ def attach(model: keras.Model, loss: Any) -> keras.Model:
 
     The model's optimizer, callbacks, checkpoints and gradient accumulation then treat L like any
     other weight, on every backend. Compile and fit the returned model with that same loss. It
-    shares its layers with `model`, which is the one to export; after loading, that is its
-    `model` attribute.
+    shares its layers with `model`, which is what its `export` writes; after loading, that is
+    its `model` attribute.
 
     Args:
         model: Any Keras model.
@@ -115,6 +115,10 @@ class Attached(keras.Model):
             with h5py.File(filepath) as file:
                 target = target if f"vars/{_VERSION_KEY}" in file else self.model
         target.load_weights(filepath, *args, **kwargs)
+
+    def export(self, *args: Any, **kwargs: Any) -> Any:
+        """Exports the inner model, and so no L."""
+        return self.model.export(*args, **kwargs)
 
     def get_compile_config(self) -> dict[str, Any] | None:
         config = super().get_compile_config()

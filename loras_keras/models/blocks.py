@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from loras_keras.ops.backend import Tensor
+from loras_keras.ops.backend import Tensor, has_static_shapes
 
 Cache = tuple[Tensor, Tensor]  # keys and values, each (..., heads, positions, depth)
 Dropout = Callable[[Tensor], Tensor]
@@ -21,18 +21,27 @@ def no_dropout(x: Tensor) -> Tensor:
 
 
 class Packing:
-    """Moves between a padded batch (B, S, width) and its N real positions (N, width)."""
+    """Moves between a padded batch (B, S, width) and its N real positions (N, width).
+
+    Under XLA no shape may depend on values, so there the padding stays in.
+    """
 
     def __init__(self, real: Tensor) -> None:
         self.padding = tf.where(real, 0.0, -1e9)[:, None, None, :]
-        self._places = tf.where(real)
+        self._places = None if has_static_shapes() else tf.where(real)
         self._shape = tf.shape(real, tf.int64)
 
     def pack(self, x: Tensor) -> Tensor:
+        if self._places is None:
+            return tf.reshape(x, [-1, *x.shape[2:]])
         return tf.gather_nd(x, self._places)
 
     def unpack(self, x: Tensor) -> Tensor:
-        padded = tf.scatter_nd(self._places, x, tf.concat([self._shape, x.shape[1:]], 0))
+        shape = tf.concat([self._shape, x.shape[1:]], 0)
+        if self._places is None:
+            padded = tf.reshape(x, shape)
+        else:
+            padded = tf.scatter_nd(self._places, x, shape)
         return tf.ensure_shape(padded, [None, None, *x.shape[1:]])
 
 

@@ -6,6 +6,8 @@ import numpy as np
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
+LEAST_DOUBT = 1e-6
+
 
 def features(log_probabilities: np.ndarray) -> np.ndarray:
     """Returns a constant, the doubt in the weakest step, the doubt in all, and the length.
@@ -13,7 +15,7 @@ def features(log_probabilities: np.ndarray) -> np.ndarray:
     Smoothing takes a little from every step, so the bare product mostly measures length.
     """
     doubts = -np.array([log_probabilities.min(), log_probabilities.sum()], np.float64)
-    return np.array([1.0, *np.log(doubts + 1e-6), np.log(len(log_probabilities))])
+    return np.array([1.0, *np.log(doubts + LEAST_DOUBT), np.log(len(log_probabilities))])
 
 
 def confidence(weights: Sequence[float], log_probabilities: np.ndarray) -> float:

@@ -4,7 +4,8 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -98,30 +99,39 @@ def write(
                 old.rename(folder)
 
 
-def read(folder: Path) -> tuple[Card, Tokenizer, Network]:
+def read_card(folder: Path) -> Card:
     if not (folder / CARD).is_file():
         raise InputError(f"{folder} is not a model folder (no {CARD}); make one with `loras train`")
-    path = folder / CARD
-    try:
+    with _reading(folder / CARD) as path:
         fields = json.loads(path.read_text("utf-8"))
         if fields["format_version"] != FORMAT_VERSION:
             raise InputError(
                 f"{folder} has format version {fields['format_version']}, and this loras_keras "
                 f"reads version {FORMAT_VERSION}; upgrade it"
             )
-        card = Card.model_validate(fields)
+        return Card.model_validate(fields)
+
+
+def read(folder: Path) -> tuple[Card, Tokenizer, Network]:
+    card = read_card(folder)
+    with _reading(folder / CARD):
         backbone = blank_backbone(card.sizes)
         network = Network(backbone, card.decoder_layers, card.rules, card.settings.tagging)
-        path = folder / _TOKENIZER
+    with _reading(folder / _TOKENIZER) as path:
         tokenizer = Tokenizer(**json.loads(path.read_text("utf-8")))
-        path = folder / _WEIGHTS
-        with safetensors.safe_open(path, "numpy") as stored:
-            for name, weight in network.named_weights().items():
-                weight.assign(stored.get_tensor(name))
+    with _reading(folder / _WEIGHTS) as path, safetensors.safe_open(path, "numpy") as stored:
+        for name, weight in network.named_weights().items():
+            weight.assign(stored.get_tensor(name))
+    return card, tokenizer, network
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[Path]:
+    try:
+        yield path
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
         raise InputError(
             f"{path} is missing or damaged ({type(error).__name__}); copy the model folder again"
         ) from error
-    return card, tokenizer, network

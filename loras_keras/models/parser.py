@@ -54,12 +54,19 @@ class Parser:
         path = Path(folder).expanduser()
         self._card, tokenizer, network = storage.read(path)
         self._predictor = Predictor(tokenizer, network)
-        self._rows_path = path.resolve() / storage.ROWS
+        self._rows_path: Path | None = path.resolve() / storage.ROWS
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Parser:
         """Opens a model folder. It needs no connection, and runs no code from the folder."""
         return cls(folder)
+
+    @classmethod
+    def _of(cls, card: storage.Card, predictor: Predictor) -> Parser:
+        """A parser without a folder, for the workers that write none."""
+        parser = cls.__new__(cls)
+        parser._card, parser._predictor, parser._rows_path = card, predictor, None
+        return parser
 
     def parse(self, utterances: Iterable[str], *, beam: int | None = None) -> list[Parse]:
         """Returns one result for each utterance, in order.

@@ -2,7 +2,9 @@
 
 import itertools
 import logging
+import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -13,12 +15,14 @@ from loras_keras.models.actions import CLOSE, IMPOSSIBLE, to_actions
 from loras_keras.models.grammar import MAX_STEPS, TopGrammar
 from loras_keras.models.tagging import BEGINS, CONTINUES
 from loras_keras.models.tokenizer import Row, Tokenizer
+from loras_keras.settings import Settings
 
 logger = logging.getLogger(__name__)
 
 Target = dict[str, np.ndarray]
 
 _BATCHES_A_POOL = 40  # rows are sorted by length within a pool
+_BUCKET = 8
 
 
 def make_targets(
@@ -79,16 +83,15 @@ def make_target(actions: Sequence[int], row: Row, grammar: TopGrammar) -> Target
     }
 
 
-def collate(targets: Sequence[Target], pad_id: int) -> Target:
+def collate(targets: Sequence[Target], pad_id: int, multiple: int = 1) -> Target:
     batch = {}
     for key, first in targets[0].items():
         values = [target[key] for target in targets]
         if first.ndim == 0:
             batch[key] = np.stack(values)
             continue
-        batch[key] = np.full(
-            (len(values), max(map(len, values))), pad_id * (key == "ids"), np.int32
-        )
+        width = multiple * math.ceil(max(map(len, values)) / multiple)
+        batch[key] = np.full((len(values), width), pad_id * (key == "ids"), np.int32)
         for padded, value in zip(batch[key], values, strict=True):
             padded[: len(value)] = value
     return batch
@@ -112,17 +115,39 @@ def epoch_order(
     return batches
 
 
-def make_dataset(
-    targets: Sequence[Target], pad_id: int, batch_size: int, seed: int
-) -> tf.data.Dataset:
-    """Returns the batches of one epoch after another, without end."""
+def split(
+    targets: Sequence[Target], pad_id: int, replicas: int, parts: int, bucketed: bool = False
+) -> list[Target]:
+    """Returns the rows of each replica. All have one shape, which `parts` divides.
 
-    def batches() -> Iterator[Target]:
-        for epoch in itertools.count():
-            for rows in epoch_order(targets, batch_size, seed, epoch):
-                yield collate([targets[i] for i in rows], pad_id)
+    Rows whose `counts` is 0 fill what is missing. Widths that are `bucketed` are multiples of 8.
+    """
+    missing = -len(targets) % (replicas * parts)
+    batch = collate([*targets, *[targets[0]] * missing], pad_id, _BUCKET if bucketed else 1)
+    batch["counts"] = np.array([1] * len(targets) + [0] * missing, np.int32)
+    return [{key: x[i::replicas] for key, x in batch.items()} for i in range(replicas)]
 
+
+def make_dataset(targets: Sequence[Target], pad_id: int, settings: Settings, step: int = 0) -> Any:
+    """Returns the batches from that step on, without end, split for the current strategy."""
+    size = settings.batch_size or len(targets)
+    first_epoch, done = divmod(step, math.ceil(len(targets) / size))
     signature = {
-        key: tf.TensorSpec([None] * (value.ndim + 1), tf.int32) for key, value in targets[0].items()
+        key: tf.TensorSpec([None] * x.ndim, tf.int32)
+        for key, x in split(targets[:1], pad_id, 1, 1)[0].items()
     }
-    return tf.data.Dataset.from_generator(batches, output_signature=signature).prefetch(2)
+
+    def of_worker(context: tf.distribute.InputContext) -> tf.data.Dataset:
+        replicas, workers = context.num_replicas_in_sync, context.num_input_pipelines
+
+        def shards() -> Iterator[Target]:
+            epochs = itertools.count(first_epoch)
+            order = (rows for e in epochs for rows in epoch_order(targets, size, settings.seed, e))
+            for rows in itertools.islice(order, done, None):
+                own = [targets[i] for i in rows]
+                every = split(own, pad_id, replicas, settings.accumulate, settings.xla)
+                yield from every[context.input_pipeline_id :: workers]
+
+        return tf.data.Dataset.from_generator(shards, output_signature=signature).prefetch(2)
+
+    return tf.distribute.get_strategy().distribute_datasets_from_function(of_worker)

@@ -28,7 +28,8 @@ def with_clusters(
     intents, labels = np.unique([target["actions"][0] for target in targets], return_inverse=True)
     count = settings.clusters or clusters_for(len(targets))
     if len(intents) < 2:
-        raise InputError("structural smoothing needs 2 or more root intents; use uniform smoothing")
+        logger.warning("With one root intent nothing overlaps, so the smoothing is uniform.")
+        return list(targets), []
     if count > len(targets):
         raise InputError(f"the setting clusters is {count}, for only {len(targets)} training rows")
     if settings.alpha > (top := 1 - 1 / len(intents)) - 1e-3:

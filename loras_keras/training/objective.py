@@ -21,6 +21,7 @@ from loras_keras.ops.loras import dropped, loras_loss
 from loras_keras.ops.uniform import uniform_loss
 from loras_keras.settings import Settings
 from loras_keras.training.batches import Target
+from loras_keras.training.update import Update
 
 
 class Objective(keras.Model):
@@ -44,8 +45,10 @@ class Objective(keras.Model):
         self.cluster_ratios = np.array(cluster_ratios, np.float32)
         self.num_tokens = network.sizes["vocabulary_size"]
         self.num_classes = self.num_tokens + network.head.num_symbols
+        self.rows = len(targets)
         self.rows_a_batch = min(settings.batch_size or len(targets), len(targets))
         self.steps_an_epoch = math.ceil(len(targets) / self.rows_a_batch)
+        self.steps_a_run = self.steps_an_epoch * (settings.epochs or 1)
         self.steps_a_row = float(np.mean([target["steps"] for target in targets]))
         self.tokens_a_row = float(np.mean([target["lengths"] for target in targets]))
         self.label_embeddings = None
@@ -58,14 +61,27 @@ class Objective(keras.Model):
             )
         self.built = True
 
+    def prepare(self, optimizer: keras.optimizers.Optimizer) -> None:
+        """Compiles the model for `fit`, on the batches of `make_dataset`."""
+        self.compile(optimizer, jit_compile=False)
+        self.update = Update(
+            lambda rows, part: self.call(rows, True, part) * ops.cast(rows["counts"], "float32"),
+            self.trainable_weights,
+            optimizer,
+            self.settings.accumulate,
+            scaled=self.settings.precision == "mixed_float16",
+            xla=self.settings.xla,
+        )
+
     @tf.autograph.experimental.do_not_convert
     def train_step(self, data: Any) -> Any:
-        return super().train_step(data)
+        return {"loss": self.update(data)}
 
-    def call(self, batch: dict[str, Tensor], training: bool = False) -> Tensor:
-        """Returns each row's part of the loss."""
+    def call(self, batch: dict[str, Tensor], training: bool = False, part: Tensor = 0) -> Tensor:
+        """Returns each row's share of the loss."""
         dtype = keras.DTypePolicy(self.settings.precision).compute_dtype
-        logits, tags = self.network.teach(batch, self._dropout() if training else no_dropout, dtype)
+        dropout = self._dropout(part) if training and self.settings.dropout else no_dropout
+        logits, tags = self.network.teach(batch, dropout, dtype)
         steps = self._step_losses(batch, logits, training)
         is_step = ops.arange(ops.shape(steps)[1]) < batch["steps"][:, None]
         losses = ops.sum(ops.where(is_step, steps, 0), axis=1) / self.steps_a_row
@@ -81,12 +97,13 @@ class Objective(keras.Model):
     def compute_loss(self, x: Any, y: Any, y_pred: Tensor, sample_weight: Any = None) -> Tensor:
         return ops.sum(y_pred)
 
-    def _dropout(self) -> Dropout:
-        """Each mask follows from the seed, the step, the replica and its place in the network."""
+    def _dropout(self, part: Tensor) -> Dropout:
+        """A mask follows from the seed, the step, the batch's part and its place in the net."""
         context = tf.distribute.get_replica_context()
         replica = tf.cast(context.replica_id_in_sync_group if context else 0, tf.int64)
+        piece = replica * self.settings.accumulate + tf.cast(part, tf.int64)
         step = tf.cast(self.optimizer.iterations, tf.int64)
-        seed, places = tf.stack([self.settings.seed + replica * 2**48, step]), itertools.count(1)
+        seed, places = tf.stack([self.settings.seed + piece * 2**48, step]), itertools.count(1)
         return lambda x: tf.nn.experimental.stateless_dropout(
             x, self.settings.dropout, tf.add(seed, [next(places) * 2**32, 0]), rng_alg="philox"
         )
@@ -118,8 +135,7 @@ class Objective(keras.Model):
         if settings.final_alpha is None:
             return settings.alpha
         done = ops.cast(self.optimizer.iterations, "float32") + 1
-        total = self.steps_an_epoch * (settings.epochs or 1)
-        return annealed(settings.alpha, settings.final_alpha, done / total)
+        return annealed(settings.alpha, settings.final_alpha, done / self.steps_a_run)
 
     def hard_label_notice(self) -> str | None:
         settings = self.settings

@@ -8,19 +8,15 @@ import tensorflow as tf
 from loras_keras.ops.backend import Tensor
 
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-7
-_MAX_NORM = 1.0
 
 
 class FusedAdam(keras.optimizers.Optimizer):
-    """`Adam(global_clipnorm=1)` in one op a variable, where Keras's takes a dozen."""
+    """Adam in one op a variable, where Keras's takes a dozen."""
 
     def build(self, variables: list[keras.Variable]) -> None:
         if not self.built:
             super().build(variables)
             self.moments = self.add_optimizer_variables(variables, ["momentum", "velocity"])
-
-    def apply(self, grads: list[Tensor], trainable_variables: Any = None) -> None:
-        super().apply(tf.clip_by_global_norm(grads, _MAX_NORM)[0], trainable_variables)
 
     def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
         momentum, velocity = (group[self._get_variable_index(variable)] for group in self.moments)

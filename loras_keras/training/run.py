@@ -5,11 +5,10 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from loras_keras.data.example import Example
 from loras_keras.data.jsonl import fingerprint
@@ -17,19 +16,22 @@ from loras_keras.data.reading import Data, gather
 from loras_keras.data.splits import with_validation
 from loras_keras.errors import InputError
 from loras_keras.evaluation.scores import matches
-from loras_keras.models import folder as storage
 from loras_keras.models.backbones import TINY, load_backbone
 from loras_keras.models.confidence import fit_confidence
+from loras_keras.models.folder import Card
 from loras_keras.models.grammar import TopGrammar
 from loras_keras.models.network import Network
 from loras_keras.models.parser import Parser
 from loras_keras.models.predictor import Predictor
 from loras_keras.models.tokenizer import Tokenizer
 from loras_keras.settings import Settings, make_settings
-from loras_keras.training import defaults
-from loras_keras.training.batches import Target, make_dataset, make_targets
-from loras_keras.training.callbacks import Progress, Validation
+from loras_keras.training import curves, defaults
+from loras_keras.training.batches import make_targets
+from loras_keras.training.checkpoint import State
 from loras_keras.training.clusters import with_clusters
+from loras_keras.training.destination import Destination
+from loras_keras.training.devices import Devices
+from loras_keras.training.loop import Loop
 from loras_keras.training.objective import Objective
 from loras_keras.training.optimizer import make_optimizer
 
@@ -39,16 +41,25 @@ _FEW_ROWS = 50
 
 
 def train(
-    data: Data, out: str | os.PathLike[str], *, overwrite: bool = False, **settings: Any
+    data: Data,
+    out: str | os.PathLike[str],
+    *,
+    overwrite: bool = False,
+    resume: bool = False,
+    **settings: Any,
 ) -> Parser:
     """Trains a parser, writes it to the folder `out`, and returns it.
 
     It seeds the global random generators of Python, NumPy and Keras with the `seed` setting.
+    Until the model is written, a checkpoint lies in `OUT.checkpoint`. Ctrl-C and SIGTERM save it,
+    and then raise `KeyboardInterrupt` and `SystemExit`.
 
     Args:
         data: A file, a folder or the name of a data set; or a list of those, or of examples.
         out: The model folder.
-        overwrite: Whether to replace a model that is already in `out`.
+        overwrite: Whether to replace a model that is already in `out`, and without `resume` the
+            checkpoint of an interrupted run.
+        resume: Whether to go on from the checkpoint, if there is one.
         **settings: The keys of `params.yaml`, such as `backbone`, `smoothing` and `epochs`.
 
     Raises:
@@ -56,68 +67,87 @@ def train(
     """
     folder = Path(out).expanduser()
     chosen = make_settings(settings)
-    storage.check_destination(folder, overwrite)
+    curves.check(chosen, folder)
     examples = gather(data, chosen.format, chosen.encoding)
-    _train(examples, folder, overwrite, chosen)
+    rows = with_validation(examples, chosen.holdout, chosen.seed)
+    devices = Devices(chosen.strategy)
+    chosen = defaults.complete(chosen, sum(row.split == "train" for row in rows))
+    state = State(settings=chosen, data_fingerprint=fingerprint(examples))
+    destination = Destination(folder, state, overwrite, resume, devices)
+    if destination.is_done:
+        logger.info(f"{folder} is the finished model of this run")
+        return Parser.load(folder)
+
+    keras.utils.set_random_seed(chosen.seed)
+    held_out = not any(row.split == "valid" for row in examples)
+    with devices.strategy.scope():
+        trained = _train(rows, held_out, state, destination, devices)
+    if not devices.is_chief:
+        return Parser._of(trained.card, trained.predictor)
+    destination.write(*trained, [row for row in rows if row.split != "train"])
     return Parser.load(folder)
 
 
-def _train(examples: Sequence[Example], folder: Path, overwrite: bool, settings: Settings) -> None:
-    rows = with_validation(examples, settings.holdout, settings.seed)
+class _Trained(NamedTuple):
+    card: Card
+    predictor: Predictor
+    label_embeddings: keras.Variable | None
+
+
+def _train(
+    rows: Sequence[Example], held_out: bool, run: State, destination: Destination, devices: Devices
+) -> _Trained:
     training = [row for row in rows if row.split == "train"]
     validation = [row for row in rows if row.split == "valid"]
-    settings = defaults.complete(settings, len(training))
-    grammar = TopGrammar.learn(training)
+    settings, grammar = run.settings, TopGrammar.learn(training)
     if settings.backbone != TINY and not defaults.uses_onednn():
         logger.warning(
             "On a CPU, set TF_ENABLE_ONEDNN_OPTS=1 before importing Keras: it is faster."
         )
-
-    keras.utils.set_random_seed(settings.seed)
-    with tf.distribute.get_strategy().scope():
-        tokenizer, network = start(training, grammar, settings)
-        targets = make_targets(training, tokenizer, grammar)
-        if all(error := [row.error for row in tokenizer.rows([v.utterance for v in validation])]):
-            raise InputError(f"{validation[0].origin}: {error[0]}, and no other row can validate")
-        held_out = "" if any(row.split == "valid" for row in examples) else " held out"
-        logger.info(
-            f"Training {settings.backbone} in {settings.precision} with smoothing "
-            f"{settings.smoothing} on {len(targets)} rows, "
-            f"validating on {len(validation)}{held_out}"
-        )
-        ratios: Sequence[float] = ()
-        if settings.smoothing == "structural":
-            targets, ratios = with_clusters(targets, network, tokenizer.pad_id, settings)
-        objective = Objective(network, settings, targets, ratios)
-        if notice := objective.hard_label_notice():
-            logger.warning(notice)
-        predictor = Predictor(tokenizer, network)
-        validator = Validation(predictor, validation, settings)
-        history = _fit(objective, targets, validator)
+    tokenizer, network = start(training, grammar, settings)
+    targets = make_targets(training, tokenizer, grammar)
+    if all(error := [row.error for row in tokenizer.rows([v.utterance for v in validation])]):
+        raise InputError(f"{validation[0].origin}: {error[0]}, and no other row can validate")
+    state = destination.starting_state(network)
+    logger.info(
+        f"Training {settings.backbone} in {settings.precision} with smoothing "
+        f"{settings.smoothing} on {len(targets)} rows, "
+        f"validating on {len(validation)}{' held out' * held_out}"
+    )
+    devices.announce()
+    ratios: Sequence[float] = ()
+    if settings.smoothing == "structural":
+        targets, ratios = with_clusters(targets, network, tokenizer.pad_id, settings)
+    objective = Objective(network, settings, targets, ratios)
+    if notice := objective.hard_label_notice():
+        logger.warning(notice)
+    assert settings.learning_rate is not None
+    objective.prepare(
+        make_optimizer(settings.learning_rate, objective.steps_a_run, settings.warmup)
+    )
+    predictor = Predictor(tokenizer, network)
+    Loop(objective, predictor, state, destination.checkpoint, devices).run(targets, validation)
 
     guesses = predictor([row.utterance for row in validation], settings.beam)
     parsed = [(row, guess) for row, guess in zip(validation, guesses, strict=True) if guess.tree]
-    card = storage.Card(
+    card = Card(
         rules=grammar,
         sizes=network.sizes,
         decoder_layers=len(network.decoder_layers),
-        settings=settings,
+        settings=settings.model_copy(update={"dvclive_dir": None, "tensorboard_dir": None}),
         confidence_weights=fit_confidence(
             [guess.log_probabilities for _, guess in parsed],
             [matches(row, guess.tree) for row, guess in parsed],
         ),
-        data_fingerprint=fingerprint(examples),
-        history=history,
+        data_fingerprint=state.data_fingerprint,
+        history=state.history,
     )
-    storage.check_destination(folder, overwrite)
-    unseen = [row for row in rows if row.split != "train"]
-    storage.write(folder, card, tokenizer, network, objective.label_embeddings, unseen)
     logger.info(
-        f"Saved epoch {validator.best_epoch + 1} to {folder}: "
-        f"validation frame accuracy {validator.best_accuracy:.1%}"
+        f"Keeping epoch {state.best_epoch}: validation frame accuracy {state.best_accuracy:.1%}"
     )
     if len(validation) < _FEW_ROWS:
         logger.warning(f"With {len(validation)} validation rows, that and `confidence` are rough.")
+    return _Trained(card, predictor, objective.label_embeddings)
 
 
 def start(
@@ -140,31 +170,3 @@ def _name_embeddings(grammar: TopGrammar, tokenizer: Tokenizer, network: Network
     rows = tokenizer.rows([name.lower().strip() or "]" for name in names])
     table = network.token_embedding.embeddings.numpy()
     return np.stack([table[row.ids if row.error else row.ids[1:-1]].mean(axis=0) for row in rows])
-
-
-def _fit(
-    objective: Objective, targets: Sequence[Target], validation: Validation
-) -> list[dict[str, float]]:
-    """Trains, keeps the weights of the best epoch, and returns the logs of each epoch."""
-    settings = objective.settings
-    assert settings.epochs is not None
-    assert settings.learning_rate is not None
-    steps = objective.steps_an_epoch
-    optimizer = make_optimizer(settings.learning_rate, settings.epochs * steps, settings.warmup)
-    objective.compile(optimizer, jit_compile=False)
-    optimizer.build(objective.trainable_variables)  # or else the step is traced twice
-    pad_id = validation.predictor.tokenizer.pad_id
-    progress = Progress()
-    with progress.bar:
-        logs = objective.fit(
-            make_dataset(targets, pad_id, objective.rows_a_batch, settings.seed),
-            epochs=settings.epochs,
-            steps_per_epoch=steps,
-            callbacks=[validation, progress],
-            shuffle=False,
-            verbose=0,
-        ).history
-    return [
-        {"epoch": epoch, **dict(zip(logs, values, strict=True))}
-        for epoch, values in enumerate(zip(*logs.values(), strict=True), 1)
-    ]

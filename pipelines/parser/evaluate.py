@@ -12,6 +12,5 @@ parser = lk.Parser.load(run / "model")
 rows, _, scored = choose_rows(parser)
 print(f"Scoring {len(rows)} rows: {scored}", file=sys.stderr)
 scores, outcomes = assess(parser, rows)
-epochs = json.loads((run / "model" / "parser.json").read_text("utf-8"))["history"]
-for name, content in {"metrics": scores, "outcomes": outcomes, "epochs": epochs}.items():
+for name, content in {"metrics": scores, "outcomes": outcomes}.items():
     (run / f"{name}.json").write_text(json.dumps(content, indent=1) + "\n")

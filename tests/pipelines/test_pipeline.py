@@ -1,9 +1,11 @@
 import json
+import os
 import re
+import signal
 
 import pytest
 
-from tests.helpers import ROOT, run
+from tests.helpers import ROOT, run, start
 
 
 def stages_run(output):
@@ -28,9 +30,10 @@ def test_prepare_follows_a_users_file(clone):
 @pytest.mark.slow
 def test_the_pipeline_reruns_only_what_changed(clone):
     use_own_file(clone, 40)
-    assert len(stages_run(run("dvc", "repro", cwd=clone).stdout)) == 10
+    assert len(stages_run(run("dvc", "repro", cwd=clone).stdout)) == 11
     assert not stages_run(run("dvc", "repro", cwd=clone).stdout)
     assert (clone / "runs" / "reliability.png").stat().st_size > 10_000
+    assert (clone / "runs" / "export" / "1" / "saved_model.pb").exists()
     assert "step_ece" in run("dvc", "metrics", "show", cwd=clone).stdout
     run("dvc", "plots", "show", cwd=clone)
     assert "val_frame_accuracy" in (clone / "dvc_plots" / "index.html").read_text()
@@ -39,3 +42,27 @@ def test_the_pipeline_reruns_only_what_changed(clone):
     assert stages_run(output) == {"train@uniform", "evaluate@uniform", "plot"}
     card = json.loads((clone / "runs" / "uniform" / "model" / "parser.json").read_text())
     assert (card["settings"]["smoothing"], card["settings"]["alpha"]) == ("uniform", 0.2)
+
+
+@pytest.mark.slow
+def test_an_interrupted_stage_goes_on_unless_its_settings_changed(clone):
+    use_own_file(clone, 40)
+    params = clone / "params.yaml"
+    long = params.read_text().replace("epochs: 2", "epochs: 9999\n  patience: 9999")
+
+    def interrupted():
+        with start("dvc", "repro", "train@loras", cwd=clone) as process:
+            lines = []
+            for line in process.stdout:
+                lines.append(line)
+                if line.startswith("epoch"):
+                    os.killpg(process.pid, signal.SIGTERM)
+                    break
+            return "".join(lines) + process.stdout.read()
+
+    params.write_text(long)
+    assert "Stopped, and saved step" in interrupted()
+    assert "Resuming at step" in interrupted()
+    params.write_text(long.replace("rank: 25", "rank: 5"))
+    assert re.search(r"(?s)rank was 25 and is 5.*epoch 1/", interrupted())
+    assert "checkpoint" not in run("git", "status", "--untracked-files=all", cwd=clone).stdout

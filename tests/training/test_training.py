@@ -1,5 +1,4 @@
 from dataclasses import replace
-from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -16,8 +15,9 @@ from loras_keras.models.network import Network
 from loras_keras.settings import make_settings
 from loras_keras.training import defaults
 from loras_keras.training.batches import collate, epoch_order, make_targets
-from loras_keras.training.callbacks import Validation
+from loras_keras.training.checkpoint import State
 from loras_keras.training.clusters import with_clusters
+from loras_keras.training.loop import judge_epoch
 from loras_keras.training.objective import Objective
 from loras_keras.training.optimizer import FusedAdam, make_optimizer
 from tests.helpers import example, run
@@ -84,8 +84,7 @@ def test_structural_smoothing_gives_each_row_the_alpha_of_its_cluster(network, t
     for i, found in zip(chosen, model(collate([rows[i] for i in chosen], 1)), strict=True):
         uniform = objective(network, targets, smoothing="uniform", alpha=alphas[i])
         assert_allclose(found, uniform(collate([targets[i]], 1))[0], rtol=1e-5)
-    with pytest.raises(InputError, match="2 or more root intents"):
-        with_clusters(targets[:1] * 3, network, 1, settings)
+    assert with_clusters(targets[:1] * 3, network, 1, settings)[1] == []  # one intent: uniform
 
 
 @pytest.mark.parametrize(("step", "alpha"), [(0, 0.2), (23, 0.2), (28, 0.1), (33, 0), (39, 0)])
@@ -125,9 +124,8 @@ def test_an_epoch_has_each_row_once_in_batches_of_similar_length(targets):
 
 def test_fused_adam_equals_keras_adam():
     gradients = np.random.default_rng(0).normal(size=(6, 2, 3)).astype("float32")
-    gradients[::2] /= 10  # clipping bites in every other step
     results = []
-    for optimizer in FusedAdam(0.1), keras.optimizers.Adam(0.1, global_clipnorm=1.0):
+    for optimizer in FusedAdam(0.1), keras.optimizers.Adam(0.1):
         variables = [keras.Variable(np.ones(3, "float32")) for _ in range(2)]
         for step in gradients:
             optimizer.apply(list(map(tf.constant, step)), variables)
@@ -192,6 +190,8 @@ def test_mistakes_stop_the_run_before_training(tmp_path, model_folder, monkeypat
         (ROWS, model_folder, {}, "already holds a model; pass --overwrite"),
         (ROWS, tmp_path, {"overwrite": True}, "holds other files than a model"),
         (ROWS, tmp_path / "notes.txt" / "model", {}, "cannot write"),
+        (ROWS, tmp_path / "m", {"dvclive_dir": tmp_path / "m/a"}, "a folder of its own"),
+        (ROWS, tmp_path / "model", {"strategy": "multi_worker"}, "needs a TF_CONFIG"),
         (ROWS, tmp_path / "model", {"epoch": 1}, "did you mean 'epochs'"),
         (ROWS, tmp_path / "model", {"backbone": str(tmp_path)}, "could not load the backbone"),
         (
@@ -218,24 +218,13 @@ def test_bart_fast_trains_and_loads_without_the_hub(tmp_path):
     assert "--backbone tiny" in failed.stderr
 
 
-@pytest.mark.parametrize(("final_alpha", "kept"), [(None, 2), (0.0, 3)])
-def test_validation_keeps_the_last_of_the_best_epochs_after_annealing(final_alpha, kept):
-    rights = iter([0, 2, 2, 1])
-
-    def predictor(texts, beam):
-        right = next(rights)
-        return [SimpleNamespace(tree=row.tree if i < right else None) for i, row in enumerate(ROWS)]
-
-    validation = Validation(
-        predictor, ROWS, make_settings({"patience": 2, "final_alpha": final_alpha})
-    )
-    validation.set_params({"epochs": 4})
-    validation.set_model(model := keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)]))
-    model.stop_training, stops = False, []  # as `fit` starts
-    for epoch in range(4):
-        model.weights[1].assign([epoch])
-        validation.on_epoch_end(epoch, {})
-        stops.append(model.stop_training)
-    validation.on_train_end()
-    assert stops == [False, False, False, final_alpha is None]
-    assert model.weights[1].numpy() == [kept]
+@pytest.mark.parametrize(
+    ("final_alpha", "kept"), [(None, [True, True, True, False]), (0.0, [False] * 3 + [True])]
+)
+def test_the_last_of_the_best_epochs_after_annealing_is_kept(final_alpha, kept):
+    settings = make_settings({"patience": 2, "final_alpha": final_alpha, "epochs": 4})
+    state, stops = State(settings=settings, data_fingerprint=""), []
+    for epoch, accuracy in enumerate([0, 0.5, 0.5, 0.25], 1):
+        assert judge_epoch(state, epoch, accuracy) == kept[epoch - 1]
+        stops.append(state.finished)
+    assert stops == [False, False, False, True]

@@ -1,0 +1,85 @@
+"""Writes a parser as a SavedModel, in the numbered folders of TensorFlow Serving."""
+
+import dataclasses
+import json
+import logging
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from loras_keras.data.reading import gather
+from loras_keras.errors import InputError
+from loras_keras.models import folder as storage
+from loras_keras.models.parser import Parser
+from loras_keras.serving.signature import make_module
+
+logger = logging.getLogger(__name__)
+
+_SAMPLE_ROWS = 64
+_AWKWARD_ROWS = ["hello", "", 'a "b" [c] \\ d\te', "naïve 東京 🙂 at 10:30?", "x" * 300]
+_TOLERANCE = 1e-3  # of a confidence: float32 sums depend a little on the batch's shape
+
+
+def export(parser: Parser | str | os.PathLike[str], out: str | os.PathLike[str]) -> Path:
+    """Writes a SavedModel to `out/1`, or to the next free number, and returns that folder.
+
+    Its `serving_default` takes `utterance`, a batch of strings, and returns `tree`, `intent`,
+    `slots` (JSON), `confidence` and `error`. It loads with TensorFlow alone. The folder appears
+    only once the SavedModel has given the parser's own answers on sample rows.
+
+    Args:
+        parser: A parser, or its model folder.
+        out: The folder of versions, which TensorFlow Serving calls `model_base_path`.
+    """
+    base = Path(out).expanduser()
+    if base.exists() and not base.is_dir():
+        raise InputError(f"{base} is a file; name a folder for the export")
+    if (base / storage.CARD).exists() or (base / "saved_model.pb").exists():
+        raise InputError(f"{base} is itself a model; name a folder for the numbered exports")
+    parser = parser if isinstance(parser, Parser) else Parser.load(parser)
+    card, rows = parser._card, _sample(parser)
+    module = make_module(parser._predictor, card.settings.beam, card.confidence_weights)
+    try:
+        base.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=base, prefix=".unfinished.") as scratch:
+            new = Path(scratch, "new")
+            options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+            tf.saved_model.save(module, new, module.serve, options)
+            saved = tf.saved_model.load(new)
+            if found := differences(parser, saved.signatures["serving_default"], rows):
+                raise InputError(f"nothing was exported, since the export differs {found[0]}")
+            taken = [int(path.name) for path in base.iterdir() if path.name.isdecimal()]
+            version = new.rename(base / str(max(taken, default=0) + 1))
+    except (OSError, tf.errors.ResourceExhaustedError) as error:
+        raise InputError(f"cannot write {base} ({error}); name another folder") from error
+    logger.info(f"The export gave the parser's answers on {len(rows)} sample rows")
+    return version
+
+
+def differences(parser: Parser, serve: Any, rows: Sequence[str]) -> list[str]:
+    """Describes each row for which `serve` does not give the parser's answer."""
+    served = serve(utterance=tf.constant([row.encode("utf-8", "surrogatepass") for row in rows]))
+    columns = {key: values.numpy() for key, values in served.items()}
+    found = []
+    for i, parse in enumerate(parser.parse(rows)):
+        answer = {key: columns[key][i].decode() for key in ("tree", "intent", "slots", "error")}
+        answer |= {"slots": json.loads(answer["slots"]), "error": answer["error"] or None}
+        expected = dataclasses.asdict(parse)
+        wrong = [key for key in answer if answer[key] != expected[key]]
+        answer["confidence"] = float(columns["confidence"][i])
+        if not abs(answer["confidence"] - parse.confidence) <= _TOLERANCE:
+            wrong.append("confidence")
+        if key := next(iter(wrong), None):
+            found.append(f"on {rows[i]!r}: its {key} is {answer[key]!r}, not {expected[key]!r}")
+    return found
+
+
+def _sample(parser: Parser) -> list[str]:
+    """Adds rows that were saved with the model, unless the user has deleted them."""
+    path = parser._rows_path
+    saved = [row.utterance for row in gather(path)] if path and path.exists() else []
+    return _AWKWARD_ROWS + saved[:: 1 + len(saved) // _SAMPLE_ROWS]

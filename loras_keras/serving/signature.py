@@ -1,0 +1,58 @@
+"""The SavedModel's function: strings in, and trees out."""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from loras_keras.models.confidence import LEAST_DOUBT
+from loras_keras.models.decoding import Decoded, decode
+from loras_keras.models.predictor import Predictor
+from loras_keras.models.tokenizer import Tokens
+from loras_keras.ops.backend import Tensor
+from loras_keras.serving import text
+
+_WITHOUT_A_TREE = {"tree": "", "intent": "", "slots": "[]", "confidence": 0.0}
+
+
+def make_module(predictor: Predictor, beam: int, confidence_weights: Sequence[float]) -> tf.Module:
+    """Returns a module that holds the network's weights, and `serve`."""
+    tokenizer, network = predictor.tokenizer, predictor.network
+    symbols = network.grammar.symbols
+
+    def parse(texts: Tensor, tokens: Tokens) -> dict[str, Tensor]:
+        decoded = decode(network, network.grammar, tokens, beam)
+        steps = text.read_steps(decoded.actions, tokens, len(symbols))
+        return {
+            "tree": text.trees(texts, steps, symbols),
+            "intent": text.intents(steps, symbols),
+            "slots": text.slots(texts, steps, symbols),
+            "confidence": _confidence(decoded, confidence_weights),
+        }
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "utterance")], autograph=False)
+    def serve(utterance: Tensor) -> dict[str, Tensor]:
+        tokens = tokenizer(utterance)
+        usable = tf.where(tf.equal(tokens.errors, ""))
+        blank = {key: tf.fill(tf.shape(utterance), x) for key, x in _WITHOUT_A_TREE.items()}
+
+        def filled() -> dict[str, Tensor]:
+            rows = tf.nest.map_structure(lambda x: tf.gather_nd(x, usable), (utterance, tokens))
+            found = parse(*rows)
+            return {
+                key: tf.tensor_scatter_nd_update(blank[key], usable, found[key]) for key in blank
+            }
+
+        return {**tf.cond(tf.size(usable) > 0, filled, lambda: blank), "error": tokens.errors}
+
+    module = tf.Module()
+    module.weights, module.serve = [weight.value for weight in network.weights], serve
+    return module
+
+
+def _confidence(decoded: Decoded, weights: Sequence[float]) -> Tensor:
+    """`models.confidence.confidence` for a padded batch."""
+    log_p = decoded.log_probabilities
+    doubts = [LEAST_DOUBT - reduce(log_p, 1) for reduce in (tf.reduce_min, tf.reduce_sum)]
+    lengths = tf.math.count_nonzero(decoded.actions >= 0, 1, dtype=tf.float32)
+    features = tf.math.log(tf.stack([*doubts, lengths], 1))
+    return tf.sigmoid(weights[0] + tf.linalg.matvec(features, tf.constant(weights[1:])))

@@ -1,0 +1,85 @@
+"""Where a run writes: what `resume` and `overwrite` allow, given what is there already."""
+
+import hashlib
+import logging
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import safetensors
+
+from loras_keras.data.example import Example
+from loras_keras.errors import InputError
+from loras_keras.models import folder as storage
+from loras_keras.models.network import Network
+from loras_keras.models.predictor import Predictor
+from loras_keras.training.checkpoint import Checkpoint, State
+from loras_keras.training.devices import Devices
+
+logger = logging.getLogger(__name__)
+
+
+class Destination:
+    """The model folder and its checkpoint. It refuses a run before any slow work.
+
+    Attributes:
+        is_done: Whether a resumed run finds its own finished model, and has nothing left to do.
+    """
+
+    def __init__(
+        self, folder: Path, run: State, overwrite: bool, resume: bool, devices: Devices
+    ) -> None:
+        self._folder, self._run, self._devices = folder, run, devices
+        self.checkpoint = Checkpoint(folder)
+        self._resumes = resume and self.checkpoint.exists()
+        if not devices.agree(zlib.crc32(run.identity().encode())):
+            raise InputError("the workers differ in their settings or data; give all the same")
+        with devices.together():
+            # A kill can fall between writing the model and removing the checkpoint.
+            is_own = resume and not overwrite and self._holds_own_model()
+            self._overwrite = overwrite or is_own
+            self.is_done = is_own and not self._resumes
+            if devices.is_chief:
+                storage.check_destination(folder, self._overwrite)
+                if self.checkpoint.exists() and not (resume or overwrite):
+                    raise InputError(
+                        f"{self.checkpoint.folder} holds an interrupted run; pass --resume to go "
+                        "on with it, or --overwrite to start again"
+                    )
+            step = self.checkpoint.state(run).step if self._resumes else -self.is_done
+        if not devices.agree(step):
+            raise InputError(
+                f"the workers do not all see the same {self.checkpoint.folder.name}; copy the "
+                "chief's to each of them, or use a shared disk"
+            )
+        if resume and not step:
+            logger.info(f"There is no {self.checkpoint.folder}, so training starts afresh")
+
+    def starting_state(self, network: Network) -> State:
+        """A checkpoint lacks the frozen weights, so it holds for the same ones only."""
+        frozen = hashlib.sha256()
+        for weight in network.non_trainable_weights:
+            frozen.update(weight.numpy())
+        run = self._run.model_copy(update={"frozen_fingerprint": frozen.hexdigest()})
+        return self.checkpoint.state(run) if self._resumes else run
+
+    def write(
+        self, card: storage.Card, predictor: Predictor, embeddings: Any, rows: Sequence[Example]
+    ) -> None:
+        folder = self._folder
+        storage.check_destination(folder, self._overwrite)
+        try:
+            storage.write(folder, card, predictor.tokenizer, predictor.network, embeddings, rows)
+        except (OSError, safetensors.SafetensorError) as error:
+            raise InputError(
+                f"cannot write {folder} ({error}); make room, and finish with --resume"
+            ) from error
+        self.checkpoint.remove()
+        logger.info(f"Saved the model to {folder}")
+
+    def _holds_own_model(self) -> bool:
+        if not (self._folder / storage.CARD).exists():
+            return False
+        card = storage.read_card(self._folder)
+        return not self._run.changes_since(card.settings, card.data_fingerprint)
