@@ -70,10 +70,12 @@ stages:
     cmd: loras export runs/${export}/model --out runs/export
     deps:
       - runs/${export}/model
+      - loras_keras/layers/copy_head.py
       - loras_keras/models
       - loras_keras/serving
     outs:
-      - runs/export
+      - runs/export:
+          persist: true
 
 metrics:
   - runs/none/metrics.json

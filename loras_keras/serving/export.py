@@ -5,7 +5,8 @@ import json
 import logging
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from loras_keras.data.reading import gather
 from loras_keras.errors import InputError
 from loras_keras.models import folder as storage
 from loras_keras.models.parser import Parser
+from loras_keras.paths import local_path
 from loras_keras.serving.signature import make_module
 
 logger = logging.getLogger(__name__)
@@ -35,11 +37,14 @@ def export(parser: Parser | str | os.PathLike[str], out: str | os.PathLike[str])
         parser: A parser, or its model folder.
         out: The folder of versions, which TensorFlow Serving calls `model_base_path`.
     """
-    base = Path(out).expanduser()
+    base = local_path(out)
     if base.exists() and not base.is_dir():
         raise InputError(f"{base} is a file; name a folder for the export")
-    if (base / storage.CARD).exists() or (base / "saved_model.pb").exists():
-        raise InputError(f"{base} is itself a model; name a folder for the numbered exports")
+    for folder in base.resolve(), *base.resolve().parents:
+        if (folder / storage.CARD).exists() or (folder / "saved_model.pb").exists():
+            raise InputError(
+                f"{folder} is itself a model; name a folder for the exports outside it"
+            )
     parser = parser if isinstance(parser, Parser) else Parser.load(parser)
     card, rows = parser._card, _sample(parser)
     module = make_module(parser._predictor, card.settings.beam, card.confidence_weights)
@@ -50,7 +55,9 @@ def export(parser: Parser | str | os.PathLike[str], out: str | os.PathLike[str])
             options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
             tf.saved_model.save(module, new, module.serve, options)
             saved = tf.saved_model.load(new)
-            if found := differences(parser, saved.signatures["serving_default"], rows):
+            with _true_float32():
+                found = differences(parser, saved.signatures["serving_default"], rows)
+            if found:
                 raise InputError(f"nothing was exported, since the export differs {found[0]}")
             taken = [int(path.name) for path in base.iterdir() if path.name.isdecimal()]
             version = new.rename(base / str(max(taken, default=0) + 1))
@@ -76,6 +83,17 @@ def differences(parser: Parser, serve: Any, rows: Sequence[str]) -> list[str]:
         if key := next(iter(wrong), None):
             found.append(f"on {rows[i]!r}: its {key} is {answer[key]!r}, not {expected[key]!r}")
     return found
+
+
+@contextmanager
+def _true_float32() -> Iterator[None]:
+    """Recent GPUs round products to TF32, whose error can pass the tolerance."""
+    before = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(before)
 
 
 def _sample(parser: Parser) -> list[str]:

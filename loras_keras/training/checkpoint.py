@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,9 @@ from loras_keras.errors import InputError
 from loras_keras.settings import Settings
 
 FORMAT_VERSION = 1
+_LOCAL = {"dvclive_dir", "tensorboard_dir", "format", "encoding"}  # may differ among workers
 # These decide where and how a step is computed, or what is logged, and not what it is.
-_FREE = {
-    *("strategy", "accumulate", "xla", "checkpoint_steps"),
-    *("dvclive_dir", "tensorboard_dir", "format", "encoding"),
-}
+_FREE = _LOCAL | {"strategy", "accumulate", "xla", "checkpoint_steps"}
 
 
 class ChangedError(InputError):
@@ -51,7 +49,8 @@ class State(BaseModel):
     finished: bool = False
 
     def identity(self) -> str:
-        return self.data_fingerprint + self.settings.model_dump_json(exclude=_FREE)
+        """What the workers of one run have in common."""
+        return self.data_fingerprint + self.settings.model_dump_json(exclude=_LOCAL)
 
     def changes_since(self, settings: Settings, data_fingerprint: str) -> list[str]:
         """Names what makes this another run than one with those settings and data."""
@@ -90,10 +89,13 @@ class Checkpoint:
         finally:
             shutil.rmtree(self._scratch, ignore_errors=True)
 
+    def stored_state(self) -> State:
+        with self._open() as stored:
+            return State.model_validate_json(stored.metadata()["state"])
+
     def state(self, run: State) -> State:
         """Returns the stored state, if it is that of `run`."""
-        with self._open() as stored:
-            found = State.model_validate_json(stored.metadata()["state"])
+        found = self.stored_state()
         changes = run.changes_since(found.settings, found.data_fingerprint)
         if not changes and run.frozen_fingerprint not in ("", found.frozen_fingerprint):
             changes = ["the backbone's weights have changed"]
@@ -112,7 +114,7 @@ class Checkpoint:
     def remove(self) -> None:
         self._file.unlink(missing_ok=True)
         shutil.rmtree(self._scratch, ignore_errors=True)
-        if self.folder.is_dir() and not any(self.folder.iterdir()):
+        with suppress(OSError):  # it is gone, or holds files of the user's
             self.folder.rmdir()
 
     @contextmanager

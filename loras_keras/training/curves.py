@@ -6,7 +6,10 @@ from pathlib import Path
 import tensorflow as tf
 
 from loras_keras.errors import InputError, MissingExtraError
+from loras_keras.paths import local_path
 from loras_keras.settings import Settings
+
+_CURVES = {f"plots/metrics/{name}.tsv" for name in ("loss", "learning_rate", "val_frame_accuracy")}
 
 
 def check(settings: Settings, model: Path) -> None:
@@ -15,10 +18,26 @@ def check(settings: Settings, model: Path) -> None:
             continue
         if not find_spec(package):
             raise MissingExtraError(f"the setting {name} needs a package: pip install {package}")
-        folder = Path(given).expanduser().resolve()
-        # DVCLive deletes a params.yaml and a metrics.json that it finds in its folder.
-        if folder.is_relative_to(model.resolve()) or folder == Path.cwd() or folder.is_file():
+        folder = local_path(given).resolve()
+        if folder.is_relative_to(model.resolve()) or folder.is_file():
             raise InputError(f"{name} needs a folder of its own, outside the model; got {given}")
+        if package == "dvclive" and (other := _other_file(folder)):
+            raise InputError(
+                f"{name} needs a folder of its own, since DVCLive deletes files there; "
+                f"{given} holds {other}"
+            )
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot write {given}: {error.strerror}; change {name}") from None
+
+
+def _other_file(folder: Path) -> str | None:
+    """Names a file that is not from an earlier run of ours."""
+    own = _CURVES | {"metrics.json"} if (folder / "plots/metrics/loss.tsv").exists() else _CURVES
+    files = (path for path in folder.rglob("[!.]*") if path.is_file())
+    names = (path.relative_to(folder).as_posix() for path in files)
+    return next((name for name in names if name not in own), None)
 
 
 class Curves:
@@ -29,7 +48,13 @@ class Curves:
         if dvclive:
             from dvclive import Live
 
-            self._live = Live(str(Path(dvclive).expanduser()), dvcyaml=None, save_dvc_exp=False)
+            class FolderOnly(Live):
+                def _init_dvc(self) -> None:
+                    """`Live` would run `dvc init` in the user's git repository, and stage files."""
+
+            self._live = FolderOnly(
+                str(Path(dvclive).expanduser()), dvcyaml=None, save_dvc_exp=False
+            )
         if tensorboard:
             self._board = tf.summary.create_file_writer(str(Path(tensorboard).expanduser()))
 

@@ -14,10 +14,20 @@ from loras_keras.errors import InputError
 from loras_keras.models import folder as storage
 from loras_keras.models.network import Network
 from loras_keras.models.predictor import Predictor
+from loras_keras.settings import Settings
 from loras_keras.training.checkpoint import Checkpoint, State
 from loras_keras.training.devices import Devices
 
 logger = logging.getLogger(__name__)
+
+
+def with_earlier_precision(settings: Settings, folder: Path) -> Settings:
+    """The default follows the CPU, and a run may go on with another."""
+    checkpoint = Checkpoint(folder)
+    if settings.precision is None and checkpoint.exists():
+        precision = checkpoint.stored_state().settings.precision
+        return settings.model_copy(update={"precision": precision})
+    return settings
 
 
 class Destination:
@@ -41,17 +51,13 @@ class Destination:
             self._overwrite = overwrite or is_own
             self.is_done = is_own and not self._resumes
             if devices.is_chief:
-                storage.check_destination(folder, self._overwrite)
-                if self.checkpoint.exists() and not (resume or overwrite):
-                    raise InputError(
-                        f"{self.checkpoint.folder} holds an interrupted run; pass --resume to go "
-                        "on with it, or --overwrite to start again"
-                    )
+                self._check(resume)
             step = self.checkpoint.state(run).step if self._resumes else -self.is_done
         if not devices.agree(step):
+            name = folder.name if devices.total(self.is_done) else self.checkpoint.folder.name
             raise InputError(
-                f"the workers do not all see the same {self.checkpoint.folder.name}; copy the "
-                "chief's to each of them, or use a shared disk"
+                f"the workers do not all see the same folder {name}; copy the chief's to each of "
+                "them, or use a shared disk"
             )
         if resume and not step:
             logger.info(f"There is no {self.checkpoint.folder}, so training starts afresh")
@@ -62,9 +68,37 @@ class Destination:
         for weight in network.non_trainable_weights:
             frozen.update(weight.numpy())
         run = self._run.model_copy(update={"frozen_fingerprint": frozen.hexdigest()})
-        return self.checkpoint.state(run) if self._resumes else run
+        if not self._devices.agree(zlib.crc32(frozen.digest())):
+            raise InputError("the workers differ in their backbone's weights; give all the same")
+        if self._resumes:
+            return self.checkpoint.state(run)
+        self.checkpoint.remove()  # or a later --resume could go on with the run given up
+        return run
 
     def write(
+        self, card: storage.Card, predictor: Predictor, embeddings: Any, rows: Sequence[Example]
+    ) -> None:
+        """Once the chief has written the model, each worker removes its checkpoint."""
+        with self._devices.together():
+            if self._devices.is_chief:
+                self._write(card, predictor, embeddings, rows)
+        self.checkpoint.remove()
+
+    def _check(self, resume: bool) -> None:
+        if self.checkpoint.exists() and not self._overwrite:
+            if (self._folder / storage.CARD).exists():
+                raise InputError(
+                    f"{self._folder} holds a model, and {self.checkpoint.folder} an interrupted "
+                    "run; pass both --resume and --overwrite to go on and then replace the model"
+                )
+            if not resume:
+                raise InputError(
+                    f"{self.checkpoint.folder} holds an interrupted run; pass --resume to go on "
+                    "with it, or --overwrite to start again"
+                )
+        storage.check_destination(self._folder, self._overwrite)
+
+    def _write(
         self, card: storage.Card, predictor: Predictor, embeddings: Any, rows: Sequence[Example]
     ) -> None:
         folder = self._folder
@@ -75,7 +109,6 @@ class Destination:
             raise InputError(
                 f"cannot write {folder} ({error}); make room, and finish with --resume"
             ) from error
-        self.checkpoint.remove()
         logger.info(f"Saved the model to {folder}")
 
     def _holds_own_model(self) -> bool:

@@ -63,6 +63,11 @@ class Devices:
         names = (gpus or _names("CPU"))[: self.replicas // self.workers]
         place = f", as worker {self.worker} of {self.workers}" if self.workers > 1 else ""
         logger.info(f"Using {', '.join(names)}{place}")
+        if "TF_CONFIG" in os.environ and not isinstance(self.strategy, _MultiWorker):
+            logger.warning(
+                "TF_CONFIG is set, but this process trains alone. To join its cluster, set "
+                "strategy to multi_worker."
+            )
         hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
         if (
             not tf.config.list_physical_devices("GPU")

@@ -4,7 +4,6 @@ import logging
 import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import keras
@@ -24,12 +23,13 @@ from loras_keras.models.network import Network
 from loras_keras.models.parser import Parser
 from loras_keras.models.predictor import Predictor
 from loras_keras.models.tokenizer import Tokenizer
+from loras_keras.paths import local_path
 from loras_keras.settings import Settings, make_settings
 from loras_keras.training import curves, defaults
 from loras_keras.training.batches import make_targets
 from loras_keras.training.checkpoint import State
 from loras_keras.training.clusters import with_clusters
-from loras_keras.training.destination import Destination
+from loras_keras.training.destination import Destination, with_earlier_precision
 from loras_keras.training.devices import Devices
 from loras_keras.training.loop import Loop
 from loras_keras.training.objective import Objective
@@ -65,12 +65,13 @@ def train(
     Raises:
         ValueError: Before any training, if the data, a setting or `out` cannot be used.
     """
-    folder = Path(out).expanduser()
+    folder = local_path(out)
     chosen = make_settings(settings)
     curves.check(chosen, folder)
     examples = gather(data, chosen.format, chosen.encoding)
     rows = with_validation(examples, chosen.holdout, chosen.seed)
     devices = Devices(chosen.strategy)
+    chosen = with_earlier_precision(chosen, folder) if resume else chosen
     chosen = defaults.complete(chosen, sum(row.split == "train" for row in rows))
     state = State(settings=chosen, data_fingerprint=fingerprint(examples))
     destination = Destination(folder, state, overwrite, resume, devices)
@@ -82,10 +83,8 @@ def train(
     held_out = not any(row.split == "valid" for row in examples)
     with devices.strategy.scope():
         trained = _train(rows, held_out, state, destination, devices)
-    if not devices.is_chief:
-        return Parser._of(trained.card, trained.predictor)
     destination.write(*trained, [row for row in rows if row.split != "train"])
-    return Parser.load(folder)
+    return Parser.load(folder) if devices.is_chief else Parser._of(trained.card, trained.predictor)
 
 
 class _Trained(NamedTuple):

@@ -106,9 +106,11 @@ def test_a_beam_is_exported_and_the_saved_rows_are_not_needed(model_folder, tmp_
 
 
 def test_a_model_or_a_file_is_no_place_for_exports(model_folder, exported):
-    for out in model_folder, exported, exported / "saved_model.pb":
+    for out in model_folder, model_folder / "export", exported, exported / "saved_model.pb":
         with pytest.raises(InputError, match="name a folder for the"):
             lk.export(model_folder, out)
+    with pytest.raises(InputError, match="is a URL"):
+        lk.export(model_folder, "gs://bucket/parser")
 
 
 def test_exports_need_only_tensorflow(exported, parser, tmp_path):

@@ -3,6 +3,7 @@ import random
 import resource
 import shutil
 import signal
+import sys
 import time
 
 import numpy as np
@@ -88,6 +89,27 @@ def test_another_run_leaves_the_checkpoint_alone(model, rows, options, message):
     with pytest.raises(InputError, match=message):
         lk.train(rows, model, **SETTINGS | options)
     assert Checkpoint(model).exists()
+
+
+def test_beside_an_older_model_the_advice_keeps_the_checkpoint(model, model_folder):
+    shutil.copytree(model_folder, model)
+    for resume in False, True:
+        with pytest.raises(InputError, match="both --resume and --overwrite"):
+            lk.train(ROWS, model, resume=resume, **SETTINGS)
+
+
+def test_starting_again_gives_up_the_old_checkpoint_at_once(model, monkeypatch):
+    monkeypatch.setattr(Loop, "run", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        lk.train(ROWS, model, overwrite=True, **SETTINGS)
+    assert not Checkpoint(model).exists()
+
+
+def test_a_run_keeps_its_precision_on_a_cpu_with_another_default(model, monkeypatch):
+    monkeypatch.setattr("loras_keras.training.defaults._gains_from_bfloat16", lambda _: True)
+    monkeypatch.setattr(Loop, "run", lambda loop, *_: sys.exit(loop.settings.precision))
+    with pytest.raises(SystemExit, match="float32"):
+        lk.train(ROWS, model, resume=True, **SETTINGS)
 
 
 @pytest.mark.parametrize(

@@ -64,12 +64,17 @@ def test_a_signal_to_one_worker_stops_both_and_only_the_chief_writes(tmp_path):
     output = workers(tmp_path, resume, f"{resume} --out other").communicate()[0]
     assert output.count("Resuming at step") == output.count("status 0") == 2, output
     assert "Using CPU:0, as worker 1 of 2" in output
-    assert not (tmp_path / "other").exists()
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
     assert lk.evaluate(lk.Parser.load(tmp_path / "model"))["intent_accuracy"] > 0.5
 
 
 @pytest.mark.parametrize(
-    ("second", "message"), [("--seed 1", "differ in their settings"), ("", "another worker has")]
+    ("second", "message"),
+    [
+        ("--seed 1", "differ in their settings"),
+        ("--set checkpoint_steps=7", "differ in their settings"),
+        ("", "another worker has"),
+    ],
 )
 def test_a_mistake_stops_every_worker(tmp_path, second, message):
     (tmp_path / "model").touch()
