@@ -27,12 +27,18 @@ train, validation, test = study.read(settings)
 classes = 1 + int(max(labels.max() for _, labels in (train, validation, test)))
 setup = {key: value for key, value in settings.items() if key not in GRID}
 log = Log(Path("scores", settings["size"], f"{name}.jsonl"), setup)
+earlier = list(log.runs)
 
 
 @functools.cache
 def smoother(clusters: int) -> lk.structural.StructuralSmoother:
     path = Path("smoothers", f"{name}-{digest(train, clusters, study.SMOOTHER)}.npz")
     if not path.exists():
+        if any(run["clusters"] == clusters or "by_cluster" in run for run in earlier):
+            sys.exit(
+                f"{log.path} holds runs on the clusters of {path}, which is missing, and another "
+                "machine can fit other clusters. Copy that file here, or delete the scores."
+            )
         options = {"num_classes": classes, "seed": 0, **study.SMOOTHER}
         lk.structural.StructuralSmoother(clusters, **options).fit(*train).save(path)
     return lk.structural.StructuralSmoother.load(path)

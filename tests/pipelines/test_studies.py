@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import shutil
 import tarfile
 
 import numpy as np
@@ -120,6 +121,12 @@ def test_the_structural_studies_run_at_smoke_size(clone):
     assert "googlenet gap" in (reports / "images" / "table.md").read_text()
     assert (reports / "images" / "curves.png").stat().st_size > 10_000
     assert "Running stage" not in run("dvc", "repro", cwd=folder).stdout
+
+    scores = folder / "scores" / "smoke" / "synthetic.jsonl"
+    scores.write_text("".join(scores.read_text().splitlines(keepends=True)[:-1]))
+    shutil.rmtree(folder / "smoothers")
+    refusal = run("python", "train.py", "synthetic", cwd=folder, check=False).stderr
+    assert "can fit other clusters" in refusal
 
 
 def test_the_table_of_methods_is_rebuilt_from_its_scores(clone):
