@@ -57,7 +57,10 @@ def logits_behind(probabilities: Tensor) -> Tensor | None:
 def stateless_uniform(shape: tuple[int, ...], seed: int, step: Tensor) -> Tensor:
     """Draws numbers in [0, 1) that depend only on `seed` and `step`, an integer tensor."""
     if ON_TENSORFLOW:
-        return tf.random.stateless_uniform(shape, tf.stack([seed, tf.cast(step, tf.int32)]))
+        seeds = tf.stack([seed, tf.cast(step, tf.int32)])
+        # XLA draws the same integers, but makes other floats of them.
+        bits = tf.random.stateless_uniform(shape, seeds, 0, 2**23, tf.int32, alg="philox")
+        return tf.cast(bits, tf.float32) / 2**23
     if ON_JAX:
         return jax.random.uniform(jax.random.fold_in(jax.random.key(seed), step), shape)
     return keras.random.uniform(shape, seed=(seed + (0 if is_traced(step) else int(step))) % 2**31)

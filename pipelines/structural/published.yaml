@@ -30,12 +30,12 @@ speech: # 10 phonemes of TIMIT
     structural 0.3 32: 30.16 ± 0.11
     structural 0.3 64: 30.15 ± 0.12
     structural 0.3 128: 30.12 ± 0.20
-images: # CIFAR-10
+images: # CIFAR-10, with 64 clusters
   mobilenet:
     none: "12.34"
     uniform 0.1: "12.49"
-    structural 0.1 64: "12.52"
+    structural 0.1: "12.52"
     uniform 0.2: "12.57"
-    structural 0.2 64: "12.23"
+    structural 0.2: "12.23"
     uniform 0.3: "12.92"
-    structural 0.3 64: "12.74"
+    structural 0.3: "12.74"

@@ -46,7 +46,8 @@ def errors(rows: list[list[Run]]) -> str:
             gap, noise = Comparison(uniform + row, [], True).difference("uniform", method)
             against = f"{100 * gap:+.2f} ± {100 * noise:.2f}"
         title = " ".join(str(part) for part in (method, alpha, clusters) if part)
-        paper = published.get(row[0]["network"], {}).get(title)
+        figures = published.get(row[0]["network"], {})
+        paper = figures.get(title) or figures.get(f"{method} {alpha}")
         error = spread([100 - 100 * run["accuracy"] for run in row], 2)
         nll = spread([run["nll"] for run in row], 3)
         cells.append([method, alpha, clusters, beta, error, against, nll, paper])
@@ -60,8 +61,11 @@ def correlations() -> str:
     for column in ("critical", "gap"):
         columns |= {f"{network} {column}": own[column] for network, own in found.items()}
     matrix = np.corrcoef(list(columns.values()))
-    rows = [[title, *(f"{r:.2f}" for r in row)] for title, row in zip(columns, matrix, strict=True)]
-    return markdown([f"{len(columns['Bayes error'])} clusters", *columns], rows)
+    rows = [
+        [title, f"{np.mean(values):.1%}", *(f"{r:.2f}" for r in row)]
+        for (title, values), row in zip(columns.items(), matrix, strict=True)
+    ]
+    return markdown([f"{len(columns['Bayes error'])} clusters", "mean", *columns], rows)
 
 
 def curves(figure: Figure, tables: dict[str, list[list[Run]]]) -> None:

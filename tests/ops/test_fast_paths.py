@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 import loras_keras as lk
 from loras_keras.ops import blocks, summary
 from loras_keras.ops.confusion import confusion_loss
-from loras_keras.ops.loras import loras_loss
+from loras_keras.ops.loras import dropped, loras_loss
 from loras_keras.ops.rivals import max_suppression_loss, prior_loss
 from loras_keras.ops.uniform import uniform_loss
 from tests import reference
@@ -200,3 +200,12 @@ def test_second_derivatives_of_uniform_smoothing_with_few_classes():
     )
     p = np.array([reference.softmax(row) for row in logits])
     assert_allclose(found, p * (direction - (p * direction).sum(1, keepdims=True)), atol=1e-12)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_dropout_mask_of_a_step_is_the_same_in_every_mode(mode):
+    def mask(step):
+        return dropped(ops.ones((37, 5)), 0.5, 3, step)
+
+    step = ops.convert_to_tensor(7)
+    assert np.array_equal(numpy(in_mode(mode, mask)(step)), numpy(mask(step)))

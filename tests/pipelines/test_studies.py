@@ -2,8 +2,10 @@
 
 import importlib
 import io
+import runpy
 import shutil
 import tarfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -136,3 +138,17 @@ def test_the_table_of_methods_is_rebuilt_from_its_scores(clone):
     table = (folder / "table.md").read_text("utf-8")
     assert table == (ROOT / "pipelines" / "methods" / "table.md").read_text("utf-8")
     assert table in (ROOT / "docs" / "which-method.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", ["synthetic", "speech", "images"])
+@pytest.mark.usefixtures("study")
+def test_a_structural_table_is_rebuilt_from_its_scores(clone, monkeypatch, name):
+    monkeypatch.chdir(clone / "pipelines" / "structural")
+    monkeypatch.setattr("sys.argv", ["report.py", name])
+    path = Path("reports", "quick", name, "table.md")
+    committed = path.read_text("utf-8")
+    path.unlink()
+    runpy.run_path("report.py")
+    assert path.read_text("utf-8") == committed
+    docs = (ROOT / "docs" / "structural-studies.md").read_text("utf-8")
+    assert all(table in docs for table in committed.split("\n\n"))

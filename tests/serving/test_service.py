@@ -45,7 +45,9 @@ def test_a_snips_model_answers_alike_with_tensorflow_alone(data_dir, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_memory_stays_flat_over_100_000_utterances(parser, tmp_path):
+@pytest.mark.parametrize(("onednn", "settled"), [("0", 1), ("1", 5)])
+def test_memory_stays_flat_over_100_000_utterances(parser, tmp_path, onednn, settled):
+    """oneDNN first fills a cache of fixed size, with an entry for each shape that it meets."""
     code = f"""
         import json, random, re, string
         import tensorflow as tf
@@ -57,8 +59,8 @@ def test_memory_stays_flat_over_100_000_utterances(parser, tmp_path):
             loaded.signatures["serving_default"](utterance=tf.constant(rows))
             status = open("/proc/self/status").read()
             megabytes.append(int(re.findall(r"VmRSS:\\s*(\\d+)", status)[0]) / 1000)
-        print(json.dumps([max(megabytes[:200]), max(megabytes[200:])]))
+        print(json.dumps([round(max(megabytes[i : i + 100])) for i in range(0, 1000, 100)]))
     """
-    early, late = json.loads(run_python(code))
-    print(f"most memory in the first 20,000 rows: {early:.0f} MB; after them: {late:.0f} MB")
-    assert late < 1.05 * early
+    peaks = json.loads(run_python(code, env={"TF_ENABLE_ONEDNN_OPTS": onednn}))
+    print("the most MB in each 10,000 rows:", peaks)
+    assert max(peaks) < 1.05 * peaks[settled - 1]

@@ -150,6 +150,7 @@ def test_a_full_disk_or_a_bad_weight_leaves_the_last_checkpoint(tmp_path):
 def test_failures_leave_the_older_model_and_the_run_still_ends_as_a_whole_one(
     model_folder, tmp_path
 ):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     options = {"overwrite": True, "resume": True, "checkpoint_steps": 3}
     model = shutil.copytree(model_folder, tmp_path / "model")
     with pytest.raises(InputError, match="diverged"):
