@@ -76,7 +76,8 @@ def test_the_python_in_the_docs_runs(page, model_folder, tmp_path, monkeypatch):
         Path(name).write_text(content, "utf-8")
     for code in re.findall(r"(?ms)^```python\n(.*?)^```", text):
         exec(code, names)
-    for link in re.findall(r"\]\((?!https?:)([^)#]+)", text):
+    prose = re.sub(r"(?ms)^```.*?^```", "", text)
+    for link in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
         assert (ROOT / page).parent.joinpath(link).exists(), link
 
 
