@@ -2,19 +2,33 @@
 
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from paper.study import RESAMPLED_UNIT, Run, Study, Values, best_seed
 
-_ERRORS = {
-    "step_ece": "step ECE",
-    "step_ece_scaled": "scaled",
-    "tree_ece_raw": "tree ECE",
-    "tree_ece_scaled": "scaled",
-    "tree_ece_calibrated": "`confidence`",
+
+class Column(NamedTuple):
+    measure: str
+    split: str = "test"
+    relative: bool = False
+
+
+_ACCURACY_COLUMNS = {
+    "validation FA": Column("frame_accuracy", "validation"),
+    "FA": Column("frame_accuracy"),
+    "SA": Column("semantic_accuracy"),
 }
-_COMPARED = {"frame_accuracy": "FA", "semantic_accuracy": "SA", **_ERRORS}
+_ERROR_COLUMNS = {
+    "validation step ECE": Column("step_ece", "validation"),
+    "step ECE": Column("step_ece"),
+    "in percent": Column("step_ece", relative=True),
+    "step ECE, scaled": Column("step_ece_scaled"),
+    "tree ECE": Column("tree_ece_raw"),
+    "tree ECE, scaled": Column("tree_ece_scaled"),
+    "`confidence`": Column("tree_ece_calibrated"),
+}
 _PAIRS = [("loras", "none"), ("loras", "uniform"), ("loras", "uniform_vocabulary")]
 _PAIRS += [("uniform", "none"), ("annealed", "none"), ("annealed", "loras")]
 
@@ -51,43 +65,57 @@ def accuracies(study: Study) -> Iterator[list[object]]:
             ]
 
 
-def errors(study: Study) -> Iterator[list[object]]:
-    for key, seeds in study.chosen().items():
-        if seeds:
-            tests = [scores["test"] for scores in seeds.values()]
-            validated = spread(scores["validation"]["step_ece"] for scores in seeds.values())
-            yield [*key, validated, *(spread(test.get(name) for test in tests) for name in _ERRORS)]
+def errors(study: Study) -> str:
+    columns = {name: column for name, column in _ERROR_COLUMNS.items() if not column.relative}
+    rows = (
+        [
+            *key,
+            *(spread(s[c.split].get(c.measure) for s in seeds.values()) for c in columns.values()),
+        ]
+        for key, seeds in study.chosen().items()
+        if seeds
+    )
+    return table(["data", "system", "method", *columns], rows)
 
 
-def difference(first: Seeds, second: Seeds, measure: str) -> str:
-    """Over the seeds that both have: the mean difference in points, and its 95% interval."""
+def difference(
+    first: Seeds, second: Seeds, measure: str, split: str = "test", relative: bool = False
+) -> str:
+    """Over the seeds that both have: the mean difference in points, and its 95% interval.
+
+    A `relative` one is in percent of the second.
+    """
     pairs = list(zip(first.values(), second.values(), strict=False))
-    if measure not in pairs[0][0]["test"]:
+    drawn = "resampled" if split == "test" else f"{split}_resampled"
+    if any(measure not in scores.get(drawn, ()) for pair in pairs for scores in pair):
         return ""
-    mean = statistics.fmean(a["test"][measure] - b["test"][measure] for a, b in pairs)
-    drawn = np.mean([np.subtract(*(s["resampled"][measure] for s in pair)) for pair in pairs], 0)
-    low, high = 100 * RESAMPLED_UNIT * np.percentile(drawn, [2.5, 97.5])
-    return f"{100 * mean:+.1f} ({low:+.1f}, {high:+.1f})"
+    a, b = (
+        np.mean([[s[split][measure] / RESAMPLED_UNIT, *s[drawn][measure]] for s in side], 0)
+        for side in zip(*pairs, strict=True)
+    )
+    mean, *resampled = 100 * (a - b) * (1 / b if relative else RESAMPLED_UNIT)
+    low, high = np.percentile(resampled, [2.5, 97.5])
+    return "{:+z.{d}f} ({:+z.{d}f}, {:+z.{d}f})".format(mean, low, high, d=int(not relative))
 
 
-def differences(study: Study) -> Iterator[list[object]]:
-    chosen = study.chosen()
+def differences(study: Study, columns: dict[str, Column]) -> str:
+    chosen, rows = study.chosen(), []
     for data, system in dict.fromkeys(key[:2] for key in chosen):
         for methods in _PAIRS:
             first, second = (chosen.get((data, system, method)) for method in methods)
             if first and second:
-                cells = (difference(first, second, measure) for measure in _COMPARED)
-                yield [data, system, " − ".join(methods), *cells]
+                cells = (difference(first, second, *column) for column in columns.values())
+                rows.append([data, system, " − ".join(methods), *cells])
+    return table(["data", "system", "difference", *columns], rows)
 
 
 def tables(study: Study) -> str:
     scored = ["α", "seeds", "validation FA", "FA", "SA", "best seed's FA", "published FA"]
     found = [
         table(["test set", "system", "method", *scored], accuracies(study)),
-        table(
-            ["data", "system", "method", "validation step ECE", *_ERRORS.values()], errors(study)
-        ),
-        table(["data", "system", "difference", *_COMPARED.values()], differences(study)),
+        errors(study),
+        differences(study, _ACCURACY_COLUMNS),
+        differences(study, _ERROR_COLUMNS),
     ]
     return "\n\n".join(filter(None, found)) + "\n"
 

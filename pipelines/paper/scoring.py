@@ -48,12 +48,18 @@ def score(parser: lk.Parser, rows: Sequence[Example], tests: dict[str, list[Exam
         "frame_accuracy": [row.correct for row in judged],
         "semantic_accuracy": [matches(row.example, row.tree, words=False) for row in judged],
     }
+    checked = judge(parser, validation)
+    draws = resampling.summarise(
+        {"frame_accuracy": [row.correct for row in checked]},
+        {"step_ece": [row.steps for row in checked]},
+    )
     assert parser._folder is not None
     return _rounded(
         {
             **of_training(parser._folder),
             "temperature": scale,
-            "validation": overall(judge(parser, validation)),
+            "validation": overall(checked),
+            "validation_resampled": draws["resampled"],
             "domains": {
                 name: {"rows": len(own), **overall(own)} for name, own in by_domain.items()
             },

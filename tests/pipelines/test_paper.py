@@ -80,6 +80,19 @@ def test_resamples_are_paired_and_their_measures_are_the_librarys(paper):
     assert found == pytest.approx([gain, gain - margin, gain + margin], abs=0.003)
 
 
+def test_a_relative_difference_is_of_the_means_over_the_shared_seeds(paper):
+    def seeds(*errors):
+        return {
+            seed: {"validation": {"ece": x / 1e4}, "validation_resampled": {"ece": [x, 2 * x]}}
+            for seed, x in enumerate(errors)
+        }
+
+    difference = paper("evaluate").difference
+    found = difference(seeds(200, 700, 9000), seeds(500, 1500), "ece", "validation", relative=True)
+    assert found == "-55 (-55, -55)"
+    assert difference(seeds(200), {0: {"validation": {"ece": 0.1}}}, "ece", "validation") == ""
+
+
 def test_a_temperature_of_one_gives_the_decoders_own_chances(paper, parser):
     rows = lk.data.read("demo", "valid")[:70]
     judged = judge(parser, [*rows, lk.data.Example("the " * 300, rows[0].tree)])
