@@ -11,19 +11,14 @@ from paper.study import RESAMPLED_UNIT, Run, Study, Values, best_seed
 
 class Column(NamedTuple):
     measure: str
-    split: str = "test"
+    rows: str = "test"  # or "validation", or a domain
     relative: bool = False
 
 
-_ACCURACY_COLUMNS = {
-    "validation FA": Column("frame_accuracy", "validation"),
-    "FA": Column("frame_accuracy"),
-    "SA": Column("semantic_accuracy"),
-}
-_ERROR_COLUMNS = {
+_ERRORS = {
     "validation step ECE": Column("step_ece", "validation"),
     "step ECE": Column("step_ece"),
-    "in percent": Column("step_ece", relative=True),
+    "step ECE, relative": Column("step_ece", relative=True),
     "step ECE, scaled": Column("step_ece_scaled"),
     "tree ECE": Column("tree_ece_raw"),
     "tree ECE, scaled": Column("tree_ece_scaled"),
@@ -36,8 +31,10 @@ Seeds = dict[Run, Values]
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = ["| " + " | ".join(map(str, row)) + " |" for row in (header, *rows)]
-    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]]) if lines[1:] else ""
+    """Leaves out the columns that are empty throughout."""
+    columns = [column for column in zip(header, *rows, strict=True) if any(map(str, column[1:]))]
+    lines = ["| " + " | ".join(map(str, row)) + " |" for row in zip(*columns, strict=True)]
+    return "\n".join([lines[0], "|---" * len(columns) + "|", *lines[1:]]) if lines else ""
 
 
 def spread(values: Iterable[float | None]) -> str:
@@ -47,76 +44,112 @@ def spread(values: Iterable[float | None]) -> str:
     return f"{statistics.fmean(found):.1f}{deviation}" if found else ""
 
 
+def part(scores: Values, rows: str) -> Values:
+    """Returns the measures on those rows, and under `resampled` their resamples."""
+    if rows == "test":
+        return {**scores["test"], "resampled": scores["resampled"]}
+    return {"resampled": {}, **(scores[rows] if rows == "validation" else scores["domains"][rows])}
+
+
+def over(domains: Sequence[str], scores: Values, measure: str) -> float | None:
+    found = [scores["domains"][domain].get(measure) for domain in domains]
+    return None if None in found else statistics.fmean(found)
+
+
 def accuracies(study: Study) -> Iterator[list[object]]:
-    for (data, system, method), seeds in study.chosen().items():
-        for domain in study.params["data"][data]["target"]:
-            published = study.params["published"][domain][system].get(method, "")
-            if not seeds:
-                yield [domain, system, method, "", 0, "", "not measured", "", "", published]
-                continue
-            own = [scores["domains"][domain] for scores in seeds.values()]
+    chosen = study.chosen()
+    for data in dict.fromkeys(key[0] for key in chosen):
+        names = list(study.params["data"][data]["target"])
+        groups = {name: [name] for name in names} | ({"mean": names} if names[1:] else {})
+        for name, domains in groups.items():
+            for (_, system, method), seeds in (x for x in chosen.items() if x[0][0] == data):
+                figures = [study.params["published"][d][system].get(method) for d in domains]
+                published = ["", ""] if None in figures else _published(figures)
+                runs, best = seeds.values(), [best_seed(seeds)] if seeds else []
+                yield [
+                    *(name, system, method),
+                    spread(over(domains, s, "frame_accuracy") for s in runs) or "not measured",
+                    spread(over(domains, s, "frame_accuracy") for s in best) * (len(runs) > 1),
+                    published[0],
+                    spread(over(domains, s, "semantic_accuracy") for s in runs),
+                    published[1],
+                ]
+
+
+def _published(figures: Sequence[float | list[float]]) -> list[str]:
+    """Each domain has its FA, or its FA and its SA. Halves round up, as in the paper."""
+    return [*(f"{mean + 1e-9:.1f}" for mean in np.ravel(np.mean(figures, 0))), ""]
+
+
+def validation(study: Study) -> Iterator[list[object]]:
+    for key, seeds in study.chosen().items():
+        if runs := seeds.values():
             yield [
-                *(domain, system, method, next(iter(seeds)).alpha or "", len(seeds)),
-                spread(scores["validation"]["frame_accuracy"] for scores in seeds.values()),
-                spread(scores["frame_accuracy"] for scores in own),
-                spread(scores["semantic_accuracy"] for scores in own),
-                spread([best_seed(seeds)["domains"][domain]["frame_accuracy"]]),
-                published,
+                *(*key, next(iter(seeds)).alpha or "", len(runs)),
+                spread(scores["validation"]["frame_accuracy"] for scores in runs),
+                spread(scores["curve"][-1] for scores in runs),
+                round(statistics.fmean(scores["minutes"] for scores in runs)),
             ]
 
 
 def errors(study: Study) -> str:
-    columns = {name: column for name, column in _ERROR_COLUMNS.items() if not column.relative}
-    rows = (
-        [
-            *key,
-            *(spread(s[c.split].get(c.measure) for s in seeds.values()) for c in columns.values()),
-        ]
+    columns = {name: column for name, column in _ERRORS.items() if not column.relative}
+    rows = [
+        [*key, *(spread(part(s, c.rows).get(c.measure) for s in runs) for c in columns.values())]
         for key, seeds in study.chosen().items()
-        if seeds
-    )
+        if (runs := seeds.values())
+    ]
     return table(["data", "system", "method", *columns], rows)
 
 
-def difference(
-    first: Seeds, second: Seeds, measure: str, split: str = "test", relative: bool = False
-) -> str:
+def difference(first: Seeds, second: Seeds, column: Column) -> str:
     """Over the seeds that both have: the mean difference in points, and its 95% interval.
 
     A `relative` one is in percent of the second.
     """
-    pairs = list(zip(first.values(), second.values(), strict=False))
-    drawn = "resampled" if split == "test" else f"{split}_resampled"
-    if any(measure not in scores.get(drawn, ()) for pair in pairs for scores in pair):
+    shared = {run.seed for run in first} & {run.seed for run in second}
+    sides = [
+        [part(scores, column.rows) for run, scores in seeds.items() if run.seed in shared]
+        for seeds in (first, second)
+    ]
+    name = column.measure
+    if not shared or any(name not in own["resampled"] for side in sides for own in side):
         return ""
     a, b = (
-        np.mean([[s[split][measure] / RESAMPLED_UNIT, *s[drawn][measure]] for s in side], 0)
-        for side in zip(*pairs, strict=True)
+        np.mean([[own[name] / RESAMPLED_UNIT, *own["resampled"][name]] for own in side], 0)
+        for side in sides
     )
-    mean, *resampled = 100 * (a - b) * (1 / b if relative else RESAMPLED_UNIT)
+    mean, *resampled = 100 * (a - b) * (1 / b if column.relative else RESAMPLED_UNIT)
     low, high = np.percentile(resampled, [2.5, 97.5])
-    return "{:+z.{d}f} ({:+z.{d}f}, {:+z.{d}f})".format(mean, low, high, d=int(not relative))
+    style = "+z.0f" if column.relative else "+z.1f"
+    return f"{mean:{style}}{'%' * column.relative} ({low:{style}}, {high:{style}})"
 
 
-def differences(study: Study, columns: dict[str, Column]) -> str:
+def differences(study: Study, data: str, columns: dict[str, Column]) -> str:
     chosen, rows = study.chosen(), []
-    for data, system in dict.fromkeys(key[:2] for key in chosen):
+    for system in study.plan["systems"]:
         for methods in _PAIRS:
             first, second = (chosen.get((data, system, method)) for method in methods)
             if first and second:
-                cells = (difference(first, second, *column) for column in columns.values())
-                rows.append([data, system, " − ".join(methods), *cells])
-    return table(["data", "system", "difference", *columns], rows)
+                cells = (difference(first, second, column) for column in columns.values())
+                rows.append([system, " − ".join(methods), *cells])
+    return table(["system", f"difference on {data}", *columns], rows)
 
 
 def tables(study: Study) -> str:
-    scored = ["α", "seeds", "validation FA", "FA", "SA", "best seed's FA", "published FA"]
+    scored = ["FA", "best seed's FA", "published FA", "SA", "published SA"]
+    validated = ["α", "seeds", "validation FA", "in the last epoch", "minutes of training"]
     found = [
         table(["test set", "system", "method", *scored], accuracies(study)),
+        table(["data", "system", "method", *validated], validation(study)),
         errors(study),
-        differences(study, _ACCURACY_COLUMNS),
-        differences(study, _ERROR_COLUMNS),
     ]
+    for data, parts in study.params["data"].items():
+        domains = parts["target"] if len(parts["target"]) > 1 else []
+        columns = {"validation FA": Column("frame_accuracy", "validation")}
+        columns |= {f"{domain} FA": Column("frame_accuracy", domain) for domain in domains}
+        columns |= {"FA": Column("frame_accuracy"), "SA": Column("semantic_accuracy")}
+        found += [differences(study, data, columns), differences(study, data, _ERRORS)]
     return "\n\n".join(filter(None, found)) + "\n"
 
 

@@ -17,6 +17,7 @@ from loras_keras.evaluation.scores import matches
 from loras_keras.models import folder as storage
 from loras_keras.models.generator import Generator
 from loras_keras.models.network import Network
+from loras_keras.models.tagger import Tagger, tags_of
 from paper import resampling, temperature
 from paper.study import Values
 
@@ -44,25 +45,16 @@ def score(parser: lk.Parser, rows: Sequence[Example], tests: dict[str, list[Exam
         outcomes["tree_ece_scaled"] = [
             _whole(row, own.prod() * (own.size > 0)) for row, own in pairs
         ]
-    accuracies = {
-        "frame_accuracy": [row.correct for row in judged],
-        "semantic_accuracy": [matches(row.example, row.tree, words=False) for row in judged],
-    }
-    checked = judge(parser, validation)
-    draws = resampling.summarise(
-        {"frame_accuracy": [row.correct for row in checked]},
-        {"step_ece": [row.steps for row in checked]},
-    )
+    accuracies = {"frame_accuracy": [row.correct for row in judged]}
+    if not isinstance(parser._predictor.network, Generator):
+        accuracies["semantic_accuracy"] = [matches(r.example, r.tree, words=False) for r in judged]
     assert parser._folder is not None
     return _rounded(
         {
             **of_training(parser._folder),
             "temperature": scale,
-            "validation": overall(checked),
-            "validation_resampled": draws["resampled"],
-            "domains": {
-                name: {"rows": len(own), **overall(own)} for name, own in by_domain.items()
-            },
+            "validation": _of_part(judge(parser, validation)),
+            "domains": {name: _of_part(own) for name, own in by_domain.items()},
             **resampling.summarise(accuracies, outcomes),
             "noise": _noise(parser, [row for row in rows if row.split == "train"]),
         }
@@ -78,6 +70,14 @@ def of_training(folder: Path) -> Values:
     }
 
 
+def _of_part(judged: Sequence[Judged]) -> Values:
+    drawn = resampling.summarise(
+        {"frame_accuracy": [row.correct for row in judged]},
+        {"step_ece": [row.steps for row in judged]},
+    )
+    return {"rows": len(judged), **overall(judged), "resampled": drawn["resampled"]}
+
+
 def _whole(row: Judged, chance: float) -> Outcomes:
     return Outcomes([float(chance)], [row.correct])
 
@@ -90,12 +90,15 @@ def _noise(parser: lk.Parser, rows: Sequence[Example]) -> Values | None:
     network, tokenizer = parser._predictor.network, parser._predictor.tokenizer
     tokens, labels = network.noise_classes()
     names = [*(token.replace("Ġ", "") for token in tokenizer.vocabulary[:tokens]), *labels]
-    targets = set() if tokens else set(range(len(labels)))
+    targets: set[int] = set()
     for row, own in zip(rows, tokenizer.rows([row.utterance for row in rows]), strict=True):
         classes = np.r_[
             tokens : len(names), range(tokens) if isinstance(network, Generator) else own.ids
         ]
-        actions = network.grammar.actions(row.tree, own, tokenizer) if tokens else []
+        if isinstance(network, Tagger):
+            actions = tags_of(row.tree, own, network.grammar).tolist()
+        else:
+            actions = network.grammar.actions(row.tree, own, tokenizer)
         targets.update(classes[[action for action in actions if action >= 0]].tolist())
     table = np.array(storage.read_label_embeddings(parser._folder), np.float64)
     used = np.array(sorted(targets))

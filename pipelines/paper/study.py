@@ -65,7 +65,7 @@ class Study:
         return run, self.settings(run) | self.plan["source"]
 
     def recipe(self, run: Run) -> Values:
-        """All that a run's scores follow from."""
+        """What `params.yaml` says of a run. A change in the code or the data files is not seen."""
         source = self.source_of(run)
         return {
             "data": self.params["data"][run.data],

@@ -25,7 +25,7 @@ sizes:
   quick:
     rows: {source_valid: 1000}
     systems:
-      bart: {backbone: bart-fast, form: decoupled, epochs: 15}
+      bart: {backbone: bart-fast, form: decoupled, epochs: 10}
     source: {epochs: 1}
     shares_source: true
     runs:
@@ -40,7 +40,7 @@ sizes:
     runs:
       - {data: [topv2], systems: [bart], methods: [none, loras], alphas: [0.1], seeds: 1}
 
-# Test frame accuracy in Ghoshal et al. (2021), Table 2.
+# Test frame and semantic accuracy in Ghoshal et al. (2021), Table 2.
 published:
-  reminder: {bart: {none: 69.8, uniform: 67.6, loras: 70.1}}
-  weather: {bart: {none: 75.1, uniform: 76.6, loras: 78.1}}
+  reminder: {bart: {none: [69.8, 75.7], uniform: [67.6, 72.6], loras: [70.1, 75.7]}}
+  weather: {bart: {none: [75.1, 78.8], uniform: [76.6, 79.9], loras: [78.1, 81.4]}}

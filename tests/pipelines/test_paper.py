@@ -20,6 +20,10 @@ def paper(monkeypatch):
     return lambda module: importlib.import_module(f"paper.{module}")
 
 
+def of_seed(paper, seed):
+    return paper("study").Run("data", "system", "method", 0.1, seed)
+
+
 def resize(folder, size):
     params = folder / "params.yaml"
     params.write_text(params.read_text().replace("size: quick", f"size: {size}"))
@@ -75,22 +79,36 @@ def test_resamples_are_paired_and_their_measures_are_the_librarys(paper):
     )
     gain = np.mean(better & ~right)
     margin = 1.96 * np.sqrt(gain * (1 - gain) / 900)
-    text = paper("evaluate").difference({0: runs[0]}, {0: runs[1]}, "frame_accuracy")
+    sides = ({of_seed(paper, 0): scores} for scores in runs)
+    text = paper("evaluate").difference(*sides, paper("evaluate").Column("frame_accuracy"))
     found = [float(part.strip("(),")) / 100 for part in text.split()]
     assert found == pytest.approx([gain, gain - margin, gain + margin], abs=0.003)
 
 
 def test_a_relative_difference_is_of_the_means_over_the_shared_seeds(paper):
-    def seeds(*errors):
+    def seeds(errors):
         return {
-            seed: {"validation": {"ece": x / 1e4}, "validation_resampled": {"ece": [x, 2 * x]}}
-            for seed, x in enumerate(errors)
+            of_seed(paper, seed): {
+                "domains": {"a": {"ece": x / 1e4, "resampled": {"ece": [2 * x]}}}
+            }
+            for seed, x in errors.items()
         }
 
-    difference = paper("evaluate").difference
-    found = difference(seeds(200, 700, 9000), seeds(500, 1500), "ece", "validation", relative=True)
-    assert found == "-55 (-55, -55)"
-    assert difference(seeds(200), {0: {"validation": {"ece": 0.1}}}, "ece", "validation") == ""
+    difference, column = paper("evaluate").difference, paper("evaluate").Column("ece", "a", True)
+    first, second = seeds({0: 9000, 1: 200, 2: 700}), seeds({1: 500, 2: 1500})
+    assert difference(first, second, column) == "-55% (-55, -55)"
+    assert difference(seeds({0: 200}), second, column) == ""
+
+
+def test_the_published_means_are_the_papers(paper, monkeypatch):
+    monkeypatch.chdir(ROOT / "pipelines/topv2")
+    rows = paper("evaluate").accuracies(paper("study").Study())
+    means = {row[2]: (row[5], row[7]) for row in rows if row[0] == "mean"}
+    assert [means[method] for method in ("none", "uniform", "loras")] == [
+        ("72.5", "77.3"),
+        ("72.1", "76.3"),
+        ("74.1", "78.6"),
+    ]
 
 
 def test_a_temperature_of_one_gives_the_decoders_own_chances(paper, parser):
