@@ -42,9 +42,12 @@ class Generator(Seq2Seq):
     def logits(
         self, memory: Memory, states: Tensor, previous: Tensor, cursor: Tensor, depth: Tensor
     ) -> Tensor:
-        return self.scores(states)
+        # A product of rank 3 would read the whole vocabulary once for each row.
+        scores = self.scores(tf.reshape(states, [-1, self.width]))
+        return tf.reshape(scores, [tf.shape(states)[0], tf.shape(states)[1], scores.shape[-1]])
 
     def scores(self, states: Tensor, dtype: str = "float32") -> Tensor:
+        """Takes the states of the steps as (N, width)."""
         tokens = ops.cast(self.token_embedding.embeddings, dtype)
         tokens = ops.cast(tf.matmul(ops.cast(states, dtype), tokens, transpose_b=True), "float32")
         symbols = tf.matmul(states, self.head.symbol_embeddings, transpose_b=True)
