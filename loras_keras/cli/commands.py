@@ -40,8 +40,8 @@ def train(
     backbone: Annotated[
         str | None,
         Option(
-            help="bart-fast (the default), bart-base, bart-large, roberta-base, bert-tagger, tiny, "
-            "or a preset of such a network."
+            help="bart-fast (the default), bart-base, bart-large, roberta-base, bert-tagger, or a "
+            "preset of such a network. tiny, tiny-roberta and tiny-tagger need no download."
         ),
     ] = None,
     epochs: Annotated[int | None, Option(help="The default follows the size of the data.")] = None,

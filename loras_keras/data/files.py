@@ -7,7 +7,7 @@ from typing import NamedTuple
 from loras_keras.data.collector import Collector, NotDataError, UnreadableError
 from loras_keras.data.formats import bio
 from loras_keras.data.formats.conll import is_conll, read_conll
-from loras_keras.data.formats.delimited import header_of, read_delimited, unquoted
+from loras_keras.data.formats.delimited import header_of, read_delimited, read_forms, unquoted
 from loras_keras.data.formats.json_files import is_json, read_json
 from loras_keras.data.formats.mtop import is_mtop, read_mtop
 from loras_keras.data.formats.rasa import is_rasa_yaml, read_rasa_yaml
@@ -47,7 +47,7 @@ FORMATS = {
     "conll": Format((*_CONLL, ".txt"), read_conll),
     "xsid": Format(_CONLL, read_conll),
     "mtop": Format((".txt", ".tsv"), read_mtop),
-    "overnight": Format((".tsv",), read_delimited),
+    "overnight": Format((".tsv",), read_forms),
     "sempre": Format((".examples",), read_sempre),
     "bio": Format(()),
 }

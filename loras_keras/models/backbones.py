@@ -23,6 +23,7 @@ _PRESETS = {
     "roberta-base": "hf://FacebookAI/roberta-base",
     "bert-tagger": "hf://google-bert/bert-base-uncased",
 }
+FAMILIES: dict[str, Family] = TINY | {"roberta-base": "roberta", "bert-tagger": "bert"}
 _CLASSES: dict[Family, Any] = {
     "bart": keras_nlp.models.BartBackbone,
     "roberta": keras_nlp.models.RobertaBackbone,

@@ -14,6 +14,7 @@ from loras_keras.models import folder as storage
 from loras_keras.models.architectures import Grammar, make_network
 from loras_keras.models.backbones import Start, blank_backbone
 from loras_keras.models.encoder import Encoder
+from loras_keras.models.tagger import Tagger, tag_names
 from loras_keras.models.tokenizer import Tokenizer
 from loras_keras.settings import Settings, make_settings
 from loras_keras.training.starting import prepare
@@ -83,18 +84,21 @@ class Earlier:
         prepare(network, tokenizer, settings)
         for name, labels in before.items():
             _assign_rows(weights[name], _places(labels, now[name]), values[name])
-        tokens, labels = old.noise_classes()
-        self._noise_places = np.r_[:tokens, tokens + _places(labels, network.noise_classes()[1])]
         return tokenizer, network
 
-    def grow_embeddings(self, embeddings: keras.Variable, settings: Settings) -> None:
-        """Copies the earlier rows of L into that of the `grown` network."""
+    def grow_embeddings(
+        self, embeddings: keras.Variable, network: Encoder, settings: Settings
+    ) -> None:
+        """Copies the earlier rows of L into `embeddings`, which is that of `network`."""
         before = self.card.settings
         old = storage.read_label_embeddings(self.folder)
         if old is None or (before.smoothing, before.rank) != (settings.smoothing, settings.rank):
             logger.info("L starts afresh, since the earlier model has another smoothing or rank")
-        else:
-            _assign_rows(embeddings, self._noise_places, old)
+            return
+        rules: Any = self.card.rules
+        tokens, labels = network.noise_classes()
+        known = tag_names(rules) if isinstance(network, Tagger) else rules.symbols
+        _assign_rows(embeddings, np.r_[:tokens, tokens + _places(known, labels)], old)
 
 
 def _places(old: Sequence[str], new: Sequence[str]) -> np.ndarray:

@@ -13,13 +13,13 @@ from loras_keras.data.holdout import digest, with_validation
 from loras_keras.data.jsonl import fingerprint
 from loras_keras.data.reading import Data, gather
 from loras_keras.errors import InputError
-from loras_keras.models.architectures import learn_grammar
+from loras_keras.models.architectures import check_family, learn_grammar
 from loras_keras.models.backbones import TINY
 from loras_keras.models.folder import Card
 from loras_keras.models.forms import FormGrammar
 from loras_keras.models.parser import Parser
 from loras_keras.models.predictor import Predictor
-from loras_keras.models.tagger import Tagger, check_taggable
+from loras_keras.models.tagger import Tagger
 from loras_keras.paths import local_path
 from loras_keras.settings import READING, make_settings
 from loras_keras.training import curves, defaults
@@ -116,12 +116,12 @@ def _train(
         )
     if earlier:
         own, grammar = grammar, earlier.joined(grammar)
+        check_family(earlier.card.family, training, grammar)
         earlier.announce(own, held_out)
         tokenizer, network = earlier.grown(grammar, settings)
     else:
         tokenizer, network = start(training, grammar, settings)
-    if is_tagger := isinstance(network, Tagger):
-        check_taggable(training, network.grammar)
+    is_tagger = isinstance(network, Tagger)
     targets = make_targets(training, tokenizer, grammar, is_tagger)
     if all(error := [row.error for row in tokenizer.rows([v.utterance for v in validation])]):
         raise InputError(f"{validation[0].origin}: {error[0]}, and no other row can validate")
@@ -137,7 +137,7 @@ def _train(
         targets, ratios = with_clusters(targets, network, tokenizer.pad_id, settings)
     objective = Objective(network, settings, targets, ratios)
     if earlier and objective.label_embeddings is not None:
-        earlier.grow_embeddings(objective.label_embeddings, settings)
+        earlier.grow_embeddings(objective.label_embeddings, network, settings)
     if notice := objective.hard_label_notice():
         logger.warning(notice)
     assert settings.learning_rate is not None

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from loras_keras.data.example import Example
-from loras_keras.models.architectures import Grammar, make_network
-from loras_keras.models.backbones import TINY, load_backbone
+from loras_keras.models.architectures import Grammar, check_family, make_network
+from loras_keras.models.backbones import FAMILIES, TINY, family_of, load_backbone
 from loras_keras.models.encoder import Encoder
 from loras_keras.models.seq2seq import Seq2Seq
 from loras_keras.models.tokenizer import Tokenizer
@@ -20,7 +20,10 @@ def start(
     training: Sequence[Example], grammar: Grammar, settings: Settings
 ) -> tuple[Tokenizer, Encoder]:
     texts = [row.utterance for row in training]
+    if family := FAMILIES.get(settings.backbone):  # before a long download
+        check_family(family, training, grammar)
     loaded = load_backbone(settings.backbone, texts)
+    check_family(family_of(loaded.backbone), training, grammar)
     network = make_network(loaded, grammar, settings.tagging)
     prepare(network, loaded.tokenizer, settings)
     return loaded.tokenizer, network

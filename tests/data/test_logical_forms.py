@@ -38,6 +38,13 @@ def test_each_spelling_gives_one_form_which_converts_and_reads_back(tmp_path, na
     assert (report["rows"], report["intents"], report["rare_intents"]) == (1, {}, [])
 
 
+@pytest.mark.parametrize("above", ["", "\n", "Rivers\t(draft)\nutterance\ttree\n"])
+def test_the_named_format_reads_forms_that_call_nothing(tmp_path, above):
+    (tmp_path / "a.tsv").write_text(above + "how many rivers\t(count (river all))\n")
+    (row,) = read(tmp_path / "a.tsv", format="overnight")
+    assert (row.utterance, str(row.tree)) == ("how many rivers", "( count ( river all ) )")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

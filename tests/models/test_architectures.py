@@ -1,6 +1,7 @@
 """The RoBERTa parser, the tagger, and the generator of logical forms."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -139,6 +140,21 @@ def test_the_tagger_refuses_what_tags_cannot_write(tree, message):
     rows = [example("a b", tree)]
     with pytest.raises(InputError, match=message):
         check_taggable(rows, learn_grammar(rows))
+
+
+@pytest.mark.parametrize(
+    ("backbone", "rows", "message"),
+    [
+        ("roberta-base", FORMS, "need a BART backbone"),
+        ("bert-tagger", FORMS, "need a BART backbone"),
+        ("bert-tagger", [example("go home", "[IN:GO [SL:TO [IN:HOME ] ] ]"), *TREES], "one tag"),
+    ],
+)
+def test_a_refusal_comes_before_the_download(backbone, rows, message, tmp_path, monkeypatch):
+    monkeypatch.delattr("loras_keras.training.starting.load_backbone")
+    rows = [replace(row, split="valid" if i % 3 == 2 else "train") for i, row in enumerate(rows)]
+    with pytest.raises(InputError, match=message):
+        lk.train(rows, tmp_path / "model", backbone=backbone)
 
 
 def test_forms_are_well_formed_and_their_loss_follows_the_formula():

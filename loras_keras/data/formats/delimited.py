@@ -17,13 +17,20 @@ _OPENS = re.compile(r'"(?:[^"]|"")*+')
 _INSIDE = re.compile(r'(?:[^"\t]|"")*+')
 _TREE = re.compile(rf'(?:^|[{_SEPARATORS}])[\s"]*+\[{INTENT}', re.IGNORECASE)
 _FORM = re.compile(r'\t[\s"]*+\(\s*+call\s')  # as all of Overnight's begin
+_ANY_FORM = re.compile(r'\t[\s"]*+\(')
 
 Rows = Iterator[tuple[int, list[str]]]
 
 
-def read_delimited(path: Path, text: str, out: Collector) -> None:
+def read_forms(path: Path, text: str, out: Collector) -> None:
+    """Where logical forms are expected, any bracket after a tab begins one."""
+    is_plain = header_of(split_lines(path, text), out) is None
+    read_delimited(path, text, out, _ANY_FORM if is_plain else _FORM)
+
+
+def read_delimited(path: Path, text: str, out: Collector, form: re.Pattern[str] = _FORM) -> None:
     lines = split_lines(path, text)
-    header = header_of(lines, out)
+    header = header_of(lines, out, form)
     if header is None:
         filled = [(n, line) for n, line in enumerate(lines[:HEADER_ROWS], 1) if line.strip()]
         rows = [max((_split(line, s) for s in _SEPARATORS), key=len) for _, line in filled[:5]]
@@ -39,10 +46,10 @@ def read_delimited(path: Path, text: str, out: Collector) -> None:
         add_rows(str(path), header, _csv_rows(path, lines, header, out), out)
 
 
-def header_of(lines: list[str], out: Collector) -> Header | None:
+def header_of(lines: list[str], out: Collector, form: re.Pattern[str] = _FORM) -> Header | None:
     """Finds the header above the first tree, or else the columns of TOP or Overnight."""
     top = lines[:HEADER_ROWS]
-    trees = (i for i, line in enumerate(top) if _TREE.search(line) or _FORM.search(line))
+    trees = (i for i, line in enumerate(top) if _TREE.search(line) or form.search(line))
     end = next(trees, len(top))
     rows = (
         (n, _split(line, s), s) for n, line in enumerate(top[: end + 1], 1) for s in _SEPARATORS
@@ -53,7 +60,7 @@ def header_of(lines: list[str], out: Collector) -> Header | None:
         return None
     *texts, tree = top[end].rstrip().split("\t")  # the utterance, perhaps its tokens, the tree
     spellings = {"".join(filter(str.isalnum, text)).casefold() for text in texts}
-    if len(texts) <= 2 and len(spellings) == 1 and (_TREE.match(tree) or _FORM.search(top[end])):
+    if len(texts) <= 2 and len(spellings) == 1 and (_TREE.match(tree) or form.search(top[end])):
         names = [*["utterance", "tokens"][: len(texts)], "tree"]
         return Header(end, names, {"utterance": 0, "tree": len(texts)}, "\t")
     return None
