@@ -164,6 +164,10 @@ def make_dataset(targets: Sequence[Target], pad_id: int, settings: Settings, ste
                 every = split(own, pad_id, replicas, settings.accumulate, settings.xla)
                 yield from every[context.input_pipeline_id :: workers]
 
-        return tf.data.Dataset.from_generator(shards, output_signature=signature).prefetch(2)
+        # The tuning thread sleeps for up to a minute, and each epoch's end would wait for it.
+        options = tf.data.Options()
+        options.autotune.enabled = False
+        batches = tf.data.Dataset.from_generator(shards, output_signature=signature)
+        return batches.prefetch(2).with_options(options)
 
     return tf.distribute.get_strategy().distribute_datasets_from_function(of_worker)

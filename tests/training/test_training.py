@@ -14,7 +14,7 @@ from loras_keras.models.grammar import TopGrammar
 from loras_keras.models.network import Network
 from loras_keras.settings import make_settings
 from loras_keras.training import defaults
-from loras_keras.training.batches import collate, epoch_order, make_targets
+from loras_keras.training.batches import collate, epoch_order, make_dataset, make_targets
 from loras_keras.training.checkpoint import State
 from loras_keras.training.clusters import with_clusters
 from loras_keras.training.loop import judge_epoch
@@ -120,6 +120,10 @@ def test_an_epoch_has_each_row_once_in_batches_of_similar_length(targets):
     assert batches == epoch_order(targets, 10, 0, 0) != epoch_order(targets, 10, 0, 1)
     padded = sum(collate([targets[i] for i in batch], 1)["ids"].size for batch in batches)
     assert padded < 1.15 * sum(len(target["ids"]) for target in targets)
+
+
+def test_no_epoch_waits_for_the_autotuner(targets):
+    assert make_dataset(targets, 1, make_settings({})).options().autotune.enabled is False
 
 
 def test_fused_adam_equals_keras_adam():
