@@ -48,7 +48,7 @@ class Study:
             for system in grid["systems"]
             for method in grid["methods"]
             for alpha in ([0] if method == "none" else grid["alphas"])
-            for seed in range(grid["seeds"])
+            for seed in range(grid.get("first_seed", 0), grid.get("first_seed", 0) + grid["seeds"])
         ]
         return sorted(runs, key=lambda run: run.seed)
 

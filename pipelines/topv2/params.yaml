@@ -30,7 +30,7 @@ sizes:
     shares_source: true
     runs:
       - {data: [topv2], systems: [bart], methods: [none, uniform, loras, annealed], alphas: [0.1], seeds: 3}
-      - {data: [topv2], systems: [bart], methods: [uniform_vocabulary], alphas: [0.1], seeds: 1}
+      - {data: [topv2], systems: [bart], methods: [uniform_vocabulary], alphas: [0.1], seeds: 1, first_seed: 1}
   smoke:
     rows: {train: 64, valid: 16, source_valid: 16, test: 16}
     systems:
