@@ -8,10 +8,11 @@ columns: null # such as {utterance: Question, intent: Topic}
 backbone: tiny
 seed: 0
 # The method whose model is exported.
-export: loras
+export: uniform
 
 # Any setting in docs/parser.md may stand here. null chooses one for the data and the backbone.
 train:
+  smoothing: uniform # for `loras train --config params.yaml`; the pipeline trains every method
   epochs: null
   batch_size: null
   learning_rate: null
@@ -22,6 +23,7 @@ methods:
   none: {}
   uniform:
     alpha: 0.1
+    final_alpha: 0.005 # anneals it; null keeps α constant
   loras:
     alpha: 0.1
     rank: 25

@@ -53,12 +53,14 @@ def main() -> None:
     options.add_argument("--seed", type=int, default=0, help="chooses the rows")
     options.add_argument("--split", default="test")
     options.add_argument("--new-intent")
+    options.add_argument("--smoothing", help="in place of the default")
     given = options.parse_args()
     rows = random.Random(given.seed).sample(lk.data.read("snips", "train"), given.rows)
     scored = lk.data.read("snips", given.split)
     with tempfile.TemporaryDirectory() as scratch:
         first, second = Path(scratch, "first"), Path(scratch, "second")
-        minutes = train([row for row in rows if row.tree.name != given.new_intent], first)
+        flags = ["--smoothing", given.smoothing] if given.smoothing else []
+        minutes = train([row for row in rows if row.tree.name != given.new_intent], first, *flags)
         if not given.new_intent:
             scores = lk.evaluate(lk.Parser.load(first), scored)
             show("parser", scores, minutes=minutes)

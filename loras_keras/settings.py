@@ -25,6 +25,7 @@ class Settings(BaseModel):
     seed: int = Field(0, ge=0, lt=2**31)
     init_from: str | None = Field(None, min_length=1)
 
+    # Unless it is given, `training.defaults.with_smoothing` has the last word.
     smoothing: Literal["none", "uniform", "loras", "confusion", "structural"] = "loras"
     alpha: float = Field(0.1, ge=0, lt=1)
     final_alpha: float | None = Field(None, ge=0, lt=1)
@@ -59,6 +60,10 @@ class Settings(BaseModel):
     encoding: str | None = None
     columns: dict[str, str] | None = None
     skip_invalid: bool = False
+
+    @property
+    def anneals(self) -> bool:
+        return self.final_alpha is not None and self.smoothing != "none"
 
     @field_validator("smoothing", "support", "form", "precision", "strategy", mode="before")
     @classmethod
@@ -125,7 +130,8 @@ def read_config(path: Path, smoothing: str | None = None) -> dict[str, Any]:
             make_settings({**own, "smoothing": name})
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return values | by_method.get((smoothing or default).lower(), {})
+    method = (smoothing or default).lower()
+    return values | ({"smoothing": method} | by_method[method] if method in by_method else {})
 
 
 def _brief(value: object) -> str:

@@ -63,7 +63,7 @@ def model_folder(tmp_path_factory):
     folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "demo_model"
     with FileLock(f"{folder}.lock"):
         if not folder.exists():
-            lk.train("demo", folder, backbone="tiny", epochs=4)
+            lk.train("demo", folder, backbone="tiny", smoothing="loras", epochs=4)
     return folder
 
 

@@ -32,10 +32,15 @@ def test_a_plain_config(tmp_path):
 
 
 def test_the_pipeline_parameters_are_a_config():
-    assert "rank" in read_config(ROOT / "params.yaml")
-    uniform = read_config(ROOT / "params.yaml", "uniform")
-    assert "alpha" in uniform
+    assert "rank" in read_config(ROOT / "params.yaml", "loras")
+    uniform = read_config(ROOT / "params.yaml")
+    assert (uniform["smoothing"], uniform["final_alpha"]) == ("uniform", 0.005)
     assert "rank" not in uniform
+
+
+def test_a_config_that_names_no_smoothing_takes_its_section_for_loras(tmp_path):
+    (tmp_path / "c.yaml").write_text("methods: {uniform: {alpha: 0.3}, loras: {alpha: 0.2}}")
+    assert read_config(tmp_path / "c.yaml") == {"smoothing": "loras", "alpha": 0.2}
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,10 @@ def train(
     data: Sources,
     out: Annotated[Path, Option(help="The model folder to write.")] = Path("model"),
     smoothing: Annotated[
-        str | None, Option(help="none, uniform, confusion, structural or loras (the default).")
+        str | None,
+        Option(
+            help="none, uniform, loras, confusion or structural. The default is uniform, annealed."
+        ),
     ] = None,
     alpha: Annotated[float | None, Option(help="How much to smooth, in [0, 1).")] = None,
     backbone: Annotated[

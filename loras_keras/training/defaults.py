@@ -6,6 +6,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from loras_keras.models.backbones import TINY
+from loras_keras.ops import annealing
 from loras_keras.settings import Settings
 
 _ROWS_TO_SEE = 52_000  # four epochs of SNIPS
@@ -13,6 +14,17 @@ _ROWS_TO_SEE_TINY = 15_000
 _FEWEST_EPOCHS, _MOST_EPOCHS = 3, 25
 _SMALL_DATA = 2000
 _LEARNING_RATES = {"bart-fast": 2.5e-4, "roberta-base": 1e-4, "bert-tagger": 1e-4}
+# These would do nothing under annealed uniform smoothing, or undo it.
+_CHOOSE_LORAS = {"rank", "eta", "label_dropout", "support", "patience"}
+
+
+def with_smoothing(settings: Settings) -> Settings:
+    """Anneals uniform smoothing, unless a method is named or other settings call for LoRAS."""
+    given = settings.model_dump(exclude_unset=True, exclude_none=True)
+    if "smoothing" in given or given.keys() & _CHOOSE_LORAS:
+        return settings
+    final_alpha = given.get("final_alpha", min(annealing.FINAL, settings.alpha))
+    return settings.model_copy(update={"smoothing": "uniform", "final_alpha": final_alpha})
 
 
 def complete(settings: Settings, rows: int) -> Settings:

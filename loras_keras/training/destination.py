@@ -19,13 +19,19 @@ from loras_keras.training.devices import Devices
 logger = logging.getLogger(__name__)
 
 
-def with_earlier_precision(settings: Settings, folder: Path) -> Settings:
-    """The default follows the CPU, and a run may go on with another."""
+def with_earlier_defaults(settings: Settings, folder: Path, overwrite: bool) -> Settings:
+    """A run may go on with another CPU's precision, or a release whose default was LoRAS."""
     checkpoint = Checkpoint(folder)
-    if settings.precision is None and checkpoint.exists():
-        precision = checkpoint.stored_state().settings.precision
-        return settings.model_copy(update={"precision": precision})
-    return settings
+    if checkpoint.exists():
+        before = checkpoint.stored_state().settings
+    elif (folder / storage.CARD).exists() and not overwrite:
+        before = storage.read_card(folder).settings
+    else:
+        return settings
+    kept = {"precision": settings.precision or before.precision}
+    if before.smoothing == "loras" and "smoothing" not in settings.model_fields_set:
+        return settings.model_copy(update=kept | {"smoothing": "loras"})
+    return settings.model_copy(update=kept)
 
 
 class Destination:

@@ -148,8 +148,7 @@ def judge_epoch(state: State, epoch: int, accuracy: float, rows: int) -> bool:
     """
     settings = state.settings
     assert settings.epochs is not None
-    anneals = settings.final_alpha is not None and settings.smoothing != "none"
-    if anneals and epoch / settings.epochs < annealing.END:
+    if settings.anneals and epoch / settings.epochs < annealing.END:
         return False
     if accuracy > state.best_accuracy:
         state.best_accuracy, state.last_gain = accuracy, epoch

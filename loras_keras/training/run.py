@@ -27,7 +27,7 @@ from loras_keras.training.batches import make_targets
 from loras_keras.training.calibration import calibrate
 from loras_keras.training.checkpoint import State
 from loras_keras.training.clusters import with_clusters
-from loras_keras.training.destination import Destination, with_earlier_precision
+from loras_keras.training.destination import Destination, with_earlier_defaults
 from loras_keras.training.devices import Devices
 from loras_keras.training.earlier import Earlier
 from loras_keras.training.loop import Loop
@@ -76,7 +76,8 @@ def train(
     rows = with_validation(examples, chosen.holdout, chosen.seed, trained_on)
     rows = in_form(rows, chosen.form)
     devices = Devices(chosen.strategy)
-    chosen = with_earlier_precision(chosen, folder) if resume else chosen
+    chosen = with_earlier_defaults(chosen, folder, overwrite) if resume else chosen
+    chosen = defaults.with_smoothing(chosen)
     chosen = defaults.complete(chosen, sum(row.split == "train" for row in rows))
     state = State(settings=chosen, data_fingerprint=fingerprint(examples))
     destination = Destination(folder, state, overwrite, resume, devices)
@@ -128,7 +129,7 @@ def _train(
     state = destination.starting_state(network)
     logger.info(
         f"Training {settings.backbone} in {settings.precision} with smoothing "
-        f"{settings.smoothing} on {len(targets)} rows, "
+        f"{settings.smoothing}{', annealed,' * settings.anneals} on {len(targets)} rows, "
         f"validating on {len(validation)}{' held out' * held_out}"
     )
     devices.announce()

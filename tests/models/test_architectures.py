@@ -192,7 +192,7 @@ def test_forms_are_well_formed_and_their_loss_follows_the_formula():
 )
 def test_each_trains_scores_reports_and_exports(backbone, tmp_path):
     rows = KINDS[backbone]
-    parser = lk.train(rows, tmp_path / "model", backbone=backbone, epochs=2)
+    parser = lk.train(rows, tmp_path / "model", backbone=backbone, smoothing="loras", epochs=2)
     scores = lk.evaluate(parser, errors=tmp_path / "wrong.csv")
     (parse,) = parser.parse([rows[0].utterance])
     if rows is FORMS:

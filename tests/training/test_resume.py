@@ -19,7 +19,8 @@ from loras_keras.training.loop import Loop
 from tests.helpers import run, start
 
 ROWS = lk.data.read("demo", "train")[:40] + lk.data.read("demo", "valid")[:8]
-SETTINGS = {"backbone": "tiny", "batch_size": 8, "epochs": 4, "final_alpha": 0.01}  # 20 steps
+UNNAMED = {"backbone": "tiny", "batch_size": 8, "epochs": 4, "final_alpha": 0.01}  # 20 steps
+SETTINGS = UNNAMED | {"smoothing": "loras"}
 
 
 def train_until(step, action, folder, **options):
@@ -103,6 +104,16 @@ def test_starting_again_gives_up_the_old_checkpoint_at_once(model, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         lk.train(ROWS, model, overwrite=True, **SETTINGS)
     assert not Checkpoint(model).exists()
+
+
+def test_a_run_of_a_release_whose_default_was_loras_goes_on(model, model_folder, monkeypatch):
+    monkeypatch.setattr(Loop, "run", lambda loop, *_: sys.exit(loop.settings.smoothing))
+    with pytest.raises(SystemExit, match="loras"):
+        lk.train(ROWS, model, resume=True, **UNNAMED)
+    with pytest.raises(SystemExit, match="uniform"):
+        lk.train(ROWS, model, overwrite=True, **UNNAMED)
+    finished = lk.train("demo", model_folder, backbone="tiny", epochs=4, resume=True)
+    assert finished._card.settings.smoothing == "loras"
 
 
 def test_a_run_keeps_its_precision_on_a_cpu_with_another_default(model, monkeypatch):

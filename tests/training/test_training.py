@@ -157,13 +157,31 @@ def test_bfloat16_is_the_default_where_the_cpu_has_it(monkeypatch, flags, precis
     assert defaults.complete(make_settings({}), 100).precision == precision
 
 
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({}, ("uniform", 0.005)),
+        ({"alpha": 0.2, "support": None, "final_alpha": None}, ("uniform", 0.005)),
+        ({"alpha": 0}, ("uniform", 0)),
+        ({"final_alpha": 0}, ("uniform", 0)),
+        ({"smoothing": "uniform"}, ("uniform", None)),
+        ({"smoothing": "loras"}, ("loras", None)),
+        ({"rank": 25}, ("loras", None)),
+        ({"support": "candidates", "final_alpha": 0.02}, ("loras", 0.02)),
+        ({"patience": 3}, ("loras", None)),
+    ],
+)
+def test_the_default_smoothing_is_annealed_and_ignores_no_setting(given, expected):
+    chosen = defaults.with_smoothing(make_settings(given))
+    assert (chosen.smoothing, chosen.final_alpha) == expected
+
+
 def test_a_seed_repeats_a_run_which_scores_its_hold_out(tmp_path, caplog):
     rows = [*ROWS, example("watering", "[IN:WATER [SL:ODD water ] ]")]
     weights = []
     for overwrite in (False, True):
-        parser = lk.train(
-            rows, tmp_path / "m", backbone="tiny", epochs=2, seed=3, overwrite=overwrite
-        )
+        options = {"backbone": "tiny", "smoothing": "loras", "epochs": 2, "seed": 3}
+        parser = lk.train(rows, tmp_path / "m", overwrite=overwrite, **options)
         weights.append((tmp_path / "m" / "weights.safetensors").read_bytes())
     assert weights[0] == weights[1]
     assert np.ptp(safetensors.numpy.load(weights[0])["label_embeddings"]) > 0
