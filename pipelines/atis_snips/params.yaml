@@ -25,7 +25,7 @@ sizes:
     systems:
       bart: {backbone: bart-fast, epochs: 7}
       roberta: {backbone: roberta-base, label_dropout: 0.6, frozen_layers: 6, learning_rate: 2.0e-4, epochs: 5}
-      tagger: {backbone: bert-tagger, frozen_layers: 6, learning_rate: 2.0e-4, epochs: 2}
+      tagger: {backbone: bert-tagger, frozen_layers: 6, learning_rate: 2.0e-4, epochs: 4}
     runs:
       - {data: [snips], systems: [tagger], methods: [loras], alphas: [0.1], seeds: 1}
       - {data: [atis], systems: [roberta, bart], methods: [loras], alphas: [0.1], seeds: 1}
