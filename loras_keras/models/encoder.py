@@ -12,6 +12,9 @@ from loras_keras.models.blocks import Block, Dropout, Packing, no_dropout
 from loras_keras.models.tokenizer import Row, Tokenizer, Tokens
 from loras_keras.ops.backend import Tensor
 
+# At the pace of the heads, a new decoder's attention saturates and it stops reading its inputs.
+_HEAD_PACE, _DECODER_PACE = 10.0, 2.0
+
 
 class Encoded(NamedTuple):
     tokens: Tensor  # (B, S, width): the embeddings
@@ -68,10 +71,16 @@ class Encoder(keras.layers.Layer):
         """Returns what the rows of L stand for: so many tokens, and then these labels."""
         raise NotImplementedError
 
-    def fresh_weights(self) -> list[keras.Variable]:
-        """Returns the weights that must learn faster: all that an encoder alone does not bring."""
+    def paces(self) -> dict[str, float]:
+        """Returns the multiple of the learning rate for each weight that the backbone lacked."""
+        if self.family == "bart":
+            return {}
         old = {w.path for layer in self._lowest(len(self.encoder_layers)) for w in layer.weights}
-        return [] if self.family == "bart" else [w for w in self.weights if w.path not in old]
+        new = {w.path: _HEAD_PACE for w in self.weights if w.path not in old}
+        return new | {w.path: _DECODER_PACE for layer in self._decoder() for w in layer.weights}
+
+    def _decoder(self) -> list[Any]:
+        return list(self.decoder_layers)
 
     def named_weights(self) -> dict[str, keras.Variable]:
         """The weights under the names that a model folder stores."""

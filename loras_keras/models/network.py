@@ -33,6 +33,9 @@ class Network(Seq2Seq):
         if self.tagger is not None:
             self.tagger.build(encoded)
 
+    def _decoder(self) -> list[Any]:
+        return [*super()._decoder(), self.copied_state]
+
     def _remember(self, memory: Memory, encoded: Encoded) -> Memory:
         tags, inputs = None, self.copied_state(memory.states)
         if self.tagger is not None:

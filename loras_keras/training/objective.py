@@ -26,8 +26,6 @@ from loras_keras.training.batches import Target
 from loras_keras.training.row_losses import Step, row_losses
 from loras_keras.training.update import Update
 
-_FRESH_PACE = 10
-
 
 class Objective(keras.Model):
     """Owns L, whose rows are the network's `noise_classes`.
@@ -69,8 +67,7 @@ class Objective(keras.Model):
     def prepare(self, optimizer: keras.optimizers.Optimizer) -> None:
         """Compiles the model for `fit`, on the batches of `make_dataset`."""
         self.compile(optimizer, jit_compile=False)
-        fresh = [] if self.settings.backbone in TINY else self.network.fresh_weights()
-        paths = {weight.path for weight in fresh}
+        paces = {} if self.settings.backbone in TINY else self.network.paces()
         self.update = Update(
             lambda rows, part: self.call(rows, True, part) * ops.cast(rows["counts"], "float32"),
             self.trainable_weights,
@@ -78,7 +75,7 @@ class Objective(keras.Model):
             self.settings.accumulate,
             scaled=self.settings.precision == "mixed_float16",
             xla=self.settings.xla,
-            paces=[_FRESH_PACE if w.path in paths else 1 for w in self.trainable_weights],
+            paces=[paces.get(weight.path, 1) for weight in self.trainable_weights],
         )
 
     @tf.autograph.experimental.do_not_convert

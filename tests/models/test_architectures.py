@@ -69,8 +69,10 @@ def test_the_encoder_equals_the_keras_nlp_backbone(name):
     assert_allclose(
         network.read(tokens.ids, tokens.lengths).states[real], expected[real], atol=3e-3
     )
-    fresh = {weight.path for weight in network.fresh_weights()}
-    assert fresh == network.named_weights().keys() - {weight.path for weight in backbone.weights}
+    paces = network.paces()
+    assert paces.keys() == network.named_weights().keys() - {w.path for w in backbone.weights}
+    for path, pace in paces.items():
+        assert pace == (2 if path.startswith(("transformer_decoder", "copied_state")) else 10), path
 
 
 def random_logits(logits):
