@@ -12,6 +12,6 @@ def main() -> None:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
-    from loras_keras.cli.app import run
+    from loras_keras.parsing.cli.app import run
 
     run()

@@ -34,16 +34,16 @@ class Job:
 
 def ours(job: Job, task: str, xla: bool = False) -> Work:
     import loras_keras as lk
-    from loras_keras.data.alignment import align
-    from loras_keras.data.tree import parse_tree
+    from loras_keras.parsing.data.trees.alignment import align
+    from loras_keras.parsing.data.trees.tree import parse_tree
 
     parser = lk.Parser.load(job.model)
     if task == "parse":
         return lambda rows: parser.parse([row["utterance"] for row in rows])
 
-    from loras_keras.training.batches import make_targets, split
-    from loras_keras.training.objective import Objective
-    from loras_keras.training.optimizer import make_optimizer
+    from loras_keras.parsing.training.batches import make_targets, split
+    from loras_keras.parsing.training.objective import Objective
+    from loras_keras.parsing.training.optimizer import make_optimizer
 
     tokenizer, network = parser._predictor.tokenizer, parser._predictor.network
     network.freeze_encoder(job.frozen_layers)

@@ -23,7 +23,7 @@ from tokenizers import ByteLevelBPETokenizer
 
 import loras_keras as lk
 from loras_keras.data import Example
-from loras_keras.training.batches import epoch_order
+from loras_keras.parsing.training.batches import epoch_order
 
 TRAINING_BATCHES, PARSED_ROWS, SINGLE_ROWS = 4, 256, 100
 TASKS = {

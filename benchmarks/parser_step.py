@@ -17,13 +17,13 @@ import tensorflow as tf
 from measure import Step, measure, print_header, print_row
 
 import loras_keras as lk
-from loras_keras.models.grammar import TopGrammar
-from loras_keras.settings import make_settings
-from loras_keras.training import defaults
-from loras_keras.training.batches import make_dataset, make_targets
-from loras_keras.training.objective import Objective
-from loras_keras.training.optimizer import make_optimizer
-from loras_keras.training.starting import start
+from loras_keras.parsing.grammars.top import TopGrammar
+from loras_keras.parsing.settings import make_settings
+from loras_keras.parsing.training import defaults
+from loras_keras.parsing.training.batches import make_dataset, make_targets
+from loras_keras.parsing.training.initial_network import start
+from loras_keras.parsing.training.objective import Objective
+from loras_keras.parsing.training.optimizer import make_optimizer
 
 ROUNDS = 9
 

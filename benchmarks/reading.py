@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 import _loras_launcher  # noqa: F401 (keeps TensorFlow out of this process)
-from loras_keras.data.named import fetch
+from loras_keras.parsing.data.datasets.named import fetch
 
 _LORAS = [sys.executable, "-c", "import _loras_launcher; _loras_launcher.main()"]
 

@@ -11,8 +11,8 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn_crfsuite import CRF
 
 from loras_keras.data import Example, Tree
-from loras_keras.data.tree import Words
-from loras_keras.evaluation.scores import tree_scores
+from loras_keras.parsing.data.trees.tree import Words
+from loras_keras.parsing.evaluation.scores import tree_scores
 
 _GRID = {"inverse_penalty": (1, 10, 100), "l1": (0, 0.01, 0.1), "l2": (0.001, 0.01, 0.1)}
 

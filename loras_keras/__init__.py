@@ -1,12 +1,32 @@
 """Label smoothing and calibration for Keras 3, and a semantic parser that uses them."""
 
-import importlib.util
+import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
+from loras_keras.errors import InputError
+from loras_keras.moved_modules import MovedModules
+from loras_keras.parsing.parse import Parse, Slot
+
+if TYPE_CHECKING:
+    from loras_keras import calibration, callbacks, data, layers, losses, metrics, structural
+    from loras_keras.comparison.compare import compare
+    from loras_keras.comparison.result import Comparison
+    from loras_keras.losses.attached import attach
+    from loras_keras.parsing.evaluation.evaluate import evaluate
+    from loras_keras.parsing.evaluation.report.page import report
+    from loras_keras.parsing.evaluation.threshold import choose_threshold
+    from loras_keras.parsing.parser import Parser
+    from loras_keras.parsing.serving.export import export
+    from loras_keras.parsing.training.train import train
+
 __version__ = "0.1.0"
 __all__ = [
+    "Comparison",
+    "InputError",
+    "Parse",
     "Parser",
+    "Slot",
     "attach",
     "calibration",
     "callbacks",
@@ -23,46 +43,48 @@ __all__ = [
     "train",
 ]
 
-if TYPE_CHECKING:
-    from loras_keras import calibration, callbacks, data, layers, losses, metrics, structural
-    from loras_keras.comparison.run import compare
-    from loras_keras.evaluation.report.page import report
-    from loras_keras.evaluation.run import evaluate
-    from loras_keras.evaluation.threshold import choose_threshold
-    from loras_keras.losses.attached import attach
-    from loras_keras.models.parser import Parser
-    from loras_keras.serving.export import export
-    from loras_keras.training.run import train
-
-_HOMES = {
+# The modules of the names that are imported on first use.
+_OF_LIBRARY = {
     "attach": "losses.attached",
-    "choose_threshold": "evaluation.threshold",
-    "compare": "comparison.run",
-    "evaluate": "evaluation.run",
-    "export": "serving.export",
-    "Parser": "models.parser",
-    "report": "evaluation.report.page",
-    "train": "training.run",
+    "compare": "comparison.compare",
+    "Comparison": "comparison.result",
+}
+_OF_PARSER = {
+    "choose_threshold": "parsing.evaluation.threshold",
+    "evaluate": "parsing.evaluation.evaluate",
+    "export": "parsing.serving.export",
+    "Parser": "parsing.parser",
+    "report": "parsing.evaluation.report.page",
+    "train": "parsing.training.train",
 }
 
 
+def _import(module: str) -> Any:
+    return importlib.import_module(f"{__name__}.{module}")
+
+
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in _OF_PARSER:
+        _import("parsing.requirements").check_requirements()
+    if module := (_OF_LIBRARY | _OF_PARSER).get(name):
+        return getattr(_import(module), name)
     if name in __all__:
-        return importlib.import_module(f"{__name__}.{name}")
+        return _import(name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
     """Leaves out the parser where it cannot load, so that `help` works there too."""
-    backend = importlib.import_module("keras").backend.backend()
-    has_parser = backend == "tensorflow" and importlib.util.find_spec("keras_nlp")
-    of_parser = ("Parser", "choose_threshold", "evaluate", "export", "report", "train")
-    return [name for name in __all__ if has_parser or name not in of_parser]
+    try:
+        _import("parsing.requirements").check_requirements()
+    except (ImportError, InputError):
+        return [name for name in __all__ if name not in _OF_PARSER]
+    return __all__
 
+
+sys.meta_path.append(MovedModules())
 
 # Importing these registers our classes with Keras. The `loras` command starts without Keras.
 if "_loras_launcher" not in sys.modules:
     for _module in ("layers", "losses", "metrics", "calibration.calibrated"):
-        importlib.import_module(f"{__name__}.{_module}")
+        _import(_module)

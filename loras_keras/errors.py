@@ -6,7 +6,18 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udf
 
 
 class InputError(ValueError):
-    """A file, a setting or an argument cannot be used, and the message says why."""
+    """A file, a setting or an argument of the parser cannot be used, and the message says why.
+
+    It is a `ValueError`. For a row of data, the message names the file and the line.
+
+    Example:
+
+    >>> try:
+    ...     lk.data.read("demo", split="spare")
+    ... except lk.InputError as error:
+    ...     print(error)
+    unknown split 'spare'; use train, valid or test
+    """
 
 
 class SeveralProblemsError(InputError):

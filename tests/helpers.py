@@ -10,8 +10,8 @@ import pytest
 import tensorflow as tf
 
 from loras_keras.data import Example
-from loras_keras.data.alignment import align
-from loras_keras.data.tree import parse_tree
+from loras_keras.parsing.data.trees.alignment import align
+from loras_keras.parsing.data.trees.tree import parse_tree
 
 ROOT = Path(__file__).parents[1]
 BACKEND = keras.backend.backend()

@@ -12,7 +12,7 @@ import pytest
 
 import loras_keras as lk
 from loras_keras.comparison.result import Comparison
-from loras_keras.settings import Settings
+from loras_keras.parsing.settings import Settings
 from tests.helpers import ROOT
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typer.testing import CliRunner
 
 import loras_keras as lk
-from loras_keras.cli.app import app
+from loras_keras.parsing.cli.app import app
 from tests.helpers import ROOT
 
 

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
+from loras_keras import backend
+from loras_keras.backend import private_api
 from loras_keras.calibration import checks
 from loras_keras.layers.temperature_scaling import unclipped_logits
-from loras_keras.ops import backend
 from loras_keras.ops.arguments import invalid
 
 _MOST_CELLS = 2**30  # 4 GB of logits
@@ -141,7 +142,7 @@ class _Probe(keras.Model):
         found = {"logits": output}
         if not self.from_logits:
             found = {"logits": unclipped_logits(output, "float32"), "probabilities": output}
-        mask = backend.get_keras_mask(output)
+        mask = private_api.get_keras_mask(output)
         found = {
             key: keras.ops.moveaxis(keras.ops.cast(value, "float32"), self.axis, -1)
             for key, value in found.items()

@@ -6,9 +6,11 @@ from typing import Any
 
 import keras
 
+from loras_keras import backend
+from loras_keras.backend import private_api
 from loras_keras.layers.fused_head import FusedHead
 from loras_keras.losses.smoothing_loss import SmoothingLoss
-from loras_keras.ops import annealing, backend
+from loras_keras.ops import annealing
 from loras_keras.ops.arguments import check_fraction, check_number, invalid
 
 
@@ -75,7 +77,7 @@ class AlphaSchedule(keras.callbacks.Callback):
         self._epoch, self._steps_seen = epoch, 0
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        done = batch + getattr(self._model, "steps_per_execution", 1)
+        done = batch + private_api.steps_per_execution(self)
         within = min(done / self._steps, 1) if self._steps else 0
         self._progress = (self._epoch + within) / self._epochs
         for loss in self._losses:
@@ -108,5 +110,5 @@ class AlphaSchedule(keras.callbacks.Callback):
 
 def _losses_of(model: keras.Model) -> Iterator[SmoothingLoss]:
     found = keras.tree.flatten(model.loss)
-    found += [layer.loss for layer in backend.all_layers(model) if isinstance(layer, FusedHead)]
+    found += [layer.loss for layer in private_api.all_layers(model) if isinstance(layer, FusedHead)]
     return (loss for loss in found if isinstance(loss, SmoothingLoss))

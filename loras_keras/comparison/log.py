@@ -9,6 +9,8 @@ from typing import Any
 import keras
 import numpy as np
 
+from loras_keras.utils import atomic
+
 FORMAT_VERSION = 1
 
 Run = dict[str, Any]
@@ -32,7 +34,6 @@ class Log:
                     "delete it, or name another `log`"
                 )
         else:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
             self._write()
 
     def find(self, **wanted: Any) -> Run | None:
@@ -44,9 +45,8 @@ class Log:
 
     def _write(self) -> None:
         if self.path is not None:
-            draft = self.path.with_name(f".{self.path.name}.draft")
-            draft.write_text("".join(json.dumps(line) + "\n" for line in [self.setup, *self.runs]))
-            draft.replace(self.path)
+            lines = (json.dumps(line) + "\n" for line in [self.setup, *self.runs])
+            atomic.write_text(self.path, "".join(lines))
 
 
 def read_log(path: Path) -> tuple[dict[str, Any], list[Run]]:

@@ -12,6 +12,7 @@ from scipy import stats
 from loras_keras.calibration.plots import new_axes
 from loras_keras.comparison.log import Run
 from loras_keras.ops.arguments import invalid
+from loras_keras.utils.tables import aligned_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -85,9 +86,8 @@ class Comparison:
         return axes
 
     def __str__(self) -> str:
-        rows = self._table()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        header, *rows = self._table()
+        lines = [aligned_table(header, rows)]
         seeds, count = len(self.runs) // len(self._methods), self.runs[0]["rows"]
         where = f"{count:,} {'test' if self._has_test else 'validation'} rows"
         source = "the validation rows" if self._has_test else "the other half of the rows"

@@ -8,13 +8,13 @@ from typing import Any
 import keras
 import numpy as np
 
+from loras_keras import backend
 from loras_keras.calibration import checks, predictions
 from loras_keras.comparison.log import Run, digest
 from loras_keras.comparison.methods import Method, Task
 from loras_keras.comparison.scores import halves, score
 from loras_keras.losses.attached import attach
 from loras_keras.losses.smoothing_loss import SmoothingLoss
-from loras_keras.ops import backend
 from loras_keras.structural import StructuralSmoother
 
 

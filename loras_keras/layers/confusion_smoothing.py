@@ -6,8 +6,8 @@ from typing import Any
 import keras
 from keras import ops
 
+from loras_keras.backend import Tensor
 from loras_keras.layers.smoothing_layer import LearningLayer
-from loras_keras.ops.backend import Tensor
 from loras_keras.ops.confusion import (
     START_DEVIATION,
     confusion_noise,
@@ -86,8 +86,8 @@ class ConfusionSmoothing(LearningLayer):
             logits = ops.where(checked.counted[..., None], logits, 0)
         wrong = ops.where(ops.equal(logits, -math.inf), 0, 1 - one_hot)
         scores = confusion_scores(one_hot, ops.convert_to_tensor(self.label_embeddings))
-        noise, lesson = confusion_terms(scores, logits, wrong)
-        self._add_mean(lesson, checked)
+        noise, embedding_loss = confusion_terms(scores, logits, wrong)
+        self._add_mean(embedding_loss, checked)
         return self._mix(checked, one_hot, noise)
 
     def _noise(self, labels: Labels, one_hot: Tensor, dense: bool, training: bool) -> Tensor:

@@ -6,8 +6,8 @@ from typing import Any
 import keras
 from keras import ops
 
+from loras_keras.backend import Tensor, private_api
 from loras_keras.ops.arguments import check_integer
-from loras_keras.ops.backend import Tensor, get_keras_mask
 
 Shape = tuple[int | None, ...]
 
@@ -81,7 +81,7 @@ class CopyHead(keras.layers.Layer):
         return ops.concatenate([symbols, positions], axis=-1)
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None) -> Tensor | None:
-        return get_keras_mask(inputs)
+        return private_api.get_keras_mask(inputs)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "num_symbols": self.num_symbols}

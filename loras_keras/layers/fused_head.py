@@ -5,10 +5,9 @@ from typing import Any
 import keras
 from keras import ops
 
+from loras_keras.backend import Tensor, private_api
 from loras_keras.losses.smoothing_loss import SmoothingLoss
-from loras_keras.ops import backend
 from loras_keras.ops.arguments import check_integer, invalid
-from loras_keras.ops.backend import Tensor
 from loras_keras.ops.fused import fused_losses
 from loras_keras.ops.labels import check_labels
 
@@ -109,7 +108,7 @@ class FusedHead(keras.layers.Layer):
         results = losses, ops.cast(predicted, "int32"), ops.stop_gradient(confidences)
         if checked.counted is not None:
             for one in results:
-                backend.set_keras_mask(one, counted)
+                private_api.set_keras_mask(one, counted)
         if self.adds_loss:
             count = ops.sum(ops.cast(counted, losses.dtype))
             self.add_loss(ops.sum(losses) / ops.maximum(count, 1))

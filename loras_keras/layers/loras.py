@@ -5,9 +5,9 @@ from typing import Any
 import keras
 from keras import ops
 
+from loras_keras.backend import Tensor
 from loras_keras.layers.smoothing_layer import LearningLayer
 from loras_keras.ops.arguments import check_number
-from loras_keras.ops.backend import Tensor
 from loras_keras.ops.embeddings import QuietWhenLoaded, starting_embeddings, warn_of_hard_labels
 from loras_keras.ops.labels import Labels
 from loras_keras.ops.loras import loras_noise

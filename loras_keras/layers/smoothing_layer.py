@@ -5,8 +5,8 @@ from typing import Any
 import keras
 from keras import ops
 
+from loras_keras.backend import Tensor
 from loras_keras.ops.arguments import check_integer, check_number
-from loras_keras.ops.backend import Tensor
 from loras_keras.ops.embeddings import ShowsNoise
 from loras_keras.ops.labels import Labels, check_labels, nan_where
 

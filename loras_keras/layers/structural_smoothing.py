@@ -5,8 +5,8 @@ from typing import Any, Self
 import keras
 from keras import ops
 
+from loras_keras.backend import Tensor
 from loras_keras.layers.smoothing_layer import SmoothingLayer
-from loras_keras.ops.backend import Tensor
 from loras_keras.ops.labels import with_clusters
 from loras_keras.ops.structural import check_alphas, row_alphas
 from loras_keras.ops.uniform import uniform_noise

@@ -6,9 +6,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from loras_keras.ops import backend
+from loras_keras.backend import Tensor
+from loras_keras.losses.inputs import logits_behind
 from loras_keras.ops.arguments import check_number, invalid
-from loras_keras.ops.backend import Tensor
 
 
 @keras.saving.register_keras_serializable(package="loras_keras.layers")
@@ -61,6 +61,6 @@ class TemperatureScaling(keras.layers.Layer):
 
 def unclipped_logits(probabilities: Tensor, dtype: str) -> Tensor:
     """Returns the logits behind a softmax, or else log p down to the smallest float32."""
-    if (behind := backend.logits_behind(probabilities)) is not None:
+    if (behind := logits_behind(probabilities)) is not None:
         return ops.cast(behind, dtype)
     return ops.log(ops.maximum(ops.cast(probabilities, dtype), float(np.finfo("float32").tiny)))

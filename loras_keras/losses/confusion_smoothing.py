@@ -5,9 +5,9 @@ from typing import Any
 import keras
 from keras import ops
 
+from loras_keras.backend import Tensor
 from loras_keras.losses.learning_loss import LearningLoss
 from loras_keras.losses.smoothing_loss import ClassWeight
-from loras_keras.ops.backend import Tensor
 from loras_keras.ops.confusion import START_DEVIATION, confusion_loss, confusion_noise
 
 

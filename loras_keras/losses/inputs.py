@@ -7,8 +7,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from loras_keras.ops import backend
-from loras_keras.ops.backend import Tensor
+from loras_keras import backend
+from loras_keras.backend import Tensor, private_api
 from loras_keras.ops.labels import Labels, check_labels, nan_where, with_clusters
 
 
@@ -30,8 +30,8 @@ def logits_and_labels(
     takes that too. Keras's losses normalise positive scores of any size, while a metric refuses
     those above 1.
     """
-    mask = backend.get_keras_mask(y_pred)
-    if (behind := backend.logits_behind(y_pred)) is not None:
+    mask = private_api.get_keras_mask(y_pred)
+    if (behind := logits_behind(y_pred)) is not None:
         if from_logits:
             warnings.warn(
                 f"The {'metric' if for_metric else 'loss'} has `from_logits=True`, but `y_pred` "
@@ -99,6 +99,12 @@ def logits_and_labels(
     if checked.counted is not None:
         scores = ops.where(checked.counted[..., None], scores, 1 / ops.cast(size, dtype))
     return _log(scores, bounded=for_metric), checked
+
+
+def logits_behind(probabilities: Tensor) -> Tensor | None:
+    """Returns the input of the softmax that made `probabilities`, where it is still known."""
+    logits = private_api.recorded_logits(probabilities)
+    return backend.softmax_input(probabilities) if logits is None else logits
 
 
 def _log(probabilities: Tensor, bounded: bool) -> Tensor:

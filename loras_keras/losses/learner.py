@@ -11,7 +11,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from loras_keras.ops.backend import Tensor, made_in_current_scope
+from loras_keras.backend import Tensor, made_in_current_scope
 
 
 class Learner:

@@ -5,11 +5,11 @@ from typing import Any
 import keras
 from keras import ops
 
+from loras_keras import backend
+from loras_keras.backend import Tensor
 from loras_keras.losses.smoothing_loss import SmoothingLoss
 from loras_keras.losses.state import LossState
-from loras_keras.ops import backend
 from loras_keras.ops.arguments import check_integer
-from loras_keras.ops.backend import Tensor
 from loras_keras.ops.embeddings import ShowsNoise
 from loras_keras.ops.labels import check_labels, nan_where
 

@@ -6,11 +6,11 @@ from typing import Any
 import keras
 from keras import ops
 
+from loras_keras import backend
+from loras_keras.backend import Tensor
 from loras_keras.losses.learning_loss import LearningLoss
 from loras_keras.losses.smoothing_loss import ClassWeight
-from loras_keras.ops import backend
 from loras_keras.ops.arguments import check_number
-from loras_keras.ops.backend import Tensor
 from loras_keras.ops.embeddings import QuietWhenLoaded, starting_embeddings, warn_of_hard_labels
 from loras_keras.ops.loras import dropped, loras_loss, loras_noise
 

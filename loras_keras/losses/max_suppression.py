@@ -4,8 +4,8 @@ from typing import Any
 
 import keras
 
+from loras_keras.backend import Tensor
 from loras_keras.losses.smoothing_loss import ClassWeight, SmoothingLoss
-from loras_keras.ops.backend import Tensor
 from loras_keras.ops.rivals import max_suppression_loss
 
 

@@ -6,8 +6,8 @@ import keras
 import numpy as np
 from keras import ops
 
+from loras_keras.backend import Tensor
 from loras_keras.losses.smoothing_loss import ClassWeight, SmoothingLoss
-from loras_keras.ops.backend import Tensor
 from loras_keras.ops.rivals import prior_loss
 
 

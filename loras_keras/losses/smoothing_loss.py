@@ -8,11 +8,11 @@ from typing import Any, Self
 import keras
 from keras import ops
 
+from loras_keras import backend
+from loras_keras.backend import Tensor, private_api
 from loras_keras.losses.inputs import logits_and_labels
 from loras_keras.losses.state import LossState
-from loras_keras.ops import backend
 from loras_keras.ops.arguments import check_integer, check_number, invalid
-from loras_keras.ops.backend import Tensor
 from loras_keras.ops.blocks import set_aside
 from loras_keras.ops.labels import Labels, nan_where
 
@@ -163,7 +163,7 @@ class SmoothingLoss(keras.losses.Loss):
                 losses = losses * ops.take(weights, labels.values)
         if labels.counted is not None:
             losses = ops.where(labels.counted, losses, 0)
-            backend.set_keras_mask(losses, labels.counted)
+            private_api.set_keras_mask(losses, labels.counted)
         return losses
 
     def _class_weights(self, num_classes: int) -> Tensor:

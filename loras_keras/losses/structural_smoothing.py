@@ -4,8 +4,8 @@ from typing import Any, Self
 
 import keras
 
+from loras_keras.backend import Tensor
 from loras_keras.losses.smoothing_loss import ClassWeight, SmoothingLoss
-from loras_keras.ops.backend import Tensor
 from loras_keras.ops.structural import check_alphas, row_alphas
 from loras_keras.ops.uniform import uniform_loss
 

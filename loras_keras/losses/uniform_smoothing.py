@@ -4,9 +4,9 @@ from typing import Any
 
 import keras
 
+from loras_keras.backend import Tensor
 from loras_keras.losses.smoothing_loss import ClassWeight, SmoothingLoss
 from loras_keras.ops.arguments import check_spread
-from loras_keras.ops.backend import Tensor
 from loras_keras.ops.uniform import uniform_loss
 
 

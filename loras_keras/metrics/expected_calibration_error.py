@@ -6,9 +6,9 @@ import keras
 import numpy as np
 from keras import ops
 
+from loras_keras.backend import Tensor
 from loras_keras.metrics.summing_metric import SummingMetric, weighted
 from loras_keras.ops.arguments import check_integer
-from loras_keras.ops.backend import Tensor
 from loras_keras.ops.crossentropy import is_dense
 from loras_keras.ops.summary import summarise
 

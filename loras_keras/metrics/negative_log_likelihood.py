@@ -5,8 +5,8 @@ from typing import Any
 import keras
 from keras import ops
 
+from loras_keras.backend import Tensor
 from loras_keras.metrics.summing_metric import SummingMetric, weighted
-from loras_keras.ops.backend import Tensor
 from loras_keras.ops.summary import summarise
 
 

@@ -5,9 +5,9 @@ from typing import Any
 import keras
 from keras import ops
 
+from loras_keras.backend import Tensor, private_api
 from loras_keras.losses.inputs import logits_and_labels
 from loras_keras.ops.arguments import check_integer
-from loras_keras.ops.backend import Tensor
 from loras_keras.ops.labels import nan_where
 
 _CARRY = 4096.0
@@ -30,7 +30,7 @@ class SummingMetric(keras.metrics.Metric):
         dtype: Any,
     ) -> None:
         super().__init__(name=name, dtype=dtype)
-        self._direction = "down"  # for `EarlyStopping` and `ModelCheckpoint`
+        private_api.mark_lower_as_better(self)
         self.from_logits = bool(from_logits)
         self.ignore_class = (
             None if ignore_class is None else check_integer("ignore_class", ignore_class)

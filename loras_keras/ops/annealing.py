@@ -2,7 +2,7 @@
 
 from keras import ops
 
-from loras_keras.ops.backend import Tensor
+from loras_keras.backend import Tensor
 
 FINAL, START, END = 0.005, 0.6, 0.85
 

@@ -8,8 +8,8 @@ import math
 
 from keras import ops
 
-from loras_keras.ops import backend
-from loras_keras.ops.backend import Tensor
+from loras_keras import backend
+from loras_keras.backend import Tensor, Tensors, Visit
 
 # Stands in for −inf, so that 0 times it is 0.
 LOWEST = -1e30
@@ -19,7 +19,7 @@ _CELLS_ON_CPU, _CELLS_ON_ACCELERATOR = 2**20, 2**25
 _FEWEST_ROWS = 8
 
 
-def suit(labels: Tensor, logits: Tensor, classes: int | None = None) -> bool:
+def can_use_blocks(labels: Tensor, logits: Tensor, classes: int | None = None) -> bool:
     """Says whether to take a fast path: for integer labels and at least that many `classes`."""
     is_integer = len(labels.shape) < len(logits.shape)
     is_empty = 0 in tuple(logits.shape)
@@ -30,7 +30,7 @@ def set_aside(labels: Tensor, logits: Tensor, counted: Tensor | None) -> tuple[T
     """Keeps whatever stands in a row that does not count, NaN included, out of the gradients."""
     if counted is None:
         return labels, logits
-    if suit(labels, logits):
+    if can_use_blocks(labels, logits):
         return ops.where(counted, labels, -1), logits
     return labels, ops.where(counted[..., None], logits, 0)
 
@@ -39,6 +39,25 @@ def rows_a_block(logits: Tensor) -> int:
     cells = _CELLS_ON_ACCELERATOR if backend.has_accelerator() else _CELLS_ON_CPU
     rows = max(_FEWEST_ROWS, 2 ** ((cells // logits.shape[-1]).bit_length() - 1))
     return max(1, min(rows, logits.shape[0] or rows))
+
+
+def over_blocks(visit: Visit, start: Tensor, stop: Tensor, size: int, state: Tensors) -> Tensors:
+    """Runs `state = visit(indices, fresh, state)` on the range from `start` to `stop`, in blocks.
+
+    Under XLA every block has `size` indices, so the last block repeats its last index. `fresh` is
+    false for those repeats. Blocks run one after the other, to bound the memory.
+    """
+    static = backend.has_static_shapes()
+
+    def step(first: Tensor, *state: Tensor) -> Tensors:
+        if static:
+            wanted = first + ops.arange(size, dtype="int32")
+        else:
+            wanted = ops.arange(first, ops.minimum(first + size, stop), dtype="int32")
+        return (first + size, *visit(ops.minimum(wanted, stop - 1), wanted < stop, state))
+
+    state = (ops.convert_to_tensor(start, "int32"), *state)
+    return backend.while_loop(lambda first, *_: first < stop, step, state)[1:]
 
 
 def as_rows(labels: Tensor, logits: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:

@@ -2,8 +2,8 @@
 
 from keras import ops
 
+from loras_keras.backend import Tensor
 from loras_keras.ops import blocks
-from loras_keras.ops.backend import Tensor
 from loras_keras.ops.crossentropy import (
     gradient_only,
     is_dense,
@@ -30,7 +30,7 @@ def confusion_loss(
     n = softmax(L[y] Lᵀ) over the wrong classes. The gradient by L is that of −Σ q log n, where q
     is p over the wrong classes, and a constant too.
     """
-    if candidates is None and blocks.suit(labels, logits):
+    if candidates is None and blocks.can_use_blocks(labels, logits):
         terms = low_rank_terms(labels, logits, embeddings, embeddings, confusion=True)
         return smoothed(terms.label, terms.noise, alpha) + terms.own
     prediction = predict(logits)
@@ -46,9 +46,9 @@ def confusion_loss(
         scores = ops.matmul(rows, ops.swapaxes(columns, 1, 2))
         scores += ops.log(shares(candidates, logits.dtype))
         wrong = ops.where(ops.equal(classes[..., None], candidates[:, None]), 0, exists)
-    noise, lesson = confusion_terms(scores, logits, wrong)
+    noise, embedding_loss = confusion_terms(scores, logits, wrong)
     label, noise_log_p = label_log_p(labels, prediction), ops.sum(noise * prediction.log_p, -1)
-    return smoothed(label, noise_log_p, alpha) + gradient_only(lesson)
+    return smoothed(label, noise_log_p, alpha) + gradient_only(embedding_loss)
 
 
 def confusion_noise(one_hot: Tensor, embeddings: Tensor) -> Tensor:

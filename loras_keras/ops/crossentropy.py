@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from keras import ops
 
-from loras_keras.ops.backend import Tensor
+from loras_keras.backend import Tensor
 
 # log p of a class that has noise but is no candidate.
 LOG_FLOOR = math.log(1e-7)

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from keras import ops
 
-from loras_keras.ops import backend, blocks
-from loras_keras.ops.backend import Tensor, Tensors, put_rows, take_rows
+from loras_keras import backend
+from loras_keras.backend import Tensor, Tensors, put_rows, take_rows
+from loras_keras.ops import blocks
 from loras_keras.ops.summary import summarise
 
 # A block's matrix products read the whole kernel, so they need many rows to run at full speed.
@@ -48,7 +49,7 @@ def fused_losses(
 
         count = ops.shape(states)[0]
         results = [backend.new_buffer((count,), dtype) for _ in range(3)]
-        return backend.over_blocks(visit, 0, count, size, results)
+        return blocks.over_blocks(visit, 0, count, size, results)
 
     def backward(
         upstreams: Tensors, states: Tensor, kernel: Tensor, bias: Tensor, *rest: Tensor
@@ -67,7 +68,7 @@ def fused_losses(
 
         sums = [backend.new_buffer(ops.shape(states), states.dtype)]
         sums += [backend.new_buffer(tuple(one.shape), dtype) for one in shared]
-        by_states, *sums = backend.over_blocks(visit, 0, ops.shape(states)[0], size, sums)
+        by_states, *sums = blocks.over_blocks(visit, 0, ops.shape(states)[0], size, sums)
         return by_states, *(ops.cast(a, b.dtype) for a, b in zip(sums, shared, strict=True))
 
     inputs = states, kernel, bias, *arguments

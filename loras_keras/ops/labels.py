@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from keras import ops
 
-from loras_keras.ops.backend import Tensor, refuse
+from loras_keras.backend import Tensor, refuse
 
 _ROUNDING = 1e-2  # soft labels may have been mixed in half precision
 

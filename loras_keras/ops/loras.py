@@ -2,8 +2,9 @@
 
 from keras import ops
 
-from loras_keras.ops import backend, blocks
-from loras_keras.ops.backend import Tensor
+from loras_keras import backend
+from loras_keras.backend import Tensor
+from loras_keras.ops import blocks
 from loras_keras.ops.crossentropy import (
     LOG_FLOOR,
     Prediction,
@@ -34,7 +35,7 @@ def loras_loss(
     shapes the gradients and not the value. With `candidates`, labels are integers, and `support`
     says whether n is normalised over the `"candidates"` or the `"vocabulary"`.
     """
-    if candidates is None and blocks.suit(labels, logits):
+    if candidates is None and blocks.can_use_blocks(labels, logits):
         shown = embeddings if shown is None else shown
         terms = low_rank_terms(labels, logits, embeddings, shown, confusion=False)
         return smoothed(terms.label, terms.noise, alpha) + eta * terms.own

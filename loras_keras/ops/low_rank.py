@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from keras import ops
 
-from loras_keras.ops import backend, blocks
-from loras_keras.ops.backend import Tensor, Tensors, put_rows, take_rows
+from loras_keras import backend
+from loras_keras.backend import Tensor, Tensors, put_rows, take_rows
+from loras_keras.ops import blocks
 
 
 class Terms(NamedTuple):
@@ -110,7 +111,7 @@ class _Pass:
 
         shape = ops.shape(self.groups.labels)
         results = [backend.new_buffer(shape, self.logits.dtype) for _ in Terms._fields]
-        return backend.over_blocks(visit_groups, 0, self.groups.count, self.size, results)
+        return blocks.over_blocks(visit_groups, 0, self.groups.count, self.size, results)
 
     def backward(self, upstream: Terms) -> Tensors:
         """With a = Σ upstream × (log p or −log n) over a group, its scores get n (a − n·a)."""
@@ -164,7 +165,7 @@ class _Pass:
             ops.zeros_like(self.keys),
             backend.new_buffer((size, rank), dtype),
         )
-        by_logits, by_keys, by_queries = backend.over_blocks(
+        by_logits, by_keys, by_queries = blocks.over_blocks(
             visit_groups, 0, self.groups.count, self.size, state
         )
         labels = take_rows(self.groups.labels, self._first_rows(ops.arange(size, dtype="int32")))
@@ -195,7 +196,7 @@ class _Pass:
 
     def _over_rows(self, visit: backend.Visit, ids: Tensor, state: Tensors) -> Tensors:
         bounds = take_rows(self.groups.starts, ops.stack([ids[0], ids[-1] + 1]))
-        return backend.over_blocks(visit, bounds[0], bounds[1], self.size, state)
+        return blocks.over_blocks(visit, bounds[0], bounds[1], self.size, state)
 
     def _rows(self, places: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the rows at these places, and where their groups stand among `ids`."""

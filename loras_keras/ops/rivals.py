@@ -2,7 +2,7 @@
 
 from keras import ops
 
-from loras_keras.ops.backend import Tensor
+from loras_keras.backend import Tensor
 from loras_keras.ops.crossentropy import smoothed
 from loras_keras.ops.summary import summarise
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from loras_keras.ops.backend import Tensor
+from loras_keras.backend import Tensor
 
 
 def check_alphas(given: Any) -> np.ndarray:

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from keras import ops
 
-from loras_keras.ops import backend, blocks
-from loras_keras.ops.backend import Tensor, Tensors
+from loras_keras import backend
+from loras_keras.backend import Tensor, Tensors
+from loras_keras.ops import blocks
 from loras_keras.ops.crossentropy import label_log_p, predict
 
 _CLASSES_WORTH_A_LOOP = 4096
@@ -29,7 +30,7 @@ def summarise(
     # With few classes XLA fuses the plain formula well. TensorFlow without it does not.
     unfused = backend.ON_TENSORFLOW and not backend.has_static_shapes()
     by_class = weights is None or len(weights.shape) == 1
-    if by_class and blocks.suit(labels, logits, 2 if unfused else None):
+    if by_class and blocks.can_use_blocks(labels, logits, 2 if unfused else None):
         rows, *constants = blocks.as_rows(labels, logits)
         constants += [] if weights is None else [weights]
         sums = _Sums(top)
@@ -131,4 +132,4 @@ def _by_blocks(function: Callable[..., Tensors], inputs: Tensors, shapes: Sequen
         return [backend.put_rows(into, rows, one) for into, one in zip(results, found, strict=True)]
 
     buffers = [backend.new_buffer(shape, logits.dtype) for shape in shapes]
-    return backend.over_blocks(visit, 0, ops.shape(logits)[0], size, buffers)
+    return blocks.over_blocks(visit, 0, ops.shape(logits)[0], size, buffers)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from loras_keras.structural.labels import encode, read_labels
+from loras_keras.structural.label_encoding import encode, read_labels
 from loras_keras.structural.rows import Rows, features
 from loras_keras.structural.tree import minimum_spanning_tree
 

@@ -6,12 +6,13 @@ import keras
 import numpy as np
 from keras import ops
 
+from loras_keras import backend
+from loras_keras.backend import Tensor
 from loras_keras.calibration import checks
 from loras_keras.calibration.predictions import single_output
 from loras_keras.layers.temperature_scaling import unclipped_logits
-from loras_keras.ops import backend
+from loras_keras.losses.inputs import logits_behind
 from loras_keras.ops.arguments import check_integer, check_number, invalid
-from loras_keras.ops.backend import Tensor
 from loras_keras.structural.rows import Rows, numbers
 
 _STEP, _NOISE = 0.25 / 0.3, 0.2 / 0.3  # the paper's, as shares of its radius
@@ -150,7 +151,7 @@ class _Probe(keras.Model):
                 if self.from_logits
                 else unclipped_logits(output, "float32")
             )
-        score = backend.logits_behind(output)
+        score = logits_behind(output)
         if score is None:
             score = output if self.from_logits else output - 0.5
         score = ops.reshape(ops.cast(score, "float32"), (-1, 1))

@@ -14,7 +14,7 @@ from loras_keras.calibration.checks import as_array
 from loras_keras.ops.arguments import has_methods, invalid
 from loras_keras.structural.autoencoder import is_image, train_encoder
 from loras_keras.structural.bounds import crossings
-from loras_keras.structural.labels import encode, read_labels
+from loras_keras.structural.label_encoding import encode, read_labels
 from loras_keras.structural.rows import Rows, features, numbers, take
 
 NAMES = ("auto", "none", "pca", "autoencoder")

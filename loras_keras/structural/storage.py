@@ -13,6 +13,7 @@ import numpy as np
 from loras_keras.structural.clusterers import Centres, Clusterer, Mixture
 from loras_keras.structural.embedders import Embedder, Encoder, Linear
 from loras_keras.structural.overlap import Overlap
+from loras_keras.utils import atomic
 
 FORMAT_VERSION = 1
 _KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Linear, Centres, Mixture, Overlap)}
@@ -54,11 +55,8 @@ def write(path: str | os.PathLike[str], settings: dict[str, Any], fitted: Fitted
         "description": fitted.description,
     }
     arrays["header"] = json.dumps(header, default=np.generic.item)
-    path = Path(path).expanduser()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        np.savez(draft := Path(folder, "draft.npz"), **arrays)
-        draft.replace(path)
+    with atomic.replacing(Path(path).expanduser()) as draft, draft.open("wb") as file:
+        np.savez(file, **arrays)
 
 
 def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Fitted]:

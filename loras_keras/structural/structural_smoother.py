@@ -10,8 +10,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import keras
 import numpy as np
-from rich.console import Console
-from rich.progress import Progress
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -20,10 +18,11 @@ from loras_keras.structural import storage, views
 from loras_keras.structural.bounds import warn_of_duplicates
 from loras_keras.structural.clusterers import check_clusterer, fit_clusterer
 from loras_keras.structural.embedders import Encoder, check_embedder, fit_embedder
-from loras_keras.structural.labels import encode, read_labels
+from loras_keras.structural.label_encoding import encode, read_labels
 from loras_keras.structural.overlap import measure
 from loras_keras.structural.rows import Rows
 from loras_keras.structural.strengths import check_strength, smoothing_strengths
+from loras_keras.utils.progress import Progress
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -108,18 +107,13 @@ class StructuralSmoother(BaseEstimator):
             self._read_classes(y)  # before any long work
         first = next(iter(rows))[0]
         shape, columns = _row_shape(first), _columns(first)
-        console = Console(
-            stderr=True, quiet=not self.verbose, markup=False, highlight=False, soft_wrap=True
-        )
-        shows_bar = self.verbose and (console.is_terminal or console.is_jupyter)
-        with Progress(console=console, transient=True, disable=not shows_bar) as bar:
+        with Progress(self.verbose) as progress:
 
             def stage(title: str, total: int | None) -> Callable[[int], None]:
-                for task in bar.task_ids:
-                    bar.remove_task(task)
-                if not shows_bar:
-                    console.print(title)
-                return functools.partial(bar.advance, bar.add_task(title, total=total))
+                if not progress.shows_bar:
+                    progress.say(title)
+                progress.begin(title, total)
+                return progress.advance
 
             training = functools.partial(stage, "Training the autoencoder")
             embed, how = fit_embedder(embedder, rows, shape, self.dimensions, self.seed, training)
@@ -155,7 +149,7 @@ class StructuralSmoother(BaseEstimator):
         named = isinstance(embedder, str)
         checked = shape if named else None, columns if named or isinstance(embed, Encoder) else None
         self._keep(storage.Fitted(embed, assign, overlap, classes, alphas, *checked, description))
-        console.print(self._headline())
+        progress.say(self._headline())
         return self
 
     def predict(self, x: Any) -> np.ndarray:

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
+from loras_keras.comparison.compare import best_trial
 from loras_keras.comparison.log import Run, read_log
 from loras_keras.comparison.result import Comparison
-from loras_keras.comparison.run import best_trial
 
 params = YAML(typ="safe").load(Path("params.yaml"))
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from loras_keras.data import Example, read
-from loras_keras.data.holdout import with_validation
-from loras_keras.data.jsonl import to_json
+from loras_keras.parsing.data.holdout import with_validation
+from loras_keras.parsing.data.jsonl import to_json
 from paper.study import Study
 
 HOLDOUT = 0.2  # of Overnight, which has no validation split

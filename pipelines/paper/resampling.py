@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from loras_keras.evaluation.judging import Outcomes
+from loras_keras.parsing.evaluation.judging import Outcomes
 from paper.study import RESAMPLED_UNIT, Values
 
 RESAMPLES, BINS = 400, 15

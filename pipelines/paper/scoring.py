@@ -10,14 +10,14 @@ from scipy.special import entr, softmax
 
 import loras_keras as lk
 from loras_keras.data import Example
-from loras_keras.data.canonical import in_form
-from loras_keras.evaluation.judging import Judged, Outcomes, judge
-from loras_keras.evaluation.run import overall
-from loras_keras.evaluation.scores import matches
-from loras_keras.models import folder as storage
-from loras_keras.models.generator import Generator
-from loras_keras.models.network import Network
-from loras_keras.models.tagger import Tagger, tags_of
+from loras_keras.parsing import storage
+from loras_keras.parsing.data.trees.canonical import in_form
+from loras_keras.parsing.evaluation.evaluate import overall
+from loras_keras.parsing.evaluation.judging import Judged, Outcomes, judge
+from loras_keras.parsing.evaluation.scores import matches
+from loras_keras.parsing.networks.pointer_generator import Network
+from loras_keras.parsing.networks.tagger import Tagger, tags_of
+from loras_keras.parsing.networks.vocabulary_generator import Generator
 from paper import resampling, temperature
 from paper.study import Values
 

@@ -8,10 +8,10 @@ from scipy.special import softmax
 
 import loras_keras as lk
 from loras_keras.data import Example
-from loras_keras.evaluation.judging import Judged
-from loras_keras.models.actions import IMPOSSIBLE
-from loras_keras.models.network import Network
-from loras_keras.training.batches import collate, make_target
+from loras_keras.parsing.evaluation.judging import Judged
+from loras_keras.parsing.grammars.top_actions import IMPOSSIBLE
+from loras_keras.parsing.networks.pointer_generator import Network
+from loras_keras.parsing.training.batches import collate, make_target
 
 _BATCH = 64
 

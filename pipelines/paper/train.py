@@ -13,8 +13,8 @@ import json
 import subprocess
 
 import loras_keras as lk
-from loras_keras.cli.startup import show_messages
 from loras_keras.errors import InputError
+from loras_keras.parsing.cli.startup import show_messages
 from paper import scoring
 from paper.study import Run, Study, Values
 

@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 import loras_keras as lk
-from loras_keras.evaluation.judging import judge, outcomes
-from loras_keras.evaluation.rows import choose_rows
-from loras_keras.evaluation.run import overall
+from loras_keras.parsing.evaluation.evaluate import overall
+from loras_keras.parsing.evaluation.judging import judge, outcomes
+from loras_keras.parsing.evaluation.rows import choose_rows
 
 run = Path(sys.argv[1])
 parser = lk.Parser.load(run / "model")

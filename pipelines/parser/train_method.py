@@ -8,10 +8,10 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 import loras_keras as lk
-from loras_keras.cli.startup import show_messages
 from loras_keras.errors import InputError
-from loras_keras.settings import read_config
-from loras_keras.training.checkpoint import ChangedError
+from loras_keras.parsing.cli.startup import show_messages
+from loras_keras.parsing.settings import read_config
+from loras_keras.parsing.training.checkpoint import ChangedError
 
 data, method, run = sys.argv[1], sys.argv[2], Path(sys.argv[3])
 logger = show_messages()

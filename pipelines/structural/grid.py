@@ -5,8 +5,8 @@ from typing import Any
 
 from study import Settings
 
+from loras_keras.comparison.compare import best_trial
 from loras_keras.comparison.log import Run
-from loras_keras.comparison.run import best_trial
 
 # These choose the runs. Every other setting changes them.
 GRID = ("seeds", "alphas", "betas", "clusters", "reversed", "networks", "correlated")

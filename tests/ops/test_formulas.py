@@ -95,10 +95,10 @@ def test_confusion_among_candidates_is_confusion_among_their_classes():
     ]
     plain = reference.confusion(labels, logits, embeddings, 0.2)[0]
     assert_allclose(value[0], plain + targets * np.log(2))
-    lesson = reference.gradient(
+    embedding_loss = reference.gradient(
         lambda e: reference.confusion(labels, logits, e, 0.2)[1], embeddings
     )
-    assert_allclose(by_embeddings, lesson, atol=1e-7)
+    assert_allclose(by_embeddings, embedding_loss, atol=1e-7)
 
 
 @given(st.integers(0, 10**6), st.integers(1, 9), st.integers(3, 12), st.sampled_from(KINDS))

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import loras_keras as lk
-from loras_keras.evaluation.judging import Outcomes, judge
-from loras_keras.settings import make_settings
+from loras_keras.parsing.evaluation.judging import Outcomes, judge
+from loras_keras.parsing.settings import make_settings
 from tests.helpers import ROOT, run
 
 each_study = pytest.mark.parametrize("name", ["atis_snips", "topv2", "overnight"])

@@ -1,0 +1,55 @@
+"""The functions of `generic` that JAX does otherwise."""
+
+from collections.abc import Callable
+
+import jax
+
+from loras_keras.backend import generic
+from loras_keras.backend.generic import Tensor, Tensors
+
+
+def has_static_shapes() -> bool:
+    return True
+
+
+def is_traced(tensor: Tensor) -> bool:
+    return isinstance(tensor, jax.core.Tracer)
+
+
+def stateless_uniform(shape: tuple[int, ...], seed: int, step: Tensor) -> Tensor:
+    return jax.random.uniform(jax.random.fold_in(jax.random.key(seed), step), shape)
+
+
+def refuse(bad: Tensor, values: Tensor, message: str) -> Tensor:
+    return bad if is_traced(bad) else generic.refuse(bad, values, message)
+
+
+def with_gradient(
+    forward: Callable[..., Tensors],
+    backward: Callable[..., Tensors],
+    inputs: Tensors,
+    constants: Tensors,
+    in_turn: bool = False,
+) -> Tensors:
+    function = jax.custom_vjp(lambda *saved: tuple(forward(*saved)))
+    function.defvjp(
+        lambda *saved: (tuple(forward(*saved)), saved),
+        lambda saved, upstreams: (*backward(upstreams, *saved), *[None] * len(constants)),
+    )
+    return function(*inputs, *constants)
+
+
+def gradients(function: Callable[..., Tensor], inputs: Tensors, upstream: Tensor) -> Tensors:
+    return jax.vjp(function, *inputs)[1](upstream)
+
+
+def put_rows(buffer: Tensor, indices: Tensor, rows: Tensor) -> Tensor:
+    return buffer.at[indices].set(rows, mode="promise_in_bounds")
+
+
+def add_rows(sums: Tensor, indices: Tensor, factors: Tensor, rows: Tensor) -> Tensor:
+    return sums.at[indices].add(factors[:, None] * rows, mode="promise_in_bounds")
+
+
+def take_rows(table: Tensor, indices: Tensor) -> Tensor:
+    return table.at[indices].get(mode="promise_in_bounds")

@@ -1,0 +1,35 @@
+"""Every use of a private name of Keras or TensorFlow. Check this file when either is upgraded."""
+
+from types import ModuleType
+from typing import Any
+
+import keras
+from keras.src.backend.common.masking import get_keras_mask, set_keras_mask  # noqa: F401
+
+
+def inside_xla(tf: ModuleType) -> bool:
+    return tf.__internal__.get_enclosing_xla_context() is not None
+
+
+def recorded_logits(probabilities: Any) -> Any:
+    """Returns the input that Keras's softmax or sigmoid noted on its output, or `None`."""
+    return getattr(probabilities, "_keras_logits", None)
+
+
+def all_layers(model: keras.Model) -> list[keras.Layer]:
+    """Includes the layers inside custom layers, which `model.layers` does not reach."""
+    return model._flatten_layers()
+
+
+def mark_lower_as_better(metric: keras.Metric) -> None:
+    """Tells `EarlyStopping` and `ModelCheckpoint` the direction of a metric."""
+    metric._direction = "down"
+
+
+def steps_per_execution(callback: keras.callbacks.Callback) -> int:
+    """Avoids `callback.model`, which on JAX copies all the weights back to the model."""
+    return getattr(callback._model, "steps_per_execution", 1)
+
+
+def variable_index(optimizer: keras.Optimizer, variable: Any) -> int:
+    return optimizer._get_variable_index(variable)

@@ -1,0 +1,1 @@
+"""The semantic parser, which is the first user of the loss library."""

@@ -1,0 +1,129 @@
+"""The commands that make and run a parser."""
+
+import dataclasses
+import itertools
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import loras_keras as lk
+from loras_keras.parsing.cli.options import (
+    AsJson,
+    Beam,
+    Columns,
+    Encoding,
+    Format,
+    Model,
+    SkipInvalid,
+    Sources,
+    pair,
+    reading,
+)
+from loras_keras.parsing.cli.startup import load_parser_code
+from loras_keras.parsing.data.reading import gather
+from loras_keras.parsing.settings import READING, make_settings, read_config
+
+_LINES_AT_ONCE = 512
+
+
+def train(
+    data: Sources,
+    out: Annotated[Path, Option(help="The model folder to write.")] = Path("model"),
+    smoothing: Annotated[
+        str | None,
+        Option(
+            help="none, uniform, loras, confusion or structural. The default is uniform, annealed."
+        ),
+    ] = None,
+    alpha: Annotated[float | None, Option(help="How much to smooth, in [0, 1).")] = None,
+    backbone: Annotated[
+        str | None,
+        Option(
+            help="bart-fast (the default), bart-base, bart-large, roberta-base, bert-tagger, or a "
+            "preset of such a network. tiny, tiny-roberta and tiny-tagger need no download."
+        ),
+    ] = None,
+    epochs: Annotated[int | None, Option(help="The default follows the size of the data.")] = None,
+    seed: Annotated[int | None, Option(help="The same seed gives the same model.")] = None,
+    init_from: Annotated[
+        Path | None, Option(metavar="MODEL", help="Continue from this model, new labels or not.")
+    ] = None,
+    config: Annotated[Path | None, Option(help="A YAML file of settings.")] = None,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting; repeatable.")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the model in --out.")] = False,
+    resume: Annotated[bool, Option("--resume", help="Go on with an interrupted run.")] = False,
+    format: Format = None,
+    encoding: Encoding = None,
+    columns: Columns = None,
+    skip_invalid: SkipInvalid = False,
+) -> None:
+    """Train a parser. Flags win over --set, and --set over --config."""
+    flags = {
+        "smoothing": smoothing,
+        "alpha": alpha,
+        "backbone": backbone,
+        "epochs": epochs,
+        "seed": seed,
+        "init_from": init_from,
+        **{key: x for key, x in reading(format, encoding, columns, skip_invalid).items() if x},
+    }
+    values = dict(map(_assignment, assignments or []))
+    values |= {key: value for key, value in flags.items() if value is not None}
+    if config:
+        values = read_config(config, values.get("smoothing")) | values
+    settings = make_settings(values)
+    examples = gather(data, **settings.model_dump(include=READING))
+    load_parser_code()
+    lk.train(examples, out, overwrite=overwrite, resume=resume, **values)
+
+
+def parse(
+    model: Model,
+    texts: Annotated[
+        list[str] | None,
+        Argument(metavar="[TEXT]...", help="Utterances. By default, the lines of standard input."),
+    ] = None,
+    as_json: AsJson = False,
+    beam: Beam = None,
+) -> None:
+    """Print one line for each utterance: its tree, or with --json all that is known of it."""
+    load_parser_code()
+    parser = lk.Parser.load(model)
+    numbers = itertools.count(1)
+    for batch in [texts] if texts else _input_batches():
+        for result, number in zip(parser.parse(batch, beam=beam), numbers, strict=False):
+            fields = dataclasses.asdict(result)
+            if result.error:
+                print(f"utterance {number}: {result.error}", file=sys.stderr)
+                fields["log_probability"] = None  # JSON has no -inf
+            print(json.dumps(fields) if as_json else result.tree)
+        sys.stdout.flush()
+
+
+def export(
+    model: Model,
+    out: Annotated[Path, Option(help="The folder of numbered versions.")] = Path("export"),
+) -> None:
+    """Write a SavedModel for TensorFlow Serving, check it, and print its folder."""
+    load_parser_code()
+    print(lk.export(model, out))
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    key, value = pair(text, "--set takes KEY=VALUE")
+    return key.replace("-", "_"), None if value == "null" else value
+
+
+def _input_batches() -> Iterator[list[str]]:
+    """Bytes that are not UTF-8 pass through, and fail only their own row."""
+    lines = (
+        line.decode("utf-8-sig", "surrogateescape").rstrip("\r\n") for line in sys.stdin.buffer
+    )
+    while batch := list(itertools.islice(lines, 1 if sys.stdin.isatty() else _LINES_AT_ONCE)):
+        yield batch

@@ -1,0 +1,95 @@
+"""The commands that judge a trained parser on labelled rows."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import loras_keras as lk
+from loras_keras.parsing.cli import summaries
+from loras_keras.parsing.cli.options import (
+    AsJson,
+    Beam,
+    Columns,
+    Encoding,
+    Format,
+    Model,
+    OtherData,
+    SkipInvalid,
+    Split,
+    reading,
+)
+from loras_keras.parsing.cli.startup import load_parser_code
+
+
+def evaluate(
+    model: Model,
+    data: OtherData = None,
+    split: Split = None,
+    as_json: AsJson = False,
+    errors: Annotated[
+        Path | None, Option(help="Write the wrong rows to this .xlsx, .csv or .tsv file.")
+    ] = None,
+    beam: Beam = None,
+    format: Format = None,
+    encoding: Encoding = None,
+    columns: Columns = None,
+    skip_invalid: SkipInvalid = False,
+) -> None:
+    """Score a parser on the test rows, or without any, on the validation rows."""
+    options = reading(format, encoding, columns, skip_invalid)
+    load_parser_code()
+    scores = lk.evaluate(lk.Parser.load(model), data, split, beam=beam, errors=errors, **options)
+    print(json.dumps(scores) if as_json else "\n".join(summaries.of_scores(scores)))
+
+
+def threshold(
+    model: Model,
+    data: OtherData = None,
+    precision: Annotated[
+        float, Option(help="The share of the answers that must be right; 0 removes the threshold.")
+    ] = 0.95,
+    out_of_scope: Annotated[
+        Path | None, Option(help="A file of utterances that must not be answered.")
+    ] = None,
+    split: Split = None,
+    as_json: AsJson = False,
+    format: Format = None,
+    encoding: Encoding = None,
+    columns: Columns = None,
+    skip_invalid: SkipInvalid = False,
+) -> None:
+    """Choose, on validation rows, the confidence under which a parse is a fallback; store it."""
+    options = reading(format, encoding, columns, skip_invalid)
+    load_parser_code()
+    found = lk.choose_threshold(
+        lk.Parser.load(model),
+        data,
+        split,
+        precision=precision,
+        out_of_scope=out_of_scope,
+        **options,
+    )
+    print(json.dumps(found) if as_json else "\n".join(summaries.of_threshold(found)))
+
+
+def report(
+    models: Annotated[
+        list[Path], Argument(metavar="MODEL...", help="Folders that `loras train` wrote.")
+    ],
+    out: Annotated[Path, Option(help="The folder for index.html.")] = Path("report"),
+    data: Annotated[
+        list[str] | None,
+        Option(help="What to score, if not the rows saved with the first model; repeatable."),
+    ] = None,
+    split: Split = None,
+    format: Format = None,
+    encoding: Encoding = None,
+    columns: Columns = None,
+    skip_invalid: SkipInvalid = False,
+) -> None:
+    """Write one HTML page of scores, plots and mistakes, and print its path."""
+    options = reading(format, encoding, columns, skip_invalid)
+    load_parser_code()
+    print(lk.report(models, out, data, split, **options))

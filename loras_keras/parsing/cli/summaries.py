@@ -1,0 +1,91 @@
+"""Scores, thresholds and findings as text for a terminal."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from loras_keras.errors import printable
+from loras_keras.parsing.data.checking import RARE
+from loras_keras.parsing.data.collector import brief, capped, listing
+
+_SHOWN, _PLACES = 10, 4
+
+
+def of_scores(scores: dict[str, Any]) -> Iterator[str]:
+    yield f"{scores['rows']} rows: {scores['scored']}"
+    for name, value in scores.items():
+        if isinstance(value, float) and (name != "slot_f1" or scores["slots"]):
+            yield f"{name:<20}{value:7.1%}"
+    for kind in "intents", "slots":
+        if scores[kind]:
+            yield f"\nprecision  recall      f1  support  {kind}"
+        for name, own in scores[kind].items():
+            shares = f"{own['precision']:9.1%}{own['recall']:8.1%}{own['f1']:8.1%}"
+            yield f"{shares}{own['support']:9}  {printable(name)}"
+    if scores["confusions"]:
+        yield "\n    times  most confused"
+    for pair in scores["confusions"][:_SHOWN]:
+        expected, predicted = printable(pair["expected"]), printable(pair["predicted"])
+        yield f"{pair['count']:9}  {pair['kind']} {expected} taken for {predicted}"
+
+
+def of_threshold(found: dict[str, Any]) -> Iterator[str]:
+    yield f"{found['rows']} rows: {found['scored']}"
+    yield "threshold  " + ("none" if found["threshold"] is None else f"{found['threshold']:.3f}")
+    yield f"answered   {found['answered']:.1%}"
+    yield f"precision  {found['precision']:.1%} (95% sure of at least {found['lower_bound']:.1%})"
+    if rows := found["out_of_scope_rows"]:
+        yield f"refused    {found['out_of_scope_refused']:.1%} of {rows} out-of-scope rows"
+
+
+def of_check(report: dict[str, Any]) -> str:
+    """Gives the first few findings of each kind."""
+
+    def counts(title: str, found: dict[str, int]) -> str:
+        parts = capped([f"{brief(name, 60)} {count:,}" for name, count in found.items()], _SHOWN)
+        return listing(title, [", ".join(parts)] if parts else [])
+
+    def quoted(item: dict[str, Any], places: Iterable[str], between: str = ", ") -> str:
+        return f'"{brief(item["utterance"], 60)}": {between.join(capped([*places], _PLACES))}'
+
+    def noted(item: dict[str, str]) -> str:
+        return f"{item['what']} ({item['origin']})"
+
+    kinds: dict[str, tuple[str, Callable[[Any], str]]] = {
+        "skipped": ("Skipped rows", str),
+        "conflicts": (
+            "Utterances with conflicting labels",
+            lambda c: quoted(
+                c, (f"{brief(t['tree'], 200)} ({t['origin']})" for t in c["trees"]), " or "
+            ),
+        ),
+        "similar_labels": (
+            "Labels that differ only in case or spacing",
+            lambda group: ", ".join(
+                capped([f"{brief(g['label'], 60)} ({g['count']:,}, {g['origin']})" for g in group])
+            ),
+        ),
+        "shared_between_splits": (
+            "Utterances shared between splits",
+            lambda s: quoted(s, (f"{split} ({at})" for split, at in s["splits"].items())),
+        ),
+        "rare_intents": (
+            f"Rare intents, with under {RARE} different utterances to train on",
+            lambda r: f"{brief(r['intent'], 60)}: {r['utterances']} ({r['origin']})",
+        ),
+        "duplicates": ("Utterances with duplicate rows", lambda d: quoted(d, d["origins"])),
+        "not_used": ("Not used", noted),
+        "not_read": ("Not read", noted),
+        "kept_as_text": ("Kept as text", noted),
+    }
+    splits = {"without a split" if s == "none" else s: n for s, n in report["splits"].items()}
+    summary = [
+        counts(f"Rows: {report['rows']:,}", splits),
+        counts(f"Intents: {len(report['intents']):,}", report["intents"]),
+        counts(f"Slots: {len(report['slots']):,}", report["slots"]),
+    ]
+    findings = [
+        listing(f"{title}: {len(report[key]):,}", [*map(line, report[key])], _SHOWN)
+        for key, (title, line) in kinds.items()
+        if report[key]
+    ]
+    return "\n\n".join(["\n".join(summary), *(findings or ["Nothing to report."])])

@@ -1,0 +1,142 @@
+"""Finds what reads well but would harm training or flatter the scores."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from loras_keras.parsing.data.collector import (
+    KEPT_AS_TEXT,
+    NOT_READ,
+    NOT_USED,
+    Collector,
+)
+from loras_keras.parsing.data.example import Example
+from loras_keras.parsing.data.trees.tree import (
+    INTENT,
+    SLOT,
+    Tree,
+    folded,
+    is_slot,
+    squeeze,
+    subtrees,
+)
+
+RARE = 5  # an intent with fewer different training utterances is rare
+_SPACING = re.compile(r"[\s_\u200b-\u200d\ufeff-]")
+
+Report = dict[str, Any]
+
+
+def check(found: Collector) -> Report:
+    """Returns what `loras check --json` prints."""
+    rows = found.examples
+    labels: Counter[str] = Counter()
+    first: dict[str, Example] = {}  # of each label
+    for row in rows:
+        for node in subtrees(row.tree) if row.tree.name else ():  # a logical form has no labels
+            labels[node.label] += 1
+            first.setdefault(node.label, row)
+    same = _grouped(rows, lambda row: folded(row.utterance))
+    repeated = [group for group in same if len(group) > 1]
+    variants = [_by_labels(group) for group in repeated]
+    intents = Counter(row.tree.name for row in rows if row.tree.name)
+
+    def notes(heading: str) -> list[dict[str, str]]:
+        return [
+            {"what": what, "origin": at} for (h, what), at in found.notes.items() if h == heading
+        ]
+
+    return {
+        "rows": len(rows),
+        "splits": dict(Counter(row.split or "none" for row in rows)),
+        "intents": dict(intents.most_common()),
+        "slots": {label[len(SLOT) :]: n for label, n in labels.most_common() if label[:3] == SLOT},
+        "duplicates": [
+            {"utterance": copies[0].utterance, "origins": [row.origin for row in copies]}
+            for groups in variants
+            for group in groups
+            for copies in _grouped(group, _split)
+            if len(copies) > 1
+        ],
+        "conflicts": [
+            {
+                "utterance": groups[0][0].utterance,
+                "trees": [{"tree": str(row.tree), "origin": row.origin} for row, *_ in groups],
+            }
+            for groups in variants
+            if len(groups) > 1
+        ],
+        "similar_labels": [
+            [{"label": label, "count": labels[label], "origin": first[label].origin} for label in g]
+            for g in _grouped(labels, _spelling)
+            if len(g) > 1
+        ],
+        "rare_intents": _rare_intents(rows, same),
+        "shared_between_splits": [
+            {
+                "utterance": group[0].utterance,
+                "splits": {_split(row): row.origin for row, *_ in splits},
+            }
+            for group in repeated
+            if len(splits := _grouped(group, _split)) > 1
+        ],
+        "skipped": [problem.message for problem in found.problems],
+        "not_used": notes(NOT_USED),
+        "not_read": notes(NOT_READ),
+        "kept_as_text": notes(KEPT_AS_TEXT),
+    }
+
+
+def _grouped(items: Iterable[Any], key: Callable[[Any], object]) -> list[list[Any]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def _split(row: Example) -> str:
+    return row.split or "train"
+
+
+def _spelling(label: str) -> str:
+    return _SPACING.sub("", unicodedata.normalize("NFKC", label).casefold())
+
+
+def _by_labels(group: list[Example]) -> list[list[Example]]:
+    """Most repeats are exact, and need not be labelled again."""
+    known: dict[str, tuple[Tree, object]] = {}
+
+    def labelling(row: Example) -> object:
+        if row.utterance not in known or known[row.utterance][0] != row.tree:
+            known[row.utterance] = row.tree, _labelling(row)
+        return known[row.utterance][1]
+
+    return _grouped(group, labelling)
+
+
+def _labelling(row: Example) -> tuple[object, ...]:
+    """The labels and what they mark, whatever the spacing and the words kept outside slots."""
+
+    def shape(node: Tree) -> tuple[Any, ...]:
+        edges = (node.start, node.end) if is_slot(node) and node.start < node.end else ()
+        inner = sorted(shape(child) for child in node.children if isinstance(child, Tree))
+        return node.label, tuple(len(squeeze(row.utterance[:edge])) for edge in edges), tuple(inner)
+
+    return shape(row.tree)
+
+
+def _rare_intents(rows: Sequence[Example], same: list[list[Example]]) -> list[dict[str, Any]]:
+    """Counts training utterances, or all of them where the data is only for validation or test."""
+    has_training = any(_split(row) == "train" for row in rows)
+    counts: Counter[str] = Counter()
+    for group in same:
+        for label in {r.tree.label for r in group if not has_training or _split(r) == "train"}:
+            counts[label] += 1
+    origins = {row.tree.label: row.origin for row in reversed(rows) if row.tree.name}
+    return [
+        {"intent": label[len(INTENT) :], "utterances": counts[label], "origin": origins[label]}
+        for label in sorted(origins, key=lambda label: (counts[label], label))
+        if counts[label] < RARE
+    ]

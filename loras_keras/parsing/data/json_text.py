@@ -1,0 +1,74 @@
+"""Parses a JSON document so that each object knows its line."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from loras_keras.errors import InputError
+from loras_keras.parsing.data.text_files import MAX_NESTING
+
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{}]')
+_SPACE = re.compile(r"\s*")
+
+
+class Object(dict[str, Any]):
+    __slots__ = ("line",)
+    line: int
+
+
+def parse_json(path: Path, text: str) -> list[Any]:
+    """Returns the values in `text`: one, or several in a row as `jq` writes them."""
+    lines = iter(_lines_of_objects(path, text))
+
+    def located(pairs: list[tuple[str, Any]]) -> Object:
+        found = Object(pairs)
+        found.line = next(lines)
+        if len(found) < len(pairs):
+            seen: set[str] = set()
+            for key, _ in pairs:
+                if key in seen:
+                    raise InputError(f"{path}:{found.line}: the key {key!r:.40} is given twice")
+                seen.add(key)
+        return found
+
+    decoder = json.JSONDecoder(object_pairs_hook=located)
+    values, position = [], 0
+    while (space := _SPACE.match(text, position)) and space.end() < len(text):
+        try:
+            value, position = decoder.raw_decode(text, space.end())
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"{path}:{error.lineno}: not valid JSON at column {error.colno} ({error.msg})"
+            ) from None
+        except InputError:
+            raise
+        except ValueError:
+            raise InputError(f"{path}: not valid JSON (a number is too long)") from None
+        values.append(value)
+    return values
+
+
+def _lines_of_objects(path: Path, text: str) -> list[int]:
+    """Returns the line on which each object opens, in the order in which they close."""
+    lines, opened = [], []
+    line, position = 1, 0
+    for token in _TOKEN.finditer(text):
+        character = text[token.start()]
+        if character in "[{":
+            line += text.count("\n", position, token.start())
+            position = token.start()
+            opened.append(line)
+            if len(opened) > MAX_NESTING:
+                raise InputError(
+                    f"{path}:{line}: too deeply nested; the limit is {MAX_NESTING} levels"
+                )
+        elif character != '"' and opened:
+            first = opened.pop()
+            if character == "}":
+                lines.append(first)
+    return lines
+
+
+def line_of(value: object, default: int) -> int:
+    return value.line if isinstance(value, Object) else default

@@ -1,0 +1,74 @@
+"""Reads JSON objects that are one example each: our own, MASSIVE's, and any with offsets."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from loras_keras.errors import InputError
+from loras_keras.parsing.data.collector import Collector, NotDataError, capped
+from loras_keras.parsing.data.columns import Roles, find_roles, has_utterance, is_complete, plain
+from loras_keras.parsing.data.jsonl import VERSION
+from loras_keras.parsing.data.records import add_record
+from loras_keras.parsing.data.text_files import split_lines
+from loras_keras.parsing.data.values import lowered, text_of
+
+
+def read_json_lines(path: Path, text: str, out: Collector) -> None:
+    def values() -> Iterator[tuple[int, Any]]:
+        for number, line in enumerate(split_lines(path, text), 1):
+            try:
+                if line.strip():
+                    yield number, json.loads(line)
+            except (ValueError, RecursionError) as error:
+                cause = getattr(error, "msg", "too large or too deeply nested")
+                out.reject(f"{path}:{number}", f"expected one JSON object on each line ({cause})")
+
+    add_objects(path, values(), out)
+
+
+def add_objects(path: Path, rows: Iterable[tuple[int, Any]], out: Collector) -> None:
+    """Reads numbered objects. If none has the keys of an example, only the first is reported."""
+    layouts: dict[tuple[str, ...], Roles] = {}
+    known, is_data = len(out.problems), False
+    for number, row in rows:
+        with out.row(f"{path}:{number}"):
+            if isinstance(row, str) and not out.labelled:
+                row = {"utterance": row}
+            if not isinstance(row, dict):
+                raise InputError(f"expected one JSON object for each example, got {row!r:.40}")
+            keys = tuple(key for key, value in row.items() if value is not None)
+            if keys not in layouts:
+                out.columns_found.update(map(plain, row))
+                layouts[keys] = _layout(keys, out)
+            fields = {role: row[keys[index]] for role, index in layouts[keys].items()}
+            is_data = is_data or is_complete(fields, out.labelled)
+            _check(row, fields, out)
+            add_record(fields, out)
+    if not is_data and (first := out.take_back(known)):
+        raise NotDataError(first)
+
+
+def _layout(keys: tuple[str, ...], out: Collector) -> Roles:
+    roles = find_roles(keys, out.columns, in_json=True)
+    for index, key in enumerate(keys if is_complete(roles, out.labelled) else ()):
+        if index not in roles.values() and not ("tree" in roles and plain(key) == "version"):
+            out.note(f"the key {key!r}")
+    return roles
+
+
+def _check(row: dict[str, Any], fields: dict[str, Any], out: Collector) -> None:
+    if "intent" not in fields and (version := lowered(row).get("version", VERSION)) != VERSION:
+        raise InputError(
+            f"the row has format version {version!r:.40}, and this loras_keras reads "
+            f"version {VERSION}; upgrade it"
+        )
+    if is_complete(fields, out.labelled):
+        return
+    if has_utterance(fields):
+        text_of(fields.get("utterance", "given"), "utterance")
+        missing = 'the key "tree" is missing or null, and so is "intent"'
+    else:
+        missing = 'the key "utterance" (or "text") is missing or null'
+    found = ", ".join(capped([f"{key[:30]!r}" for key in row], 6)) or "no keys"
+    raise InputError(f"{missing}; the row has {found}. --column ROLE=NAME names another key")

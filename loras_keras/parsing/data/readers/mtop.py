@@ -1,0 +1,67 @@
+"""Reads MTOP: id, intent, slot offsets, utterance, domain, locale, tree and tokens, with tabs."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from loras_keras.errors import InputError
+from loras_keras.parsing.data.collector import Collector
+from loras_keras.parsing.data.readers.delimited import tab_cells
+from loras_keras.parsing.data.text_files import split_lines
+from loras_keras.parsing.data.trees.alignment import Span, align
+from loras_keras.parsing.data.trees.spans import Slot, listed_offsets, trimmed
+from loras_keras.parsing.data.trees.tree import INTENT, Tree, parse_tree
+from loras_keras.parsing.data.values import text_of
+
+_ROW = re.compile(r'[^\t]*+\t"?IN:(?:[^\t]*+\t){5}"?\[IN:')
+_TREE = 6
+
+
+def is_mtop(lines: list[str]) -> bool:
+    return any(map(_ROW.match, lines))
+
+
+def read_mtop(path: Path, text: str, out: Collector) -> None:
+    lines = split_lines(path, text)
+    under_title = next((index for index, line in enumerate(lines) if INTENT in line), 0)
+    for number, line in enumerate(lines[under_title:], under_title + 1):
+        if not line.strip():
+            continue
+        with out.row(f"{path}:{number}"):
+            cells = tab_cells(line.rstrip(), _TREE)
+            if not _TREE < len(cells) <= 8:
+                raise InputError(f"expected the 8 columns of MTOP with tabs, found {len(cells)}")
+            utterance, tree = text_of(cells[3], "utterance"), parse_tree(cells[_TREE])
+            if tree.label != cells[1].strip():
+                raise InputError(f"the intent is {cells[1]!r:.40}, but the tree has {tree.label}")
+            out.add(utterance, _placed(tree, utterance, listed_offsets(cells[2])))
+
+
+def _placed(tree: Tree, utterance: str, slots: list[Slot]) -> Tree:
+    """Offsets count characters, or else UTF-8 bytes if only those fit the tree's words."""
+    try:
+        return align(tree, utterance, _spans(tree, utterance, slots))
+    except InputError:
+        data = utterance.encode()
+        with suppress(InputError, UnicodeDecodeError):
+            counted = [Slot(len(data[:a].decode()), len(data[:b].decode()), n) for a, b, n in slots]
+            if all(slot.end <= len(data) for slot in slots):
+                return align(tree, utterance, _spans(tree, utterance, counted))
+        raise
+
+
+def _spans(tree: Tree, utterance: str, slots: list[Slot]) -> list[Span | None]:
+    """Only the outer slots have offsets. Those nested in one are looked for inside it."""
+    outer = [child for child in tree.children if isinstance(child, Tree)]
+    if sorted(slot.name for slot in slots) != sorted(node.name for node in outer):
+        raise InputError(
+            f"the offsets are of the slots {[slot.name for slot in slots]}, but the tree has "
+            f"{[node.name for node in outer]}"
+        )
+    waiting = sorted(trimmed(utterance, slot) for slot in slots)
+    spans: list[Span | None] = []
+    for node in outer:
+        slot = next(slot for slot in waiting if slot.name == node.name)
+        waiting.remove(slot)
+        spans += [(slot.start, slot.end), *[None] * (len(node.slots) - 1)]
+    return spans

@@ -1,0 +1,150 @@
+"""Reads the sheets of an Excel workbook."""
+
+import datetime
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from loras_keras.errors import InputError
+from loras_keras.parsing.data.collector import NOT_READ, Collector, NotDataError, UnreadableError
+from loras_keras.parsing.data.markup import has_markup
+from loras_keras.parsing.data.splits import split_of_sheet
+from loras_keras.parsing.data.table import (
+    HEADER_ROWS,
+    NotText,
+    add_rows,
+    find_header,
+    missing_header,
+)
+
+MAX_UNPACKED_BYTES = 2**28
+_MAX_GROWTH, _FREE_BYTES = 100, 2**23
+_MAX_ROWS, _MAX_CELLS = 2**20, 2**25
+_MERGED = re.compile(rb'mergeCell\s+ref="([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})"')
+_AS_TEXT = "format the column as Text and type it again"
+
+Sheet = list[tuple[int, list[str]]]
+
+
+def read_workbook(path: Path, out: Collector) -> None:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about styles and other parts we ignore
+            sheets = _sheets(path)
+    except InputError:
+        raise
+    except Exception as error:  # openpyxl has no error of its own for a damaged file
+        raise UnreadableError(
+            f"{path}: not a readable .xlsx workbook ({error!s:.80}); save it again as .xlsx "
+            "without a password, or as CSV"
+        ) from None
+
+    split, causes, is_data = out.split, [], False
+    for title, rows in sheets.items():
+        place = f"{path}[{title}]"
+        if rows is None:
+            out.note(f"the hidden sheet {title!r}", NOT_READ, str(path))
+        elif header := find_header(((n, cells, "") for n, cells in rows[:HEADER_ROWS]), out):
+            is_data = True
+            out.split = split_of_sheet(title) or split
+            out.has_markup = any(has_markup(cell) for _, cells in rows for cell in cells)
+            add_rows(place, header, (row for row in rows if row[0] > header.row), out)
+        elif rows:
+            cause = missing_header([cells for _, cells in rows[:5]], out)
+            causes.append(f"{place}:{rows[0][0]}: {cause}")
+            out.note(f"the sheet {title!r}, which has no header of ours", NOT_READ, str(path))
+    if not is_data:
+        raise NotDataError(causes[0] if causes else f"{path}: its visible sheets hold no rows")
+
+
+def _sheets(path: Path) -> dict[str, Sheet | None]:
+    """Returns the rows of each sheet that are not empty, or `None` for a hidden sheet."""
+    from openpyxl import load_workbook
+    from openpyxl.reader.excel import ExcelReader
+
+    with zipfile.ZipFile(path) as archive:
+        unpacked = sum(member.file_size for member in archive.infolist())
+    if unpacked > min(MAX_UNPACKED_BYTES, max(_MAX_GROWTH * path.stat().st_size, _FREE_BYTES)):
+        raise InputError(
+            f"{path}: unpacks to {unpacked:,} bytes, past the limit of 256 MiB or "
+            f"{_MAX_GROWTH} times its size; save it as CSV"
+        )
+    sheets: dict[str, Sheet | None] = {}
+    with path.open("rb") as file, path.open("rb") as again:
+        reader = ExcelReader(file, read_only=True, data_only=True, keep_links=False)
+        reader.read()
+        parts = {sheet.name: part.target for sheet, part in reader.parser.find_sheets()}
+        with closing(load_workbook(again, read_only=True, keep_links=False)) as typed:
+            for sheet in reader.wb.worksheets:
+                if sheet.sheet_state != "visible":
+                    sheets[sheet.title] = None
+                    continue
+                xml = reader.archive.read(parts[sheet.title])
+                formulas = typed[sheet.title] if re.search(rb"[<:]f[ >/]", xml) else None
+                rows = list(_rows(f"{path}[{sheet.title}]", sheet, formulas))
+                sheets[sheet.title] = _with_merged_cells(rows, xml)
+    return sheets
+
+
+def _rows(place: str, sheet: Any, formulas: Any) -> Iterator[tuple[int, list[str]]]:
+    """openpyxl gives a formula or its saved result, so `formulas` is the sheet opened again."""
+    views = [sheet] if formulas is None else [sheet, formulas]
+    for view in views:
+        view.reset_dimensions()  # the stated size can be wrong
+    count = 0
+    for number, row in enumerate(zip(*(view.iter_rows() for view in views), strict=True), 1):
+        count += len(row[0])
+        if number > _MAX_ROWS or count > _MAX_CELLS:
+            raise InputError(
+                f"{place}:{number}: past the limit of {_MAX_ROWS:,} rows or {_MAX_CELLS:,} cells"
+            )
+        cells = list(map(_text, row[0], row[-1]))
+        while cells and not cells[-1].strip():
+            cells.pop()
+        if cells:
+            yield number, cells
+
+
+def _text(cell: Any, typed: Any) -> str:
+    """Returns what the cell shows, where that is certain."""
+    value = cell.value
+    if value is None:
+        unsaved = typed.data_type == "f" and cell.data_type != "str"
+        return NotText("is a formula without a saved result; paste its value") if unsaved else ""
+    if cell.data_type == "e":
+        return NotText(f"is the spreadsheet error {value}; {_AS_TEXT}")
+    if isinstance(value, str):
+        return re.sub("_x000D_\n?", "\n", value)
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
+        return NotText(f"was stored as the date or time {value}; {_AS_TEXT}")
+    shown, is_whole = cell.number_format, abs(value) < 1e15 and value == int(value)
+    if is_whole and (shown in ("General", "@") or not shown.strip("0")):
+        return str(int(value)).zfill(shown.count("0"))
+    if shown in ("General", "@") and "e" not in str(value) and abs(value) < 1e15:
+        return str(value)
+    return NotText(f"was stored as the number {value} in the format {shown!r}; {_AS_TEXT}")
+
+
+def _with_merged_cells(rows: Sheet, xml: bytes) -> Sheet:
+    """Repeats a cell that is merged down its column, as an intent beside its examples often is."""
+    from openpyxl.utils import column_index_from_string
+
+    starts: dict[int, list[tuple[int, int]]] = {}
+    for letters, first, last in _MERGED.findall(xml):
+        column = column_index_from_string(letters.decode()) - 1
+        starts.setdefault(int(first), []).append((column, int(last)))
+    running: dict[int, tuple[int, str]] = {}
+    for number, cells in rows:
+        running = {column: found for column, found in running.items() if number <= found[0]}
+        for column, (_, text) in running.items():
+            cells += [""] * (column + 1 - len(cells))
+            cells[column] = text
+        for column, last in starts.get(number, ()):
+            if column < len(cells):
+                running[column] = (last, cells[column])
+    return rows

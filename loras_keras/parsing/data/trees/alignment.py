@@ -1,0 +1,140 @@
+"""Finds where the words of a tree stand in its utterance."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+
+from loras_keras.errors import InputError
+from loras_keras.parsing.data.trees.tree import Tree, Words, enclosing, is_slot, leaves, squeeze
+
+Span = tuple[int, int]
+
+
+def align(tree: Tree, utterance: str, spans: Sequence[Span | None] | None = None) -> Tree:
+    """Returns `tree` with offsets into `utterance`.
+
+    `spans` places the slots, in the tree's order. Without a span, a value goes to its first
+    free occurrence after the value before it; whole words win over parts of words.
+    """
+    if spans is not None:
+        if len(spans) != len(tree.slots):
+            raise InputError(f"the tree has {len(tree.slots)} slots but {len(spans)} spans")
+        for start, end in filter(None, spans):
+            if not 0 <= start <= end <= len(utterance):
+                raise InputError(
+                    f"the span [{start}, {end}] does not lie in the utterance's "
+                    f"{len(utterance)} characters"
+                )
+    elif found := _in_order(tree, utterance, 0):
+        placed, end = found
+        if not utterance[end:].strip():
+            return placed
+    return _Aligner(tree, utterance, spans).place(tree, (0, len(utterance)))
+
+
+def _in_order(node: Tree, utterance: str, cursor: int) -> tuple[Tree, int] | None:
+    """The quick way for a tree that holds every word, as TOP's do. Also returns where it ends."""
+    children: list[Tree | Words] = []
+    start = None
+    for child in node.children:
+        if isinstance(child, Tree):
+            if not (found := _in_order(child, utterance, cursor)):
+                return None
+            child, cursor = found
+        else:
+            starts = []
+            for word in [child.text] if child.text in utterance else child.text.split():
+                at = utterance.find(word, cursor)
+                if at < 0 or utterance[cursor:at].strip() or word != word.strip():
+                    return None
+                starts.append(at)
+                cursor = at + len(word)
+            child = Words(child.text, starts[0], cursor)
+        if start is None and child.start < child.end:
+            start = child.start
+        children.append(child)
+    return Tree(node.label, tuple(children), cursor if start is None else start, cursor), cursor
+
+
+class _Aligner:
+    """Matches in the utterance with its spaces removed, since trees may space words otherwise."""
+
+    def __init__(self, tree: Tree, utterance: str, spans: Sequence[Span | None] | None) -> None:
+        self.utterance = utterance
+        self.offsets = [i for i, character in enumerate(utterance) if not character.isspace()]
+        self.dense = squeeze(utterance)
+        self.complete = self.dense == "".join(squeeze(leaf.text) for leaf in leaves(tree))
+        self.spans = None if spans is None else iter(spans)
+        self.taken = bytearray(len(self.dense))
+        self.cursor = 0
+        # Words outside slots must not take a place that a later slot was given.
+        self.reserved = bytearray(len(self.dense))
+        for slot, span in zip(tree.slots, spans, strict=True) if spans else ():
+            if span and _is_plain_slot(slot):
+                low, high = self._dense_range(span)
+                self.reserved[low:high] = b"\1" * (high - low)
+
+    def place(self, node: Tree, within: Span) -> Tree:
+        given = next(self.spans) if self.spans and is_slot(node) else None
+        if given and given[0] < given[1] and (given[0] < within[0] or within[1] < given[1]):
+            raise InputError(f"the span {list(given)} of {node.label} is outside its parent's")
+        children: list[Tree | Words] = []
+        for child in node.children:
+            if isinstance(child, Tree):
+                children.append(self.place(child, given or within))
+            elif given and _is_plain_slot(node):
+                children.append(self._take(child, self._check(child, node.label, given)))
+            else:
+                children.append(self._take(child, self._search(child, given or within)))
+        if given and not _is_plain_slot(node):
+            return Tree(node.label, tuple(children), *given)
+        position = self.offsets[self.cursor - 1] + 1 if self.cursor else 0
+        return enclosing(node.label, children, position)
+
+    def _dense_range(self, span: Span) -> Span:
+        return bisect_left(self.offsets, span[0]), bisect_left(self.offsets, span[1])
+
+    def _check(self, words: Words, label: str, span: Span) -> int:
+        low, high = self._dense_range(span)
+        if self.dense[low:high] != squeeze(words.text):
+            raise InputError(
+                f"the span {list(span)} of {label} holds {self.utterance[slice(*span)]!r}, "
+                f"but the tree has {words.text!r}"
+            )
+        if any(self.taken[low:high]):
+            raise InputError(f"the span {list(span)} of {label} overlaps another")
+        return low
+
+    def _search(self, words: Words, within: Span) -> int:
+        value = squeeze(words.text)
+        if self.complete and self.spans is None:
+            return self.cursor
+        low, high = self._dense_range(within)
+        found = []
+        for start in (max(low, self.cursor), low):  # most values come after the cursor
+            while (start := self.dense.find(value, start, high)) >= 0:
+                end = start + len(value)
+                if not any(self.taken[start:end]) and not any(self.reserved[start:end]):
+                    if self.complete or not (self._inside_word(start) or self._inside_word(end)):
+                        return start
+                    found.append((start < self.cursor, start))
+                start += 1
+        if not found:
+            again = " again; `spans` can place them" if value in self.dense else ""
+            raise InputError(f"the tree's words {words.text!r} are not in the utterance{again}")
+        return min(found)[-1]
+
+    def _inside_word(self, index: int) -> bool:
+        return (
+            0 < index < len(self.dense)
+            and self.offsets[index] == self.offsets[index - 1] + 1
+            and self.dense[index - 1 : index + 1].isalnum()
+        )
+
+    def _take(self, words: Words, low: int) -> Words:
+        self.cursor = low + len(squeeze(words.text))
+        self.taken[low : self.cursor] = b"\1" * (self.cursor - low)
+        return Words(words.text, self.offsets[low], self.offsets[self.cursor - 1] + 1)
+
+
+def _is_plain_slot(node: Tree) -> bool:
+    return is_slot(node) and all(isinstance(child, Words) for child in node.children)

@@ -1,0 +1,98 @@
+"""Slots as places in an utterance: from BIO tags and offsets, and into a tree."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from loras_keras.errors import InputError
+from loras_keras.parsing.data.trees.tree import INTENT, SLOT, Tree, Words, enclosing, squeeze
+
+_OFFSETS = re.compile(r"\s*([0-9]{1,9}):([0-9]{1,9}):(.+?)\s*")
+
+
+class Slot(NamedTuple):
+    start: int
+    end: int
+    name: str
+
+
+def flat_tree(utterance: str, intent: str, slots: Sequence[Slot]) -> Tree:
+    """Makes the tree of an intent with plain slots. The words outside slots are left out."""
+    children: list[Tree | Words] = []
+    before = None
+    for slot in sorted(trimmed(utterance, slot) for slot in slots):
+        start, end, name = slot
+        if before and start < before.end:
+            raise InputError(
+                f"the span [{start}, {end}] of {name} overlaps the span "
+                f"[{before.start}, {before.end}] of {before.name}"
+            )
+        words = Words(" ".join(utterance[start:end].split()), start, end)
+        children.append(Tree(SLOT + name, (words,), start, end))
+        before = slot
+    return enclosing(INTENT + intent, children, 0)
+
+
+def trimmed(utterance: str, slot: Slot) -> Slot:
+    """Checks a slot's place, and takes the spaces at its edges out of it."""
+    start, end, name = slot
+    if not 0 <= start <= end <= len(utterance):
+        raise InputError(
+            f"the span [{start}, {end}] of {name} does not lie in the utterance's "
+            f"{len(utterance)} characters"
+        )
+    value = utterance[start:end]
+    if not value.strip():
+        raise InputError(f"the span [{start}, {end}] of {name} holds no text")
+    return Slot(end - len(value.lstrip()), start + len(value.rstrip()), name)
+
+
+def respaced(slots: Sequence[Slot], source: str, target: str) -> list[Slot] | None:
+    """Moves slots from `source` to `target`, if those differ only in their spaces."""
+    if source == target:
+        return list(slots)
+    if squeeze(source) != squeeze(target):
+        return None
+    places = [[match.start() for match in re.finditer(r"\S", text)] for text in (source, target)]
+    moved = dict(zip(*places, strict=True))
+    tight = (trimmed(source, slot) for slot in slots)
+    return [Slot(moved[start], moved[end - 1] + 1, name) for start, end, name in tight]
+
+
+def tagged(words: Sequence[str], tags: Sequence[str]) -> list[Slot]:
+    """Returns the slots that BIO tags mark, as places in `" ".join(words)`."""
+    if len(words) != len(tags):
+        raise InputError(f"{len(tags)} tags for the {len(words)} words")
+    slots: list[Slot] = []
+    inside, start = None, 0
+    for word, tag in zip(words, tags, strict=True):
+        kind, name, end = tag[:2].upper(), tag[2:], start + len(word)
+        if kind != "O" and (kind not in ("B-", "I-", "S-", "E-", "U-", "L-") or not name):
+            raise InputError(f"expected the tag O, B-name or I-name, got {tag[:40]!r}")
+        if kind in ("B-", "S-", "U-"):
+            slots.append(Slot(start, end, name))
+        elif name == inside:
+            slots[-1] = slots[-1]._replace(end=end)
+        elif kind != "O":
+            raise InputError(f"{tag} at {word!r} continues no slot; begin it with B-{name}")
+        inside = name if kind in ("B-", "I-") else None
+        start = end + 1
+    return slots
+
+
+def tagged_text(utterance: str, words: Sequence[str], tags: Sequence[str]) -> list[Slot]:
+    """As `tagged`, with places in an utterance that may space its words otherwise."""
+    slots = respaced(tagged(words, tags), " ".join(words), utterance)
+    if slots is None:
+        raise InputError(f"the tokens {' '.join(words)!r:.80} do not spell the utterance")
+    return slots
+
+
+def listed_offsets(text: str) -> list[Slot]:
+    """Reads `5:13:contact,18:25:contact`."""
+    slots = []
+    for item in text.split(",") if text.strip() else ():
+        if not (match := _OFFSETS.fullmatch(item)):
+            raise InputError(f"expected a slot as START:END:NAME, got {item[:40]!r}")
+        slots.append(Slot(int(match[1]), int(match[2]), match[3].removeprefix(SLOT)))
+    return slots

@@ -1,0 +1,91 @@
+"""Scores a parser."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sklearn.metrics import roc_auc_score
+
+from loras_keras.calibration.ece import expected_calibration_error
+from loras_keras.parsing.data.reading import Data
+from loras_keras.parsing.data.trees.logical_form import LogicalForm
+from loras_keras.parsing.evaluation import error_file
+from loras_keras.parsing.evaluation import label_scores as labels
+from loras_keras.parsing.evaluation.judging import Judged, judge, outcomes
+from loras_keras.parsing.evaluation.rows import choose_rows, warn_of_training_rows
+from loras_keras.parsing.evaluation.scores import tree_scores
+from loras_keras.parsing.parser import Parser
+
+
+def evaluate(
+    parser: Parser,
+    data: Data | None = None,
+    split: str | None = None,
+    *,
+    beam: int | None = None,
+    errors: str | os.PathLike[str] | None = None,
+    format: str | None = None,
+    encoding: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    skip_invalid: bool = False,
+) -> dict[str, Any]:
+    """Scores a parser, and returns what `loras evaluate --json` prints.
+
+    Args:
+        parser: The parser.
+        data: What `lk.train` takes. The default is the validation and test rows that were saved
+            with the model.
+        split: The rows to score. The default is the test rows; without any, the validation rows;
+            and without those, all rows.
+        beam: The width of the beam. The default is the model's own.
+        errors: An `.xlsx`, `.csv` or `.tsv` file to write the wrong rows to, most confident first.
+        format, encoding, columns, skip_invalid: As in `lk.data.read`.
+
+    Returns:
+        `scored` (the rows, in words), `split` and `rows`. As fractions, or `None` where the rows
+        cannot tell: `frame_accuracy`, `semantic_accuracy`, `intent_accuracy`, `slot_f1`,
+        `step_ece`, `tree_ece_raw`, `tree_ece_calibrated`, `slot_ece` and `auroc`, and for a model
+        with a threshold `answered` and `answered_accuracy`. `intents` and `slots` give each name's
+        `precision`, `recall`, `f1` and `support`, and `confusions` lists the pairs of labels that
+        were mixed up, the most frequent first.
+    """
+    path = None if errors is None else error_file.check_destination(errors)
+    reading: dict[str, Any] = {"format": format, "encoding": encoding, "columns": columns}
+    chosen = choose_rows(parser, data, split, skip_invalid=skip_invalid, **reading)
+    warn_of_training_rows(parser, chosen)
+    judged = judge(parser, chosen.rows, beam)
+    if path:
+        error_file.write_errors(judged, path)
+    return {
+        "scored": chosen.description,
+        "split": chosen.split,
+        "rows": len(judged),
+        **overall(judged, parser.threshold),
+        **by_label(judged),
+    }
+
+
+def overall(judged: Sequence[Judged], threshold: float | None = None) -> dict[str, float | None]:
+    found = outcomes(judged)
+    confidences, correct = found["tree_ece_calibrated"]
+    scores: dict[str, float | None] = {
+        **tree_scores([row.example for row in judged], [row.tree for row in judged]),
+        **{k: expected_calibration_error(*o) if o.correct else None for k, o in found.items()},
+        "auroc": float(roc_auc_score(correct, confidences)) if len(set(correct)) > 1 else None,
+    }
+    if isinstance(judged[0].example.tree, LogicalForm):
+        scores |= dict.fromkeys(["semantic_accuracy", "intent_accuracy", "slot_f1"])
+    if threshold is not None:
+        answered = [row.correct for row in judged if not row.parse.fallback]
+        scores["answered"] = len(answered) / len(judged)
+        scores["answered_accuracy"] = sum(answered) / len(answered) if answered else None
+    return scores
+
+
+def by_label(judged: Sequence[Judged]) -> dict[str, Any]:
+    intents, slots = labels.intent_pairs(judged), labels.slot_pairs(judged)
+    return {
+        "intents": labels.label_scores(intents),
+        "slots": labels.label_scores(slots),
+        "confusions": labels.confusions(intent=intents, slot=slots),
+    }

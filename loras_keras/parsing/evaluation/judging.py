@@ -1,0 +1,68 @@
+"""Runs a parser on labelled rows, and notes what it got right."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from loras_keras.errors import InputError
+from loras_keras.parsing.data.example import Example
+from loras_keras.parsing.data.trees.canonical import in_form
+from loras_keras.parsing.data.trees.logical_form import LogicalForm
+from loras_keras.parsing.data.trees.tree import Tree
+from loras_keras.parsing.evaluation.scores import judged_slots, matches
+from loras_keras.parsing.parser import Parse, Parser
+
+
+class Outcomes(NamedTuple):
+    """What a calibration error or a reliability diagram is made from."""
+
+    confidences: list[float]
+    correct: list[bool]
+
+
+class Judged(NamedTuple):
+    """One labelled row, and the parser's answer."""
+
+    example: Example
+    tree: Tree | None
+    parse: Parse
+    correct: bool
+    steps: Outcomes  # of the steps whose predicted prefix is right, or of the tags
+
+
+def judge(parser: Parser, rows: Sequence[Example], beam: int | None = None) -> list[Judged]:
+    """The right trees are put into the form that the parser was trained on."""
+    if isinstance(rows[0].tree, LogicalForm) != (parser._card.grammar == "sexpr"):
+        raise InputError("of the model and the data, one has logical forms and one has intents")
+    network, tokenizer = parser._predictor.network, parser._predictor.tokenizer
+    judged, rows = [], in_form(rows, parser._card.settings.form)
+    for row, guess in zip(rows, parser._guess([row.utterance for row in rows], beam), strict=True):
+        right = network.judge(guess.choices, row.tree, guess.row, tokenizer)
+        steps = Outcomes(np.exp(guess.choice_log_probabilities[: len(right)]).tolist(), right)
+        parse = parser._describe(row.utterance, guess)
+        judged.append(Judged(row, guess.tree, parse, matches(row, guess.tree), steps))
+    return judged
+
+
+def outcomes(judged: Sequence[Judged]) -> dict[str, Outcomes]:
+    """Returns the outcomes behind each calibration error, under its name."""
+    correct = [row.correct for row in judged]
+    return {
+        "step_ece": Outcomes(
+            [chance for row in judged for chance in row.steps.confidences],
+            [right for row in judged for right in row.steps.correct],
+        ),
+        "tree_ece_raw": Outcomes([math.exp(row.parse.log_probability) for row in judged], correct),
+        "tree_ece_calibrated": Outcomes([row.parse.confidence for row in judged], correct),
+        "slot_ece": Outcomes(
+            [slot.confidence for row in judged for slot in row.parse.slots],
+            [right for row in judged for right in judged_slots(row.example, row.tree)],
+        ),
+    }
+
+
+def mistakes(judged: Sequence[Judged]) -> list[Judged]:
+    """Returns the wrong rows, the most confident first."""
+    return sorted((row for row in judged if not row.correct), key=lambda row: -row.parse.confidence)

@@ -1,0 +1,136 @@
+"""Chooses the confidence under which a parser should not be acted on."""
+
+import logging
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.stats import binomtest
+
+from loras_keras.calibration.risk import risk_coverage_curve
+from loras_keras.errors import InputError
+from loras_keras.parsing import storage
+from loras_keras.parsing.data.reading import Data, read_utterances
+from loras_keras.parsing.evaluation.judging import judge
+from loras_keras.parsing.evaluation.rows import Chosen, choose_rows, unseen
+from loras_keras.parsing.parser import Parser
+
+logger = logging.getLogger(__name__)
+
+_LEVEL = 0.95
+_MARGIN = 1e-3  # under the last answered row, since a confidence depends a little on the batch
+
+
+def choose_threshold(
+    parser: Parser,
+    data: Data | None = None,
+    split: str | None = None,
+    *,
+    precision: float = 0.95,
+    out_of_scope: str | os.PathLike[str] | Iterable[str] | None = None,
+    format: str | None = None,
+    encoding: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    skip_invalid: bool = False,
+) -> dict[str, Any]:
+    """Finds the lowest threshold that reaches a precision, and stores it with the model.
+
+    From then on `fallback` is true for a parse under it, in later exports too.
+
+    Args:
+        parser: The parser. Its model folder is updated.
+        data: What `lk.train` takes. The default is the rows that were saved with the model.
+        split: The rows to use. The default is the validation rows, or else all but the test rows.
+            Utterances that the model trained on never count.
+        precision: The share of the answered rows whose whole tree must be right. 0 removes the
+            threshold.
+        out_of_scope: Utterances that must not be answered: a file, or a list of strings. Each one
+            that is answered counts as a mistake.
+        format, encoding, columns, skip_invalid: As in `lk.data.read`.
+
+    Returns:
+        `threshold`, `scored` and `rows`; `answered`, the share of those rows that reach it;
+        `precision` among all that is answered, and its one-sided 95% `lower_bound`;
+        `enough_rows`; and `out_of_scope_rows` with the share `out_of_scope_refused`.
+
+    Raises:
+        ValueError: If no threshold reaches the precision. The model stays as it was.
+    """
+    if not 0 <= precision < 1:
+        raise InputError(f"precision must be a fraction under 1, such as 0.95, got {precision!r}")
+    if isinstance(out_of_scope, str | os.PathLike):
+        out_of_scope = read_utterances(out_of_scope, encoding=encoding)
+    reading: dict[str, Any] = {"format": format, "encoding": encoding, "columns": columns}
+    chosen = _usable(
+        parser, choose_rows(parser, data, split, ["valid"], skip_invalid=skip_invalid, **reading)
+    )
+    judged = judge(parser, chosen.rows)
+    strays = [parse.confidence for parse in parser.parse(out_of_scope or [])]
+    confidences = np.array([row.parse.confidence for row in judged] + strays)
+    correct = np.array([row.correct for row in judged] + [False] * len(strays))
+
+    threshold = lowest_threshold(confidences, correct, precision) if precision else None
+    answered = (confidences > 0) & (confidences >= (threshold or 0))
+    count, right = int(answered.sum()), int(correct[answered].sum())
+    if count < (needed := rows_to_tell(precision)):
+        logger.warning(
+            f"Too few rows to tell: {count} are answered, and showing {precision:.1%} precision "
+            f"takes {needed} without a mistake. Label more rows, and choose again."
+        )
+    card = parser._card.model_copy(update={"threshold": threshold})
+    if parser._folder:
+        storage.replace_card(parser._folder, parser._card, card)
+    parser._card = card
+    return {
+        "threshold": threshold,
+        "scored": chosen.description,
+        "rows": len(judged),
+        "answered": float(answered[: len(judged)].mean()),
+        "precision": right / max(count, 1),
+        "lower_bound": _lower_bound(right, count),
+        "enough_rows": count >= needed,
+        "out_of_scope_rows": len(strays),
+        "out_of_scope_refused": float(1 - answered[len(judged) :].mean()) if strays else None,
+    }
+
+
+def lowest_threshold(
+    confidences: Sequence[float] | np.ndarray, correct: Sequence[bool] | np.ndarray, wanted: float
+) -> float:
+    """Returns a value just under the last right row that the `wanted` precision admits."""
+    _, risk, levels = risk_coverage_curve(confidences, correct)
+    gains = np.isin(levels, np.compress(correct, confidences))
+    reached = np.flatnonzero((1 - risk >= wanted - 1e-12) & gains)
+    if not reached.size:
+        few = ", which are also too few to tell" * (len(correct) < rows_to_tell(wanted))
+        raise InputError(
+            f"no threshold reaches {wanted:.1%} precision on these {len(correct)} rows{few}; the "
+            f"best is {1 - risk.min():.1%}. Ask for less, or train on more rows"
+        )
+    last, refused = np.append(levels, 0)[reached[-1] : reached[-1] + 2]
+    return float(max(last - _MARGIN, (last + refused) / 2))
+
+
+def rows_to_tell(precision: float) -> int:
+    """Returns how many rows, all right, put the lower bound of the precision at `precision`."""
+    return math.ceil(math.log(1 - _LEVEL) / math.log(precision)) if precision else 0
+
+
+def _lower_bound(right: int, count: int) -> float:
+    test = binomtest(right, max(count, 1), alternative="greater")
+    return float(test.proportion_ci(_LEVEL).low)
+
+
+def _usable(parser: Parser, chosen: Chosen) -> Chosen:
+    """Rows that were trained on flatter the parser, and test rows are kept for scoring it."""
+    rows = unseen(parser, [row for row in chosen.rows if chosen.split or row.split != "test"])
+    if not rows:
+        raise InputError(
+            "a threshold needs rows that the model has not trained on, and these have none "
+            "outside a test split; pass other rows, or --split test to use those"
+        )
+    left_out = len(chosen.rows) - len(rows)
+    note = f", less {left_out} that {'' if chosen.split else 'are test rows or '}were trained on"
+    return Chosen(rows, chosen.split, chosen.description + note * (left_out > 0))

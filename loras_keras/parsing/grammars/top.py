@@ -1,0 +1,168 @@
+"""Which actions may follow which, so that decoding can only give well-formed trees."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from loras_keras.backend import Tensor
+from loras_keras.parsing.data.example import Example
+from loras_keras.parsing.data.trees.tree import (
+    INTENT,
+    Tree,
+    Words,
+    is_slot,
+    leaves,
+    squeeze,
+    subtrees,
+)
+from loras_keras.parsing.grammars.top_actions import CLOSE, slot_steps, to_actions, to_tree
+from loras_keras.parsing.tokenizers.tokenizer import MAX_TOKENS, Row, Tokenizer, Tokens
+
+MAX_STEPS = 1024  # BART's position embeddings
+_MAX_BRACKETS = (MAX_STEPS - MAX_TOKENS) // 2
+
+
+class State(NamedTuple):
+    """Where each of W hypotheses of each of B utterances stands. All have shape (B, W, ...)."""
+
+    previous: Tensor  # the last action; at the start, a copy of <s>
+    cursor: Tensor  # the position copied last
+    depth: Tensor  # brackets still open: odd inside an intent, even inside a slot
+    brackets: Tensor  # brackets opened so far
+    used: Tensor  # (B, W, S): positions that cannot be copied any more
+
+
+@dataclass(frozen=True)
+class TopGrammar:
+    """Trees of intents and slots, shaped like those of the training rows.
+
+    Attributes:
+        symbols: The closing bracket, the intents, then the slots.
+        max_depth: The deepest nesting.
+        loose_words: Whether an intent may hold words outside its slots.
+        ordered: Whether trees follow the order of the utterance.
+        complete: Whether trees hold every word of the utterance, and every node some word.
+    """
+
+    symbols: tuple[str, ...]
+    max_depth: int
+    loose_words: bool
+    ordered: bool
+    complete: bool
+
+    @classmethod
+    def learn(cls, examples: Sequence[Example]) -> TopGrammar:
+        nodes = [node for example in examples for node in subtrees(example.tree)]
+        loose_words = any(
+            isinstance(child, Words)
+            for node in nodes
+            if not is_slot(node)
+            for child in node.children
+        )
+        ordered = all(a.end <= b.start for row in examples for a, b in pairwise(leaves(row.tree)))
+        covered = all(
+            squeeze(row.utterance) == "".join(squeeze(leaf.text) for leaf in leaves(row.tree))
+            for row in examples
+        )
+        return cls(
+            symbols=("]", *sorted({node.label for node in nodes})),
+            max_depth=max(_depth(example.tree) for example in examples),
+            loose_words=loose_words,
+            ordered=ordered,
+            complete=loose_words and ordered and covered and all(node.children for node in nodes),
+        )
+
+    def joined(self, other: TopGrammar) -> TopGrammar:
+        """Returns the grammar that allows the trees of both."""
+        return TopGrammar(
+            symbols=("]", *sorted({*self.symbols[1:], *other.symbols[1:]})),
+            max_depth=max(self.max_depth, other.max_depth),
+            loose_words=self.loose_words or other.loose_words,
+            ordered=self.ordered and other.ordered,
+            complete=self.complete and other.complete,
+        )
+
+    @cached_property
+    def intents(self) -> list[str]:
+        """The names of the intents, in the order of their symbols."""
+        return [Tree(label).name for label in self.symbols[1 : self.first_slot]]
+
+    @cached_property
+    def index(self) -> dict[str, int]:
+        return {symbol: i for i, symbol in enumerate(self.symbols)}
+
+    @cached_property
+    def first_slot(self) -> int:
+        return 1 + sum(symbol.startswith(INTENT) for symbol in self.symbols)
+
+    def actions(self, tree: Tree, row: Row, tokenizer: Tokenizer) -> list[int]:
+        return to_actions(tree, row, self.index)
+
+    def tree(self, actions: Sequence[int], utterance: str, row: Row, tokenizer: Tokenizer) -> Tree:
+        return to_tree(actions, utterance, row, self.symbols)
+
+    def slot_steps(self, actions: Sequence[int]) -> list[slice]:
+        return slot_steps(actions, len(self.symbols))
+
+    def start(self, tokens: Tokens, width: int) -> State:
+        zeros = tf.zeros([tf.shape(tokens.ids)[0], width], tf.int32)
+        used = tf.tile((tokens.starts < 0)[:, None, :], [1, width, 1])
+        return State(zeros + len(self.symbols), zeros, zeros, zeros, used)
+
+    def finished(self, state: State) -> Tensor:
+        return (state.depth <= 0) & (state.brackets > 0)
+
+    def advance(self, state: State, action: Tensor) -> State:
+        copies = action >= len(self.symbols)
+        opens = tf.cast(~copies & (action != CLOSE), tf.int32)
+        cursor = tf.where(copies, action - len(self.symbols), state.cursor)
+        position = tf.range(tf.shape(state.used)[-1])
+        passed = position <= cursor[..., None] if self.ordered else position == cursor[..., None]
+        depth = tf.maximum(state.depth + opens - tf.cast(action == CLOSE, tf.int32), 0)
+        return State(action, cursor, depth, state.brackets + opens, state.used | passed)
+
+    def allowed(self, state: State, tokens: Tokens) -> Tensor:
+        """Returns a mask of shape (B, W, symbols + S). No allowed action leads to a dead end."""
+        previous, cursor, depth, brackets = (x[..., None] for x in state[:4])
+        at_root = depth == 0
+        in_intent = depth % 2 == 1
+        in_slot = ~at_root & ~in_intent
+        copied = ~at_root & (previous >= len(self.symbols))
+        empty = (previous != CLOSE) & (previous < len(self.symbols))
+
+        is_next = tf.range(tf.shape(state.used)[-1]) == cursor + 1
+        begins_word = (tokens.starts != tf.roll(tokens.starts, 1, axis=1))[:, None, :]
+        adjacent = ~state.used & is_next
+        fresh = (adjacent if self.complete else ~state.used) & begins_word
+        words_left = tf.reduce_any(fresh, axis=-1, keepdims=True)
+        mid_word = copied & tf.reduce_any(adjacent & ~begins_word, axis=-1, keepdims=True)
+
+        copy = tf.where(mid_word | (in_slot & copied), adjacent, fresh)
+        copy &= in_slot | (in_intent & self.loose_words)
+
+        budget = tf.minimum(2 * tokens.lengths + 2 * self.max_depth, _MAX_BRACKETS)[:, None, None]
+        room = tf.minimum(self.max_depth - depth, budget - brackets)
+        close = ~at_root & ~(in_slot & empty)
+        if self.complete:
+            close &= ~empty & ~((depth == 1) & words_left)
+            intent, slot = in_slot & words_left, in_intent & words_left
+        else:
+            # Without words left, a slot can still hold an empty intent.
+            intent, slot = in_slot, in_intent & (words_left | (room > 1))
+        intent, slot = at_root | (intent & (room > 0)), slot & (room > 0)
+
+        symbol = tf.range(len(self.symbols))
+        generate = tf.where(
+            symbol == CLOSE, close, tf.where(symbol < self.first_slot, intent, slot)
+        )
+        return tf.concat([generate & ~mid_word, copy], axis=-1)
+
+
+def _depth(tree: Tree) -> int:
+    return 1 + max((_depth(child) for child in tree.children if isinstance(child, Tree)), default=0)

@@ -1,0 +1,111 @@
+"""Writes a parser as a SavedModel, in the numbered folders of TensorFlow Serving."""
+
+import dataclasses
+import json
+import logging
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from loras_keras.errors import InputError
+from loras_keras.parsing import storage
+from loras_keras.parsing.data.reading import gather
+from loras_keras.parsing.parser import Parser
+from loras_keras.parsing.serving.signature import make_module
+from loras_keras.utils.paths import local_path
+
+logger = logging.getLogger(__name__)
+
+_SAMPLE_ROWS = 64
+_AWKWARD_ROWS = ["hello", "", 'a "b" [c] \\ d\te', "naïve 東京 🙂 at 10:30?", "x" * 300]
+_TOLERANCE = 1e-3  # of a confidence: float32 sums depend a little on the batch's shape
+
+
+def export(parser: Parser | str | os.PathLike[str], out: str | os.PathLike[str]) -> Path:
+    """Writes a SavedModel to `out/1`, or to the next free number, and returns that folder.
+
+    Its `serving_default` takes `utterance`, a batch of strings, and returns `tree`, `intent`,
+    `slots` (JSON), `confidence`, `fallback` and `error`. It loads with TensorFlow alone. The
+    folder appears only once the SavedModel has given the parser's own answers on sample rows.
+
+    Args:
+        parser: A parser, or its model folder.
+        out: The folder of versions, which TensorFlow Serving calls `model_base_path`.
+    """
+    base = local_path(out)
+    if base.exists() and not base.is_dir():
+        raise InputError(f"{base} is a file; name a folder for the export")
+    for folder in base.resolve(), *base.resolve().parents:
+        if (folder / storage.CARD).exists() or (folder / "saved_model.pb").exists():
+            raise InputError(
+                f"{folder} is itself a model; name a folder for the exports outside it"
+            )
+    parser = parser if isinstance(parser, Parser) else Parser.load(parser)
+    module, rows = make_module(parser._predictor, parser._card), _sample(parser)
+    try:
+        base.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=base, prefix=".unfinished.") as scratch:
+            new = Path(scratch, "new")
+            options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+            tf.saved_model.save(module, new, module.serve, options)
+            saved = tf.saved_model.load(new)
+            with _true_float32():
+                found = differences(parser, saved.signatures["serving_default"], rows)
+            if found:
+                raise InputError(f"nothing was exported, since the export differs {found[0]}")
+            taken = [int(path.name) for path in base.iterdir() if path.name.isdecimal()]
+            version = new.rename(base / str(max(taken, default=0) + 1))
+    except (OSError, tf.errors.ResourceExhaustedError) as error:
+        raise InputError(f"cannot write {base} ({error}); name another folder") from error
+    logger.info(f"The export gave the parser's answers on {len(rows)} sample rows")
+    return version
+
+
+def differences(parser: Parser, serve: Any, rows: Sequence[str]) -> list[str]:
+    """Describes each row for which `serve` does not give the parser's answer."""
+    served = serve(utterance=tf.constant([row.encode("utf-8", "surrogatepass") for row in rows]))
+    columns = {key: values.numpy() for key, values in served.items()}
+    found = []
+    for i, parse in enumerate(parser.parse(rows)):
+        answer = {key: columns[key][i].decode() for key in ("tree", "intent", "slots", "error")}
+        answer |= {"slots": json.loads(answer["slots"]), "error": answer["error"] or None}
+        answer["confidence"] = float(columns["confidence"][i])
+        if parser.threshold is None or not _agree(parse.confidence, parser.threshold):
+            answer["fallback"] = bool(columns["fallback"][i])
+        expected = dataclasses.asdict(parse)
+        if key := next((key for key in answer if not _agree(answer[key], expected[key])), None):
+            found.append(f"on {rows[i]!r}: its {key} is {answer[key]!r}, not {expected[key]!r}")
+    return found
+
+
+def _agree(found: Any, expected: Any) -> bool:
+    if isinstance(expected, float):
+        return abs(found - expected) <= _TOLERANCE
+    if isinstance(expected, dict):
+        return all(_agree(found[key], expected[key]) for key in expected)
+    if isinstance(expected, list):
+        return len(found) == len(expected) and all(map(_agree, found, expected))
+    return found == expected
+
+
+@contextmanager
+def _true_float32() -> Iterator[None]:
+    """Recent GPUs round products to TF32, whose error can pass the tolerance."""
+    before = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(before)
+
+
+def _sample(parser: Parser) -> list[str]:
+    """Adds rows that were saved with the model, unless the user has deleted them."""
+    path = parser._folder and parser._folder / storage.ROWS
+    saved = [row.utterance for row in gather(path)] if path and path.exists() else []
+    return _AWKWARD_ROWS + saved[:: 1 + len(saved) // _SAMPLE_ROWS]

@@ -1,0 +1,137 @@
+"""What an interrupted run needs in order to go on: one file, which is replaced all at once."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from pydantic import BaseModel
+
+from loras_keras.errors import InputError
+from loras_keras.parsing.settings import READING, Settings
+
+FORMAT_VERSION = 2
+_READABLE = ("1", "2")  # they differ in the settings that exist
+_LOCAL = {"dvclive_dir", "tensorboard_dir", *READING}  # may differ among workers
+# These decide where and how a step is computed, or what is logged, and not what it is.
+_FREE = _LOCAL | {"strategy", "accumulate", "xla", "checkpoint_steps"}
+
+
+class ChangedError(InputError):
+    """The checkpoint belongs to a run with other settings or data."""
+
+    def __init__(self, folder: Path, changes: Sequence[str]) -> None:
+        self.changes = "; ".join(changes)
+        super().__init__(
+            f"cannot resume {folder}: {self.changes}. Undo that, or start again with --overwrite "
+            "in place of --resume"
+        )
+
+
+class State(BaseModel):
+    """A run, and how far it has come. The schedule and the data order follow from `step`."""
+
+    settings: Settings
+    data_fingerprint: str
+    frozen_fingerprint: str = ""
+    step: int = 0
+    seconds: float = 0
+    epoch_losses: list[float] = []
+    curve: list[dict[str, float]] = []
+    history: list[dict[str, float]] = []
+    best_accuracy: float = -1
+    best_epoch: int = 0
+    last_gain: int = 0
+    finished: bool = False
+
+    def identity(self) -> str:
+        """What the workers of one run have in common."""
+        return self.data_fingerprint + self.settings.model_dump_json(exclude=_LOCAL)
+
+    def changes_since(self, settings: Settings, data_fingerprint: str) -> list[str]:
+        """Names what makes this another run than one with those settings and data."""
+        now, before = (each.model_dump(exclude=_FREE) for each in (self.settings, settings))
+        changes = [f"{k} was {before[k]!r} and is {now[k]!r}" for k in now if now[k] != before[k]]
+        return ["the data has changed"] * (data_fingerprint != self.data_fingerprint) + changes
+
+
+class Checkpoint:
+    """The folder `MODEL.checkpoint`, beside the model that the run will write."""
+
+    def __init__(self, model: Path) -> None:
+        self.folder = model.resolve().with_name(model.resolve().name + ".checkpoint")
+        self._file = self.folder / "state.safetensors"
+        self._scratch = self.folder / "unfinished"
+
+    def exists(self) -> bool:
+        return self._file.exists()
+
+    def save(self, state: State, variables: Sequence[Any], best: Sequence[np.ndarray]) -> None:
+        arrays = {f"now/{i}": np.asarray(v.numpy()) for i, v in enumerate(variables)}
+        arrays |= {f"best/{i}": array for i, array in enumerate(best)}
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise InputError("training diverged (a weight is not finite); lower learning_rate")
+        header = {"format_version": str(FORMAT_VERSION), "state": state.model_dump_json()}
+        try:
+            self._scratch.mkdir(parents=True, exist_ok=True)
+            safetensors.numpy.save_file(arrays, new := self._scratch / self._file.name, header)
+            with new.open("r+b") as file:
+                os.fsync(file)
+            new.replace(self._file)
+        except (OSError, safetensors.SafetensorError) as error:
+            raise InputError(
+                f"cannot write {self.folder} ({error}); make room, and go on with --resume"
+            ) from error
+        finally:
+            shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def stored_state(self) -> State:
+        with self._open() as stored:
+            return State.model_validate_json(stored.metadata()["state"])
+
+    def state(self, run: State) -> State:
+        """Returns the stored state, if it is that of `run`."""
+        found = self.stored_state()
+        changes = run.changes_since(found.settings, found.data_fingerprint)
+        if not changes and run.frozen_fingerprint not in ("", found.frozen_fingerprint):
+            changes = ["the backbone's weights have changed"]
+        if changes:
+            raise ChangedError(self.folder, changes)
+        return found.model_copy(update={"settings": run.settings})
+
+    def restore(self, variables: Sequence[Any]) -> list[np.ndarray]:
+        """Assigns the variables, and returns the weights of the best epoch."""
+        with self._open() as stored:
+            for i, variable in enumerate(variables):
+                variable.assign(stored.get_tensor(f"now/{i}"))
+            count = sum(name.startswith("best/") for name in stored.keys())  # noqa: SIM118
+            return [stored.get_tensor(f"best/{i}") for i in range(count)]
+
+    def remove(self) -> None:
+        self._file.unlink(missing_ok=True)
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        with suppress(OSError):  # it is gone, or holds files of the user's
+            self.folder.rmdir()
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        try:
+            with safetensors.safe_open(self._file, "numpy") as stored:
+                if (version := stored.metadata()["format_version"]) not in _READABLE:
+                    raise InputError(
+                        f"{self.folder} has format version {version}, and this loras_keras reads "
+                        f"up to version {FORMAT_VERSION}; upgrade it"
+                    )
+                yield stored
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
+            raise InputError(
+                f"{self._file} is damaged ({type(error).__name__}); start again with --overwrite "
+                "in place of --resume"
+            ) from error

@@ -1,0 +1,120 @@
+"""Where a run writes: what `resume` and `overwrite` allow, given what is there already."""
+
+import hashlib
+import logging
+import zlib
+from pathlib import Path
+from typing import Any
+
+import safetensors
+
+from loras_keras.errors import InputError
+from loras_keras.parsing import storage
+from loras_keras.parsing.networks.parser_network import Encoder
+from loras_keras.parsing.predictor import Predictor
+from loras_keras.parsing.settings import Settings
+from loras_keras.parsing.training.checkpoint import Checkpoint, State
+from loras_keras.parsing.training.devices import Devices
+
+logger = logging.getLogger(__name__)
+
+
+def with_earlier_defaults(settings: Settings, folder: Path, overwrite: bool) -> Settings:
+    """A run may go on with another CPU's precision, or a release whose default was LoRAS."""
+    checkpoint = Checkpoint(folder)
+    if checkpoint.exists():
+        before = checkpoint.stored_state().settings
+    elif (folder / storage.CARD).exists() and not overwrite:
+        before = storage.read_card(folder).settings
+    else:
+        return settings
+    kept = {"precision": settings.precision or before.precision}
+    if before.smoothing == "loras" and "smoothing" not in settings.model_fields_set:
+        return settings.model_copy(update=kept | {"smoothing": "loras"})
+    return settings.model_copy(update=kept)
+
+
+class Destination:
+    """The model folder and its checkpoint. It refuses a run before any slow work.
+
+    Attributes:
+        is_done: Whether a resumed run finds its own finished model, and has nothing left to do.
+    """
+
+    def __init__(
+        self, folder: Path, run: State, overwrite: bool, resume: bool, devices: Devices
+    ) -> None:
+        self._folder, self._run, self._devices = folder, run, devices
+        self.checkpoint = Checkpoint(folder)
+        self._resumes = resume and self.checkpoint.exists()
+        if not devices.agree(zlib.crc32(run.identity().encode())):
+            raise InputError("the workers differ in their settings or data; give all the same")
+        with devices.together():
+            # A kill can fall between writing the model and removing the checkpoint.
+            is_own = resume and not overwrite and self._holds_own_model()
+            self._overwrite = overwrite or is_own
+            self.is_done = is_own and not self._resumes
+            if devices.is_chief:
+                self._check(resume)
+            step = self.checkpoint.state(run).step if self._resumes else -self.is_done
+        if not devices.agree(step):
+            name = folder.name if devices.total(self.is_done) else self.checkpoint.folder.name
+            raise InputError(
+                f"the workers do not all see the same folder {name}; copy the chief's to each of "
+                "them, or use a shared disk"
+            )
+        if resume and not step:
+            logger.info(f"There is no {self.checkpoint.folder}, so training starts afresh")
+
+    def starting_state(self, network: Encoder) -> State:
+        """A checkpoint lacks the frozen weights, so it holds for the same ones only."""
+        frozen = hashlib.sha256()
+        for weight in network.non_trainable_weights:
+            frozen.update(weight.numpy())
+        if self._run.settings.init_from:  # the labels do not follow from the data alone
+            frozen.update(repr(network.grammar).encode())
+        run = self._run.model_copy(update={"frozen_fingerprint": frozen.hexdigest()})
+        if not self._devices.agree(zlib.crc32(frozen.digest())):
+            raise InputError("the workers differ in their backbone's weights; give all the same")
+        if self._resumes:
+            return self.checkpoint.state(run)
+        self.checkpoint.remove()  # or a later --resume could go on with the run given up
+        return run
+
+    def write(self, card: storage.Card, predictor: Predictor, *contents: Any) -> None:
+        """Once the chief has written the model, each worker removes its checkpoint."""
+        with self._devices.together():
+            if self._devices.is_chief:
+                self._write(card, predictor, *contents)
+        self.checkpoint.remove()
+
+    def _check(self, resume: bool) -> None:
+        if self.checkpoint.exists() and not self._overwrite:
+            if (self._folder / storage.CARD).exists():
+                raise InputError(
+                    f"{self._folder} holds a model, and {self.checkpoint.folder} an interrupted "
+                    "run; pass both --resume and --overwrite to go on and then replace the model"
+                )
+            if not resume:
+                raise InputError(
+                    f"{self.checkpoint.folder} holds an interrupted run; pass --resume to go on "
+                    "with it, or --overwrite to start again"
+                )
+        storage.check_destination(self._folder, self._overwrite)
+
+    def _write(self, card: storage.Card, predictor: Predictor, *contents: Any) -> None:
+        folder = self._folder
+        storage.check_destination(folder, self._overwrite)
+        try:
+            storage.write(folder, card, predictor.tokenizer, predictor.network, *contents)
+        except (OSError, safetensors.SafetensorError) as error:
+            raise InputError(
+                f"cannot write {folder} ({error}); make room, and finish with --resume"
+            ) from error
+        logger.info(f"Saved the model to {folder}")
+
+    def _holds_own_model(self) -> bool:
+        if not (self._folder / storage.CARD).exists():
+            return False
+        card = storage.read_card(self._folder)
+        return not self._run.changes_since(card.settings, card.data_fingerprint)

@@ -1,0 +1,159 @@
+"""The epochs of a run: steps, validation, early stopping and checkpoints."""
+
+import logging
+import math
+import statistics
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from loras_keras.errors import InputError
+from loras_keras.ops import annealing
+from loras_keras.parsing.data.example import Example
+from loras_keras.parsing.evaluation.scores import matches
+from loras_keras.parsing.predictor import Predictor
+from loras_keras.parsing.training.batches import Target, make_dataset
+from loras_keras.parsing.training.checkpoint import Checkpoint, State
+from loras_keras.parsing.training.curves import Curves
+from loras_keras.parsing.training.devices import Devices
+from loras_keras.parsing.training.interruption import Interruption
+from loras_keras.parsing.training.objective import Objective
+from loras_keras.parsing.training.progress import Progress
+
+logger = logging.getLogger(__name__)
+
+_STEPS_A_POINT = 10
+_FEW_ROWS = 200
+_ROWS_AT_ONCE = 512  # validation looks for a signal between them
+
+
+class Loop:
+    """Trains from `state` on. If that has steps behind it, the weights are the checkpoint's."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        predictor: Predictor,
+        state: State,
+        checkpoint: Checkpoint,
+        devices: Devices,
+    ) -> None:
+        self.objective, self.predictor, self.state = objective, predictor, state
+        self.checkpoint, self.devices, self.settings = checkpoint, devices, state.settings
+        self.best: list[np.ndarray] = []
+        if state.step:
+            self.best = checkpoint.restore(objective.update.variables)
+            logger.info(f"Resuming at step {state.step} of {objective.steps_a_run}")
+        self.interruption = Interruption()
+        self.progress = Progress(state.step, objective.steps_a_run)
+        folders = self.settings.dvclive_dir, self.settings.tensorboard_dir
+        self.curves = Curves(*folders) if devices.is_chief else Curves(None, None)
+        for point in state.curve:
+            self.curves.add(point)
+        self.began = time.monotonic() - state.seconds
+
+    def run(self, targets: Sequence[Target], validation: Sequence[Example]) -> None:
+        """Ends with the weights of the best epoch in the objective."""
+        objective, state, pad_id = self.objective, self.state, self.predictor.tokenizer.pad_id
+        callback = keras.callbacks.LambdaCallback(on_train_batch_end=self._after_step)
+        with self.progress.bar, self.interruption.held_back():
+            while not state.finished:
+                if steps := objective.steps_an_epoch - len(state.epoch_losses):
+                    batches = make_dataset(targets, pad_id, self.settings, state.step)
+                    objective.fit(
+                        batches,
+                        steps_per_epoch=steps,
+                        callbacks=[callback],
+                        shuffle=False,
+                        verbose=0,
+                    )
+                self._after_epoch(self._accuracy(validation), len(validation))
+        for weight, value in zip(objective.update.weights, self.best, strict=True):
+            weight.assign(value)
+
+    def _after_step(self, _: int, logs: dict[str, Any]) -> None:
+        state, loss = self.state, float(logs["loss"])
+        if not math.isfinite(loss):
+            raise InputError("training diverged (the loss is not finite); lower learning_rate")
+        state.step += 1
+        state.epoch_losses.append(loss)
+        self.progress.advance(loss)
+        if state.step % _STEPS_A_POINT == 0 or state.step == 1:
+            self._plot(
+                loss=statistics.fmean(state.epoch_losses[-_STEPS_A_POINT:]),
+                learning_rate=float(self.objective.optimizer.learning_rate),
+            )
+        self._stop_if_asked()
+        if state.step % self.settings.checkpoint_steps == 0:
+            self._save()
+
+    def _accuracy(self, rows: Sequence[Example]) -> float:
+        """Each worker parses its share."""
+        right = 0
+        for first in range(0, len(rows), _ROWS_AT_ONCE):
+            own = rows[first : first + _ROWS_AT_ONCE][self.devices.worker :: self.devices.workers]
+            guesses = self.predictor([row.utterance for row in own], self.settings.beam)
+            right += sum(map(matches, own, (guess.tree for guess in guesses)))
+            self._stop_if_asked()
+        return self.devices.total(right) / len(rows)
+
+    def _after_epoch(self, accuracy: float, rows: int) -> None:
+        state, epoch = self.state, len(self.state.history) + 1
+        if judge_epoch(state, epoch, accuracy, rows):
+            self.best = [weight.numpy() for weight in self.objective.update.weights]
+        loss = sum(state.epoch_losses) * self.objective.rows_a_batch / self.objective.rows
+        state.epoch_losses = []
+        seconds = round(time.monotonic() - self.began, 1)
+        state.history.append(
+            {"epoch": epoch, "loss": loss, "val_frame_accuracy": accuracy, "seconds": seconds}
+        )
+        self._plot(val_frame_accuracy=accuracy)
+        self._save()
+        self.progress.say(
+            f"epoch {epoch}/{self.settings.epochs}: loss {loss:.3f}, "
+            f"validation frame accuracy {accuracy:.1%}"
+        )
+        self._stop_if_asked()
+
+    def _plot(self, **values: float) -> None:
+        self.state.curve.append({"step": self.state.step, **values})
+        self.curves.add(self.state.curve[-1])
+
+    def _save(self) -> None:
+        self.state.seconds = time.monotonic() - self.began
+        with self.devices.together():
+            if self.devices.is_chief:
+                self.checkpoint.save(self.state, self.objective.update.variables, self.best)
+
+    def _stop_if_asked(self) -> None:
+        if self.devices.total(self.interruption.signal):
+            self._save()
+            logger.warning(
+                f"Stopped, and saved step {self.state.step} to {self.checkpoint.folder}. "
+                "To go on, run the same command with --resume."
+            )
+            raise self.interruption.exception()
+
+
+def judge_epoch(state: State, epoch: int, accuracy: float, rows: int) -> bool:
+    """Notes in `state` whether the run is over, and returns whether to keep this epoch's weights.
+
+    Of equally good epochs it keeps the last, unlike `EarlyStopping`. On few validation rows the
+    best is mostly the luckiest, and less trained, so there all within a standard error are equal.
+    With a `final_alpha`, only the epochs that end at that α count, since an earlier one would lack
+    the calibration that it is for.
+    """
+    settings = state.settings
+    assert settings.epochs is not None
+    if settings.anneals and epoch / settings.epochs < annealing.END:
+        return False
+    if accuracy > state.best_accuracy:
+        state.best_accuracy, state.last_gain = accuracy, epoch
+    best = state.best_accuracy
+    if accuracy >= best - math.sqrt(best * (1 - best) / rows) * (rows < _FEW_ROWS):
+        state.best_epoch = epoch
+    state.finished = epoch == settings.epochs or epoch - state.last_gain >= settings.patience
+    return state.best_epoch == epoch

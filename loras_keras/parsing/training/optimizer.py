@@ -1,0 +1,48 @@
+"""The parser's optimizer and its schedule."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from loras_keras.backend import Tensor, private_api
+
+_BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-7
+
+
+class FusedAdam(keras.optimizers.Optimizer):
+    """Adam in one op a variable, where Keras's takes a dozen."""
+
+    def build(self, variables: list[keras.Variable]) -> None:
+        if not self.built:
+            super().build(variables)
+            self.moments = self.add_optimizer_variables(variables, ["momentum", "velocity"])
+
+    def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
+        index = private_api.variable_index(self, variable)
+        momentum, velocity = (group[index] for group in self.moments)
+        step = tf.cast(self.iterations + 1, tf.float32)
+        tf.raw_ops.ResourceApplyAdam(
+            var=variable.handle,
+            m=momentum.handle,
+            v=velocity.handle,
+            beta1_power=_BETA_1**step,
+            beta2_power=_BETA_2**step,
+            lr=learning_rate,
+            beta1=_BETA_1,
+            beta2=_BETA_2,
+            epsilon=_EPSILON,
+            grad=tf.convert_to_tensor(gradient),
+        )
+
+
+def make_optimizer(learning_rate: float, steps: int, warmup: float) -> FusedAdam:
+    """Adam with a linear warm-up over a share of the steps, then a cosine decay to zero."""
+    warmup_steps = int(warmup * steps)
+    schedule = keras.optimizers.schedules.CosineDecay(
+        initial_learning_rate=learning_rate / (warmup_steps + 1),
+        decay_steps=steps - warmup_steps,
+        warmup_target=learning_rate,
+        warmup_steps=warmup_steps,
+    )
+    return FusedAdam(learning_rate=schedule)

@@ -1,0 +1,1 @@
+"""What any part of the package may need. Nothing here imports Keras."""

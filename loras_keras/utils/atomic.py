@@ -1,0 +1,51 @@
+"""Writes a file or a folder so that a failure leaves the earlier one as it was."""
+
+import glob
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def draft_beside(path: Path) -> Iterator[Path]:
+    """Yields a free path on the same disk as `path`, and deletes whatever is left there."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=_prefix(path)) as scratch:
+        yield Path(scratch, path.name)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a path to write a file or a folder to, which then takes the place of `path`."""
+    path = path.resolve()
+    with draft_beside(path) as draft:
+        yield draft
+        for written in filter(Path.is_file, [draft, *draft.rglob("*")]):
+            with written.open("r+b") as file:
+                os.fsync(file)
+        earlier = draft.with_name(f"{draft.name}~")
+        try:
+            if draft.is_dir() and path.is_dir():  # a rename cannot replace a folder
+                path.rename(earlier)
+            draft.replace(path)
+        finally:
+            if earlier.exists() and not path.exists():
+                earlier.rename(path)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, "utf-8", "replace")
+
+
+def remove_drafts(path: Path) -> None:
+    """Deletes the drafts of `path` that a killed process left behind."""
+    for scratch in path.parent.glob(glob.escape(_prefix(path)) + "*"):
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _prefix(path: Path) -> str:
+    return f".{path.name[:40]}.unfinished."

@@ -1,0 +1,100 @@
+import json
+import re
+import shutil
+import textwrap
+
+import pytest
+from typer.testing import CliRunner
+
+import loras_keras as lk
+from loras_keras.parsing.cli.app import app
+from tests.helpers import run, run_python
+
+
+def test_help_and_convert_start_without_tensorflow(tmp_path):
+    code = """
+        import sys, _loras_launcher
+        for sys.argv in ["loras", "convert", "demo"], ["loras", "train", "--help"]:
+            try:
+                _loras_launcher.main()
+            except SystemExit as exit:
+                assert not exit.code
+        assert not {"keras", "tensorflow"} & set(sys.modules)
+    """
+    rows, _, usage = run_python(code).partition("Usage:")
+    (tmp_path / "a.jsonl").write_text(rows)
+    assert lk.data.read(tmp_path / "a.jsonl") == lk.data.read("demo")
+    assert list(json.loads(rows.splitlines()[0])) == ["utterance", "tree", "spans", "split"]
+    assert "--smoothing" in usage
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train nowhere.tsv", "nowhere.tsv: no such file"),
+        ("train bad.tsv", "bad.tsv:2: unbalanced brackets"),
+        ("train demo --alpha 2", "alpha should be less than 1"),
+        ("train demo --set colour=red", "unknown setting 'colour'"),
+        ("train demo --set alpha", "--set takes KEY=VALUE"),
+        ("train demo --config none.yaml", "none.yaml: No such file"),
+        ("train demo --epochs many", "Invalid value for '--epochs'"),
+        ("fly", "No such command"),
+        ("parse nowhere hello", "nowhere is not a model folder"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_status_2(tmp_path, arguments, message):
+    (tmp_path / "bad.tsv").write_text("utterance\ttree\nhi\t[IN:A\n")
+    result = run("loras", *arguments.split(), cwd=tmp_path, check=False)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+    assert message in result.stderr
+
+
+def test_a_missing_extra_is_named():
+    code = """
+        import sys, _loras_launcher
+        sys.modules["keras_nlp"] = None
+        sys.argv = ["loras", "train", "demo"]
+        _loras_launcher.main()
+    """
+    result = run("python", "-c", textwrap.dedent(code), check=False)
+    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+    assert "[parser] extra" in result.stderr
+
+
+def test_parse_gives_one_line_for_each_line_of_input(model_folder, parser):
+    lines = "\ufeffwater the orchard\r\n\nbad \udcff\nbook rose\u2028for today"
+    result = run("loras", "parse", model_folder, "--json", input=lines)
+    rows = [json.loads(line) for line in result.stdout.splitlines()]
+    assert [bool(row["error"]) for row in rows] == [False, True, True, False]
+    assert rows[0]["tree"] == parser.parse(["water the orchard"])[0].tree
+    assert rows[1]["log_probability"] is None
+    assert result.stderr.splitlines() == [
+        "utterance 2: the utterance is blank",
+        "utterance 3: the utterance is not valid UTF-8",
+    ]
+
+
+def test_evaluate_prints_what_python_returns(model_folder, parser):
+    result = run("loras", "evaluate", model_folder, "demo", "--split", "valid", "--json")
+    printed, scores = json.loads(result.stdout), lk.evaluate(parser, "demo", "valid")
+    assert printed == {
+        key: pytest.approx(x, abs=1e-5) if isinstance(x, float) else x for key, x in scores.items()
+    }
+
+
+def test_evaluate_threshold_and_report_as_text(model_folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(model_folder, "model")
+    (tmp_path / "strays.txt").write_text("who won the cup\n\ntell me a joke\n")
+    (tmp_path / "rows.csv").write_text("Said;Means\nwater it;WATER\nhello;GREET\nbad [;\n")
+
+    def loras(command):
+        return CliRunner().invoke(app, command.split(), catch_exceptions=False).stdout
+
+    printed = loras("threshold model --precision 0.7 --out-of-scope strays.txt")
+    assert re.search(r"threshold  0\.\d+\n.*\nprecision  7.*\nrefused .* of 2 out-of", printed)
+    data = "rows.csv --column utterance=Said --column intent=Means --skip-invalid"
+    printed = loras(f"evaluate model {data} --errors wrong.csv")
+    assert re.search(r"(?s)^2 rows.*answered.*0\.0% +1  GREET.*intent GREET taken for", printed)
+    assert "rows.csv:3" in (tmp_path / "wrong.csv").read_text()
+    assert loras(f"report model --data {data}") == "report/index.html\n"

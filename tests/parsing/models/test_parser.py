@@ -1,0 +1,126 @@
+import hashlib
+import json
+import math
+import shutil
+
+import pytest
+import tensorflow as tf
+
+import loras_keras as lk
+from loras_keras.errors import InputError
+from loras_keras.parsing import storage as folder
+from loras_keras.parsing.data.trees.tree import parse_tree
+from tests.helpers import run_python
+
+AWKWARD = ["water [the] \\ balcony 😀", "東京の天気", "</s>", "a\0b\nc", "water  the   orchard"]
+
+
+def test_a_parse(parser):
+    text = "water the greenhouse for ten minutes"
+    (result,) = parser.parse([text])
+    assert result.tree == "[IN:WATER [SL:PLACE the greenhouse ] [SL:DURATION ten minutes ] ]"
+    assert (result.intent, result.error) == ("WATER", None)
+    assert [(s.name, s.value, s.start, s.end) for s in result.slots] == [
+        ("PLACE", "the greenhouse", 6, 20),
+        ("DURATION", "ten minutes", 25, 36),
+    ]
+    assert 0.5 < result.confidence < 1
+    assert result.log_probability < 0
+    assert all(result.confidence <= slot.confidence < 1 for slot in result.slots)
+    names, chances = zip(*result.intents, strict=True)
+    assert names[0] == "WATER"
+    assert list(chances) == sorted(chances, reverse=True)
+    assert sum(chances) == pytest.approx(1)
+    assert result.fallback is False
+
+
+def test_any_text_gets_a_tree_that_does_not_depend_on_the_batch(parser):
+    texts = [*AWKWARD, "the " * 256]
+    for text, result in zip(texts, parser.parse(texts), strict=True):
+        assert [slot.name for slot in parse_tree(result.tree).slots] == [
+            s.name for s in result.slots
+        ]
+        assert all(slot.value == text[slot.start : slot.end] for slot in result.slots)
+        (alone,) = parser.parse([text])
+        assert alone.tree == result.tree
+        assert alone.confidence == pytest.approx(result.confidence, abs=1e-4)
+
+
+def test_rows_that_cannot_be_parsed(parser):
+    *failed, good = parser.parse([" ", "the " * 257, "\ud800", "water the orchard"])
+    assert good.error is None
+    for result in failed:
+        assert (result.tree, result.slots, result.confidence) == ("", [], 0)
+        assert result.error
+        assert result.fallback
+    assert parser.parse([]) == []
+    with pytest.raises(TypeError, match="a list of utterances"):
+        parser.parse("water the orchard")
+    with pytest.raises(TypeError, match="utterance 1 must be a string, got nan"):
+        parser.parse(["a", math.nan])
+
+
+def test_tokenizer_and_decoder_run_from_a_saved_model_in_bare_tensorflow(parser, tmp_path):
+    module = tf.Module()
+    module.weights = [weight.value for weight in parser._predictor.network.weights]
+    module.decode = parser._predictor.graph(1)
+    tf.saved_model.save(module, str(tmp_path))
+    texts = [*AWKWARD, ""]
+    code = f"""
+        import sys, tensorflow as tf
+        loaded = tf.saved_model.load(".")
+        print(loaded.decode(tf.constant({texts!r}))[0].numpy().tolist())
+        assert not {{"loras_keras", "tensorflow_text"}} & set(sys.modules)
+    """
+    assert json.loads(run_python(code, cwd=tmp_path)) == module.decode(texts)[0].numpy().tolist()
+    assert b"Xla" not in (tmp_path / "saved_model.pb").read_bytes().replace(b"_Xla", b"")
+
+
+def test_format_2_keeps_its_files_fields_and_weight_names(parser, model_folder):
+    """Stored models must open in every later release: a change here needs a migration."""
+    assert sorted(path.name for path in model_folder.iterdir()) == [
+        "held_out.jsonl",
+        "parser.json",
+        "tokenizer.json",
+        "trained_on.txt",
+        "weights.safetensors",
+    ]
+    card = json.loads((model_folder / "parser.json").read_text())
+    assert (card["format_version"], card["architecture"], card["grammar"]) == (2, "seq2seq", "top")
+    names = "\n".join(sorted(parser._predictor.network.named_weights()))
+    assert hashlib.sha256(names.encode()).hexdigest()[:12] == "5c51e5107563", names
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("parser.json", None, "is not a model folder"),
+        ("parser.json", '{"format_version": 3}', "format version 3.*upgrade"),
+        ("parser.json", '{"format_version": 1}', "parser.json is missing or damaged"),
+        ("tokenizer.json", None, "tokenizer.json is missing or damaged"),
+        ("weights.safetensors", "cut", "weights.safetensors is missing or damaged"),
+    ],
+)
+def test_damaged_folders(model_folder, tmp_path, name, content, message):
+    copy = shutil.copytree(model_folder, tmp_path / "model")
+    (copy / name).write_text(content) if content else (copy / name).unlink()
+    with pytest.raises(InputError, match=message):
+        lk.Parser.load(copy)
+
+
+def test_a_failed_write_leaves_the_old_folder_whole(parser, model_folder, tmp_path, monkeypatch):
+    copy = shutil.copytree(model_folder, tmp_path / "model")
+    parts = copy, parser._card, parser._predictor.tokenizer, parser._predictor.network, None, []
+    before = {path.name: path.read_bytes() for path in copy.iterdir()}
+
+    def full_disk(*args):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(folder.os, "fsync", full_disk)
+        with pytest.raises(OSError, match="No space"):
+            folder.write(*parts)
+    assert {path.name: path.read_bytes() for path in copy.iterdir()} == before
+    folder.write(*parts)
+    assert (copy / "held_out.jsonl").read_text().strip() == ""
+    assert list(tmp_path.iterdir()) == [copy]
