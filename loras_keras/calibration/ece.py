@@ -92,13 +92,20 @@ def classwise_calibration_error(
     return float(np.mean(errors))
 
 
-def fill_bins(confidences: np.ndarray, correct: np.ndarray, bins: int, binning: str) -> Bins:
+def assign_bins(
+    confidences: np.ndarray, bins: int, binning: str = "width"
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the edges of the bins, and the index of each confidence's bin."""
     edges = np.arange(check_integer("bins", bins, minimum=1) + 1) / bins
     if binning == "mass":
         edges = np.quantile(confidences, edges)
     elif binning != "width":
         raise invalid("binning", "'width' or 'mass'", binning)
-    index = np.searchsorted(edges[1:-1], confidences)
+    return edges, np.searchsorted(edges[1:-1], confidences)
+
+
+def fill_bins(confidences: np.ndarray, correct: np.ndarray, bins: int, binning: str) -> Bins:
+    edges, index = assign_bins(confidences, bins, binning)
     used = np.flatnonzero(counts := np.bincount(index))
     means = (np.bincount(index, values)[used] / counts[used] for values in (confidences, correct))
     return Bins(edges[used], edges[used + 1], counts[used], *means)
