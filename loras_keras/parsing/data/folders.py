@@ -6,100 +6,128 @@ from typing import NamedTuple
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.collector import NOT_READ, Collector, NotDataError, UnreadableError
-from loras_keras.parsing.data.files import DATA_SUFFIXES, FORMATS, SUFFIXES, read_file
-from loras_keras.parsing.data.readers.bio import FILES, is_bio
+from loras_keras.parsing.data.files import read_file
+from loras_keras.parsing.data.readers import READERS, DataFile, Reader
 from loras_keras.parsing.data.splits import split_in_name, split_of_folder
 
-_ORDER = ("train", None, "valid", "test")
-_RASA_PROJECT = ("domain.yml", "domain.yaml", "domain", "config.yml", "config.yaml")
+_SPLIT_ORDER = ("train", None, "valid", "test")
+_TABLE_SUFFIXES = (".tsv", ".csv", ".jsonl", ".ndjson")  # such a file in a folder must be data
 
 
-class _Part(NamedTuple):
+class _Entry(NamedTuple):
     path: Path
     split: str | None
-    passes: tuple[type[InputError], ...]  # the errors that only show it to be something else
+    harmless_errors: tuple[type[InputError], ...]  # they only show that it holds something else
 
 
-def read_folder(folder: Path, format: str | None, encoding: str | None, out: Collector) -> None:
-    if _is_rasa_project(folder) and format in (None, "rasa"):
-        # Rasa trains on all of data/, whatever the files are called.
-        found = _parts(folder / "data", "rasa", None, out, set())
-        parts = [part._replace(split=None) for part in found]
-        out.note("the Rasa project outside data/", NOT_READ, str(folder))
-    else:
-        parts = list(_parts(folder, format, split_of_folder(folder), out, set()))
-    causes, before = [], out.progress
-    for part in parts:
+def read_folder(
+    folder: Path, format: str | None, encoding: str | None, collector: Collector
+) -> None:
+    """Reads the data files in a folder, and notes the files that it passes over."""
+    if reader := _reader_of_folder(folder, format):
+        collector.split = split_of_folder(folder)
+        read_file(DataFile(folder, encoding), reader, collector)
+        return
+    entries = _project_entries(folder, format, collector)
+    if entries is None:
+        entries = list(_entries(folder, format, split_of_folder(folder), collector, set()))
+    causes, progress = [], collector.progress
+    for entry in entries:
         try:
-            _read_part(part, format, encoding, out)
-        except part.passes as error:
+            _read_entry(entry, format, encoding, collector)
+        except entry.harmless_errors as error:
             causes.append(str(error))
-            out.note(part.path.name, NOT_READ, str(part.path.parent))
+            collector.note(entry.path.name, NOT_READ, str(entry.path.parent))
         except InputError as error:
-            out.fail(error)
-    if before == out.progress and (causes or not parts):
-        suffixes = ", ".join(sorted(FORMATS[format].suffixes if format else SUFFIXES))
-        expected = f"expected {suffixes or ', '.join(FILES)} files"
+            collector.fail(error)
+    if progress == collector.progress and (causes or not entries):
+        expected = sorted(_suffixes(format)) or READERS[str(format)].suffixes
+        cause = causes[0] if causes else f"expected {', '.join(expected)} files"
         raise InputError(
-            f"{folder}: found no {format or 'data'} files with utterances and intents; "
-            f"{causes[0] if causes else expected}"
+            f"{folder}: found no {format or 'data'} files with utterances and intents; {cause}"
         )
 
 
-def _read_part(part: _Part, format: str | None, encoding: str | None, out: Collector) -> None:
+def _readers(format: str | None) -> dict[str, Reader]:
+    return {name: READERS[name] for name in reversed(list(READERS)) if format in (None, name)}
+
+
+def _suffixes(format: str | None) -> set[str]:
+    readers = _readers(format).values()
+    return {suffix for reader in readers for suffix in reader.suffixes if suffix.startswith(".")}
+
+
+def _reader_of_folder(folder: Path, format: str | None) -> Reader | None:
+    """Returns the reader for which the whole folder is one data set, if there is one."""
+    readers = _readers(format).values()
+    return next((reader for reader in readers if reader.recognises_folder(folder)), None)
+
+
+def _project_entries(folder: Path, format: str | None, collector: Collector) -> list[_Entry] | None:
+    """Lists another tool's project. All of its data is for training, whatever the files' names."""
+    if any(any(folder.glob(f"*{suffix}")) for suffix in _TABLE_SUFFIXES):
+        return None
+    for name, reader in _readers(format).items():
+        if data := reader.project_data(folder):
+            entries = list(_entries(data, name, None, collector, set()))
+            outside = f"the {name.title()} project outside {data.name}/"
+            collector.note(outside, NOT_READ, str(folder))
+            return [entry._replace(split=None) for entry in entries]
+    return None
+
+
+def _read_entry(
+    entry: _Entry, format: str | None, encoding: str | None, collector: Collector
+) -> None:
     """Notes and settings can look like rows, so such a file is data only if some row reads."""
-    out.split = part.split
-    (examples, problems), notes = out.progress, dict(out.notes)
-    read_file(part.path, format, encoding, out)
-    doubtful = ".json" if UnreadableError in part.passes else ".txt"  # beside tables, or not
-    if part.path.suffix.lower() == doubtful and not format and len(out.examples) == examples:
-        out.notes = notes
-        raise NotDataError(out.take_back(problems) or f"{part.path}: holds no rows")
+    collector.split = entry.split
+    (num_examples, num_problems), notes = collector.progress, dict(collector.notes)
+    file, reader = DataFile(entry.path, encoding), READERS[format] if format else None
+    if entry.path.is_dir():
+        reader = _reader_of_folder(entry.path, format)
+    read_file(file, reader, collector)
+    is_beside_tables = UnreadableError in entry.harmless_errors
+    is_doubtful = not format and file.suffix == (".json" if is_beside_tables else ".txt")
+    if is_doubtful and len(collector.examples) == num_examples:
+        collector.notes = notes
+        raise NotDataError(collector.take_back(num_problems) or f"{entry.path}: holds no rows")
 
 
-def _is_rasa_project(folder: Path) -> bool:
-    if any(any(folder.glob(f"*{suffix}")) for suffix in DATA_SUFFIXES):
-        return False
-    files = (folder / "data").rglob("*")
-    return any((folder / name).exists() for name in _RASA_PROJECT) and any(
-        file.suffix.lower() in FORMATS["rasa"].suffixes for file in files
-    )
-
-
-def _parts(
-    folder: Path, format: str | None, split: str | None, out: Collector, seen: set[Path]
-) -> Iterator[_Part]:
+def _entries(
+    folder: Path, format: str | None, split: str | None, collector: Collector, visited: set[Path]
+) -> Iterator[_Entry]:
     """Lists a folder, training rows first. Beside tables, subfolders hold other things."""
-    if folder.resolve() in seen:
+    if folder.resolve() in visited:
         return
-    seen.add(folder.resolve())
+    visited.add(folder.resolve())
     try:
-        entries = [entry for entry in folder.iterdir() if not entry.name.startswith((".", "~$"))]
+        paths = [path for path in folder.iterdir() if not path.name.startswith((".", "~$"))]
     except OSError as error:
         raise InputError(f"{folder}: {error.strerror}; check the path") from None
-    suffixes = FORMATS[format].suffixes if format else SUFFIXES
+    suffixes = _suffixes(format)
 
-    def is_surely_data(entry: Path) -> bool:
-        if entry.is_dir():
-            return format in (None, "bio") and is_bio(entry)
-        return entry.suffix.lower() in DATA_SUFFIXES and entry.suffix.lower() in suffixes
+    def is_surely_data(path: Path) -> bool:
+        if path.is_dir():
+            return _reader_of_folder(path, format) is not None
+        return path.suffix.lower() in suffixes.intersection(_TABLE_SUFFIXES)
 
-    def may_be_data(entry: Path) -> bool:
+    def may_be_data(path: Path) -> bool:
         """Beside tables, such files are mostly notes, or the workbook that a table came from."""
-        is_other = entry.suffix.lower() == ".txt" or entry.stem in tables
-        return entry.suffix.lower() in suffixes and not (tables and is_other and not format)
+        is_companion = path.suffix.lower() == ".txt" or path.stem in tables
+        return path.suffix.lower() in suffixes and not (tables and is_companion and not format)
 
-    tables = {entry.stem for entry in entries if is_surely_data(entry)}
-    passes = (NotDataError, UnreadableError) if tables else (NotDataError,)
-    for entry in sorted(entries, key=lambda p: (_ORDER.index(split_in_name(p.stem)), p)):
-        own = (split_of_folder(entry) if entry.is_dir() else split_in_name(entry.stem)) or split
-        if is_surely_data(entry):
-            yield _Part(entry, own, ())
-        elif entry.stem.upper() in ("README", "LICENSE"):
+    tables = {path.stem for path in paths if is_surely_data(path)}
+    harmless_errors = (NotDataError, UnreadableError) if tables else (NotDataError,)
+    paths.sort(key=lambda path: (_SPLIT_ORDER.index(split_in_name(path.stem)), path))
+    for path in paths:
+        path_split = (split_of_folder(path) if path.is_dir() else split_in_name(path.stem)) or split
+        if is_surely_data(path):
+            yield _Entry(path, path_split, ())
+        elif path.stem.upper() in ("README", "LICENSE"):
             continue
-        elif entry.is_dir() and not tables:
-            yield from _parts(entry, format, own, out, seen)
-        elif entry.is_file() and may_be_data(entry):
-            yield _Part(entry, own, passes)
+        elif path.is_dir() and not tables:
+            yield from _entries(path, format, path_split, collector, visited)
+        elif path.is_file() and may_be_data(path):
+            yield _Entry(path, path_split, harmless_errors)
         else:
-            out.note(entry.name, NOT_READ, str(folder))
+            collector.note(path.name, NOT_READ, str(folder))

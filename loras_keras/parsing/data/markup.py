@@ -28,7 +28,7 @@ def has_markup(text: str) -> bool:
     return _SIGN.search(text) is not None
 
 
-def unmarked(text: str, out: Collector, only_rasa: bool = False) -> tuple[str, list[Slot]]:
+def unmarked(text: str, collector: Collector, only_rasa: bool = False) -> tuple[str, list[Slot]]:
     """Returns the utterance without its markup, and the slots."""
     text = text.strip()
     pattern = _ONLY_RASA if only_rasa else _EITHER
@@ -45,16 +45,18 @@ def unmarked(text: str, out: Collector, only_rasa: bool = False) -> tuple[str, l
         if match["value"] is None:
             names = [label_of(match["slot"], "slot's name")]
         elif match["name"] is not None:
-            names = [slot_name({"entity": match["name"], "value": match["synonym"]}, value, out)]
+            names = [
+                slot_name({"entity": match["name"], "value": match["synonym"]}, value, collector)
+            ]
         else:
-            names, position = _entities(text, position, value, out)
+            names, position = _entities(text, position, value, collector)
         slots += [Slot(len(utterance), len(utterance) + len(value), name) for name in names]
         utterance += value
-    _check_brackets(outside + text[position:], out, only_rasa)
+    _check_brackets(outside + text[position:], collector, only_rasa)
     return utterance + text[position:], slots
 
 
-def _entities(text: str, position: int, value: str, out: Collector) -> tuple[list[str], int]:
+def _entities(text: str, position: int, value: str, collector: Collector) -> tuple[list[str], int]:
     """Reads the `{"entity": ...}`, or the list of them, that follows a value."""
     try:
         found, end = json.JSONDecoder().raw_decode(text, position)
@@ -66,10 +68,10 @@ def _entities(text: str, position: int, value: str, out: Collector) -> tuple[lis
             f'expected JSON such as {{"entity": "city"}} after [{value[:40]}], '
             f"got {text[position:][:40]!r}"
         )
-    return list(dict.fromkeys(slot_name(lowered(e), value, out) for e in entities)), end
+    return list(dict.fromkeys(slot_name(lowered(e), value, collector) for e in entities)), end
 
 
-def _check_brackets(text: str, out: Collector, only_rasa: bool) -> None:
+def _check_brackets(text: str, collector: Collector, only_rasa: bool) -> None:
     """Tells a slot that went wrong from brackets that belong to the text.
 
     A doubtful bracket is a mistake in a file that marks slots elsewhere, and text in any other.
@@ -81,20 +83,20 @@ def _check_brackets(text: str, out: Collector, only_rasa: bool) -> None:
         elif opened:
             opened.pop()
         elif text[match.end() :][:1] in ("(", "{") or (
-            out.has_markup and text[match.start() - 1 : match.start()].isalnum()
+            collector.has_markup and text[match.start() - 1 : match.start()].isalnum()
         ):
             raise _fault("unbalanced brackets: ] closes nothing", text, match.start())
     for place in opened:
         before_word = text[place + 1 : place + 2].isalnum() or text[place + 1 : place + 2] == "…"
-        if before_word and (out.has_markup or _NEVER_CLOSED.match(text, place)):
+        if before_word and (collector.has_markup or _NEVER_CLOSED.match(text, place)):
             raise _fault("unbalanced brackets: [ is never closed", text, place)
     if broken := _BROKEN.search(text):
         raise _fault("a slot is unclosed, empty or nested", text, broken.start())
-    for typo in _MISTYPED.finditer(text) if out.has_markup else ():
+    for typo in _MISTYPED.finditer(text) if collector.has_markup else ():
         if not (only_rasa and typo[0].startswith("[")):
             raise _fault("this looks like a mistyped slot", text, typo.start())
     if "[" in text:
-        out.note("brackets that mark no slot", KEPT_AS_TEXT)
+        collector.note("brackets that mark no slot", KEPT_AS_TEXT)
 
 
 def _fault(cause: str, text: str, place: int) -> InputError:

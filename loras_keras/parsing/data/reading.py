@@ -10,10 +10,10 @@ from loras_keras.parsing.data.collector import Collector, capped, listing
 from loras_keras.parsing.data.columns import checked, plain
 from loras_keras.parsing.data.datasets import demo, named
 from loras_keras.parsing.data.example import Example
-from loras_keras.parsing.data.files import format_named, read_file
+from loras_keras.parsing.data.files import read_file
 from loras_keras.parsing.data.folders import read_folder
-from loras_keras.parsing.data.readers import bio
-from loras_keras.parsing.data.splits import split_in_name, split_named, split_of_folder
+from loras_keras.parsing.data.readers import READERS, DataFile
+from loras_keras.parsing.data.splits import split_in_name, split_named
 from loras_keras.parsing.data.trees.logical_form import LogicalForm
 
 logger = logging.getLogger(__name__)
@@ -95,36 +95,37 @@ def collect(
     labelled: bool = True,
 ) -> Collector:
     """As `gather`, but returns the skipped rows and the notes too, and warns of neither."""
-    format, out = format_named(format), Collector(checked(columns), labelled)
+    format = None if format is None else _format_named(format)
+    collector = Collector(checked(columns), labelled)
     has_files = False
     for item in [data] if isinstance(data, str | os.PathLike) else data:
-        before = out.progress
+        before = collector.progress
         try:
             if isinstance(item, Example):
-                out.examples.append(item)
+                collector.examples.append(item)
             elif is_named(item):
-                out.examples += _read_named(str(item))
+                collector.examples += _read_named(str(item))
             else:
                 has_files = True
-                _read_path(Path(item).expanduser(), format, encoding, out)
-            if before == out.progress:
+                _read_path(Path(item).expanduser(), format, encoding, collector)
+            if before == collector.progress:
                 raise InputError(f"{item}: holds no rows")
         except InputError as error:
-            out.fail(error)
-    if has_files and labelled and all(problem.of_row for problem in out.problems):
-        for role, name in out.columns.items():
-            if name and plain(name) not in out.columns_found:
+            collector.fail(error)
+    if has_files and labelled and all(problem.of_row for problem in collector.problems):
+        for role, name in collector.columns.items():
+            if name and plain(name) not in collector.columns_found:
                 raise InputError(f"the data has no column or key {name!r} to use as the {role}")
-    out.raise_problems(skip_invalid)
-    if not out.examples:
+    collector.raise_problems(skip_invalid)
+    if not collector.examples:
         raise InputError("the data holds no rows")
-    kinds = {isinstance(row.tree, LogicalForm): row.origin for row in reversed(out.examples)}
+    kinds = {isinstance(row.tree, LogicalForm): row.origin for row in reversed(collector.examples)}
     if labelled and len(kinds) > 1:
         raise InputError(
             f"{kinds[True] or 'a row'} has a logical form, and {kinds[False] or 'another'} an "
             "intent; one set of data must have one kind"
         )
-    return out
+    return collector
 
 
 def select(examples: Sequence[Example], split: str, source: str) -> list[Example]:
@@ -139,29 +140,32 @@ def is_named(source: Source) -> bool:
     return isinstance(source, str) and (source == "demo" or named.is_public_set(source))
 
 
+def _format_named(name: str) -> str:
+    READERS.named(name)  # raises an error that lists the formats
+    return name.strip().lower()
+
+
 def _read_named(name: str) -> list[Example]:
     if os.path.exists(name):
         logger.warning("Reading the data set %s; for your own folder write ./%s", name, name)
     if name == "demo":
         return list(demo.generate())
-    out = Collector({})
+    collector = Collector({})
     for path in named.fetch(name):
-        _read_path(path, None, None, out)
-    if out.problems:
-        raise InputError(out.problems[0].message)
-    return out.examples
+        _read_path(path, None, None, collector)
+    if collector.problems:
+        raise InputError(collector.problems[0].message)
+    return collector.examples
 
 
-def _read_path(path: Path, format: str | None, encoding: str | None, out: Collector) -> None:
+def _read_path(path: Path, format: str | None, encoding: str | None, collector: Collector) -> None:
     if not os.path.exists(path):
         raise InputError(f"{path}: no such file or folder; name one, or a data set ({named.NAMES})")
-    if not path.is_dir() and (format == "bio" or (format is None and path.name in bio.FILES)):
-        path = path.parent
-    elif path.is_dir() and not (bio.is_bio(path) and format in (None, "bio")):
-        read_folder(path, format, encoding, out)
-        return
-    out.split = split_of_folder(path) if path.is_dir() else split_in_name(path.stem)
-    read_file(path, format, encoding, out)
+    if path.is_dir():
+        read_folder(path, format, encoding, collector)
+    else:
+        collector.split = split_in_name(path.stem)
+        read_file(DataFile(path, encoding), READERS[format] if format else None, collector)
 
 
 def _warn(found: Collector) -> None:

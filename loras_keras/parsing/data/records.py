@@ -29,11 +29,11 @@ _INTEGER = re.compile(r"(-?[0-9]{1,18})(?:\.0)?")
 _TAG = re.compile(r"\s*(?:O(?:\s|$)|[BISU]-)", re.IGNORECASE)
 
 
-def add_record(fields: Mapping[str, Any], out: Collector) -> None:
-    if not out.labelled:
+def add_record(fields: Mapping[str, Any], collector: Collector) -> None:
+    if not collector.labelled:
         roles = ("utterance",) if "utterance" in fields else fields.keys()
-        utterance, _ = _marked({role: fields[role] for role in roles}, out)
-        out.add(utterance, flat_tree(utterance, "", []))
+        utterance, _ = _marked({role: fields[role] for role in roles}, collector)
+        collector.add(utterance, flat_tree(utterance, "", []))
         return
     if "tree" in fields:
         utterance = text_of(fields["utterance"], "utterance")
@@ -42,9 +42,9 @@ def add_record(fields: Mapping[str, Any], out: Collector) -> None:
         else:
             tree = align(parse_tree(text), utterance, _pairs(fields.get("spans")))
     else:
-        utterance, slots = _marked(fields, out)
+        utterance, slots = _marked(fields, collector)
         tree = flat_tree(utterance, _intent(fields["intent"]), slots)
-    out.add(utterance, tree, split_named(fields.get("split")))
+    collector.add(utterance, tree, split_named(fields.get("split")))
 
 
 def _intent(value: object) -> str:
@@ -54,7 +54,7 @@ def _intent(value: object) -> str:
     return label_of(intent.removeprefix(INTENT), "intent")
 
 
-def _marked(fields: Mapping[str, Any], out: Collector) -> tuple[str, list[Slot]]:
+def _marked(fields: Mapping[str, Any], collector: Collector) -> tuple[str, list[Slot]]:
     """Returns the utterance and its slots, however they are given."""
     words = _words(fields["tokens"], "tokens") if "tokens" in fields else None
     if words is not None and "utterance" not in fields:
@@ -63,9 +63,9 @@ def _marked(fields: Mapping[str, Any], out: Collector) -> tuple[str, list[Slot]]
         utterance = text_of(fields.get("utterance", fields.get("annotated")), "utterance")
 
     if "\n" in utterance.strip():
-        out.note("line breaks inside an utterance", KEPT_AS_TEXT)
+        collector.note("line breaks inside an utterance", KEPT_AS_TEXT)
     if fields.get("spans") not in (None, ""):
-        slots = _slots(fields["spans"], utterance, out)
+        slots = _slots(fields["spans"], utterance, collector)
         if slots or not has_markup(utterance):
             return utterance, slots
     utterance = utterance.strip()
@@ -78,8 +78,8 @@ def _marked(fields: Mapping[str, Any], out: Collector) -> tuple[str, list[Slot]]
             )
         return utterance, tagged_text(utterance, words or utterance.split(), tags)
     if "utterance" not in fields or fields.get("annotated") in (None, ""):
-        return unmarked(utterance, out)
-    text, slots = unmarked(text_of(fields["annotated"], "annotated utterance"), out)
+        return unmarked(utterance, collector)
+    text, slots = unmarked(text_of(fields["annotated"], "annotated utterance"), collector)
     if (moved := respaced(slots, text, utterance)) is None:
         raise InputError(f"without its slots, the annotated text {text!r:.80} is not the utterance")
     return utterance, moved
@@ -106,7 +106,7 @@ def _words(value: object, role: str) -> list[str]:
     return [label_of(item, role.removesuffix("s")) for item in items]
 
 
-def _slots(value: object, utterance: str, out: Collector) -> list[Slot]:
+def _slots(value: object, utterance: str, collector: Collector) -> list[Slot]:
     """A field named `slots` holds offsets in some sets, and tags in others."""
     items = _listed(value)
     first = items[0] if isinstance(items, list) and items else items
@@ -119,10 +119,10 @@ def _slots(value: object, utterance: str, out: Collector) -> list[Slot]:
             f'expected slots such as [{{"start": 0, "end": 5, "entity": "city"}}], got '
             f"{value!r:.40}; `--column spans=` leaves them aside"
         )
-    return [_slot(item, utterance, out) for item in items]
+    return [_slot(item, utterance, collector) for item in items]
 
 
-def _slot(item: object, utterance: str, out: Collector) -> Slot:
+def _slot(item: object, utterance: str, collector: Collector) -> Slot:
     entity: dict[str, Any] = {}
     if isinstance(item, dict):
         entity = lowered(item)
@@ -134,7 +134,7 @@ def _slot(item: object, utterance: str, out: Collector) -> Slot:
             f'a slot needs a name and the integers "start" and "end", got {item!r:.60}'
         )
     words = utterance[start:end]
-    name = slot_name(entity, words, out)
+    name = slot_name(entity, words, collector)
     stated = entity.get("text", entity.get("value"))
     if (
         isinstance(stated, str)

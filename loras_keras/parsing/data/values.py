@@ -37,14 +37,14 @@ def lowered(fields: dict[str, Any]) -> dict[str, Any]:
     return {str(key).strip().lower(): value for key, value in fields.items()}
 
 
-def slot_name(entity: dict[str, Any], words: str, out: Collector) -> str:
+def slot_name(entity: dict[str, Any], words: str, collector: Collector) -> str:
     """Returns the name of an entity that marks `words`, and notes what else it says."""
     key = next((key for key in _SLOT_KEYS if entity.get(key) is not None), None)
     if key is None:
         raise InputError(f'the slot at {words[:40]!r} has no name; give it the key "entity"')
     for unused, thing in _UNUSED_KEYS.items():
         if entity.get(unused):
-            out.note(thing)
+            collector.note(thing)
     if entity.get("value") not in (None, words):
-        out.note("synonyms")
+        collector.note("synonyms")
     return label_of(entity[key], "slot's name")

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.collector import Collector, NotDataError
+from loras_keras.parsing.data.readers.reader import DataFile, Reader
 from loras_keras.parsing.data.splits import split_named
-from loras_keras.parsing.data.text_files import split_lines
 from loras_keras.parsing.data.trees.spans import flat_tree, respaced, tagged
 from loras_keras.parsing.data.values import text_of
 
+SUFFIXES = (".conll", ".iob", ".bio")
 _COMMENT = re.compile(r"#\s*+([\w.-]++) *+[=:](?!\t)(.*)")
 _ENDS_IN_TAG = re.compile(r"\S[ \t]++(?:O|[BIESLU]-\S++)\s*+$")
 
@@ -22,26 +23,28 @@ class _Block(NamedTuple):
     rows: list[tuple[int, list[str]]]
 
 
-def is_conll(lines: list[str]) -> bool:
-    rows = [line for line in lines if len(line.split()) > 1 and not line.startswith("#")]
+def resembles_conll(file: DataFile, collector: Collector) -> bool:
+    if file.suffix in SUFFIXES:
+        return True
+    rows = [line for line in file.head if len(line.split()) > 1 and not line.startswith("#")]
     return sum(_ENDS_IN_TAG.search(line) is not None for line in rows) > len(rows) / 2 or any(
-        (match := _COMMENT.match(line)) and match[1].lower() == "intent" for line in lines
+        (match := _COMMENT.match(line)) and match[1].lower() == "intent" for line in file.head
     )
 
 
-def read_conll(path: Path, text: str, out: Collector) -> None:
-    numbered = enumerate(split_lines(path, text), 1)
+def read_conll(file: DataFile, collector: Collector) -> None:
+    numbered = enumerate(file.lines, 1)
     groups = groupby(numbered, key=lambda row: bool(row[1].strip()))
     blocks = [_block(list(lines)) for is_filled, lines in groups if is_filled]
     blocks = [block for block in blocks if block.rows or "text" in block.comments]
-    if out.labelled and blocks and not any(map(_intent, blocks)):
+    if collector.labelled and blocks and not any(map(_intent, blocks)):
         raise NotDataError(
-            f"{path}:{blocks[0].line}: has words and tags but no intents; put a line "
+            f"{file.path}:{blocks[0].line}: has words and tags but no intents; put a line "
             "`# intent = NAME` above each utterance"
         )
     for block in blocks:
-        with out.row(f"{path}:{block.line}"):
-            _add(path, block, out)
+        with collector.row(f"{file.path}:{block.line}"):
+            _add(file.path, block, collector)
 
 
 def _block(lines: list[tuple[int, str]]) -> _Block:
@@ -75,33 +78,36 @@ def _intent(block: _Block) -> str:
     return block.comments.get("intent") or in_column
 
 
-def _add(path: Path, block: _Block, out: Collector) -> None:
+def _add(path: Path, block: _Block, collector: Collector) -> None:
     rows = block.rows[:-1] if _has_intent_line(block) else block.rows
     if not rows:
         raise InputError("the utterance has no lines with a word and its tag")
     width, word = max(len(rows[0][1]), 2), int(_is_numbered(block))
     for index, (number, cells) in enumerate(rows):
         if len(cells) != width or not cells[word]:
-            out.origin = f"{path}:{number}"
+            collector.origin = f"{path}:{number}"
             raise InputError(
                 f"expected {width} columns, with a word and its tag, got {cells!r:.80}"
             )
         if word and index and cells[0] == rows[0][1][0]:
-            out.origin = f"{path}:{number}"
+            collector.origin = f"{path}:{number}"
             raise InputError("the words are numbered anew; put a blank line between utterances")
     intent = _intent(block)
-    if out.labelled and not intent:
+    if collector.labelled and not intent:
         raise InputError("the utterance has no intent; put a line `# intent = NAME` above it")
     words = [cells[word] for _, cells in rows]
     utterance = text_of(" ".join(words), "utterance")
     slots = tagged(words, [cells[-1] for _, cells in rows])
     if "slots" in block.comments:  # in xSID, those of an older annotation
-        out.note("`# slots` lines, since the tags decide")
+        collector.note("`# slots` lines, since the tags decide")
     if written := block.comments.get("text"):
         if (moved := respaced(slots, utterance, written)) is None:
-            out.note("`# text` lines that differ from their words")
+            collector.note("`# text` lines that differ from their words")
         else:
             utterance, slots = written, moved
-    out.add(
+    collector.add(
         utterance, flat_tree(utterance, intent, slots), split_named(block.comments.get("split"))
     )
+
+
+READER = Reader(read_conll, (*SUFFIXES, ".txt"), resembles=resembles_conll)

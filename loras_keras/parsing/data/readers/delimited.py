@@ -7,16 +7,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from loras_keras.parsing.data.collector import Collector, NotDataError
+from loras_keras.parsing.data.readers.reader import HEAD_LINES, DataFile, Reader
+from loras_keras.parsing.data.records import add_record
 from loras_keras.parsing.data.table import (
-    HEADER_ROWS,
     Header,
     add_rows,
     find_header,
     missing_header,
 )
-from loras_keras.parsing.data.text_files import split_lines
 from loras_keras.parsing.data.trees.tree import INTENT
 
+SUFFIXES = (".tsv", ".csv")
 _SEPARATORS = "\t,;|"
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 _OPENS = re.compile(r'"(?:[^"]|"")*+')
@@ -28,39 +29,64 @@ _ANY_FORM = re.compile(r'\t[\s"]*+\(')
 Rows = Iterator[tuple[int, list[str]]]
 
 
-def read_forms(path: Path, text: str, out: Collector) -> None:
+def resembles_table(file: DataFile, collector: Collector) -> bool:
+    """One known column is not enough in plain text, where "question, please" is an utterance."""
+    header = header_of(file.head, collector)
+    return header is not None and (
+        file.suffix in SUFFIXES or len(header.roles) > 1 or "utterance" in file.head[0].lower()
+    )
+
+
+def read_unrecognised(file: DataFile, collector: Collector) -> None:
+    """Reads one utterance a line if no labels are needed, and else says what the table lacks."""
+    is_table = file.suffix in SUFFIXES
+    lines = {number: line for number, line in enumerate(file.lines, 1) if line.strip()}
+    if collector.labelled or any(
+        all(separator in line and unquoted(line) == line for line in lines.values())
+        for separator in (_SEPARATORS if is_table else "\t")
+    ):
+        read_delimited(file, collector)
+        return
+    for number, line in lines.items():
+        with collector.row(f"{file.path}:{number}"):
+            add_record({"utterance": unquoted(line) if is_table else line}, collector)
+
+
+def read_forms(file: DataFile, collector: Collector) -> None:
     """Where logical forms are expected, any bracket after a tab begins one."""
-    is_plain = header_of(split_lines(path, text), out) is None
-    read_delimited(path, text, out, _ANY_FORM if is_plain else _FORM)
+    is_plain = header_of(file.lines, collector) is None
+    read_delimited(file, collector, _ANY_FORM if is_plain else _FORM)
 
 
-def read_delimited(path: Path, text: str, out: Collector, form: re.Pattern[str] = _FORM) -> None:
-    lines = split_lines(path, text)
-    header = header_of(lines, out, form)
+def read_delimited(file: DataFile, collector: Collector, form: re.Pattern[str] = _FORM) -> None:
+    path, lines = file.path, file.lines
+    header = header_of(lines, collector, form)
     if header is None:
-        filled = [(n, line) for n, line in enumerate(lines[:HEADER_ROWS], 1) if line.strip()]
+        filled = [(n, line) for n, line in enumerate(lines[:HEAD_LINES], 1) if line.strip()]
         rows = [max((_split(line, s) for s in _SEPARATORS), key=len) for _, line in filled[:5]]
         raise NotDataError(
-            f"{path}:{filled[0][0] if filled else 1}: {missing_header(rows or [[]], out)}"
+            f"{path}:{filled[0][0] if filled else 1}: {missing_header(rows or [[]], collector)}"
         )
     if len(header.names) == 1:  # nothing to separate, so a comma is text
         body = enumerate(lines[header.row :], header.row + 1)
-        add_rows(str(path), header, ((n, [unquoted(line)]) for n, line in body), out)
+        add_rows(str(path), header, ((n, [unquoted(line)]) for n, line in body), collector)
     elif header.separator == "\t":
-        add_rows(str(path), header, _tab_rows(lines, header), out)
+        add_rows(str(path), header, _tab_rows(lines, header), collector)
     else:
-        add_rows(str(path), header, _csv_rows(path, lines, header, out), out)
+        add_rows(str(path), header, _csv_rows(path, lines, header, collector), collector)
 
 
-def header_of(lines: list[str], out: Collector, form: re.Pattern[str] = _FORM) -> Header | None:
+def header_of(
+    lines: list[str], collector: Collector, form: re.Pattern[str] = _FORM
+) -> Header | None:
     """Finds the header above the first tree, or else the columns of TOP or Overnight."""
-    top = lines[:HEADER_ROWS]
+    top = lines[:HEAD_LINES]
     trees = (i for i, line in enumerate(top) if _TREE.search(line) or form.search(line))
     end = next(trees, len(top))
     rows = (
         (n, _split(line, s), s) for n, line in enumerate(top[: end + 1], 1) for s in _SEPARATORS
     )
-    if header := find_header(rows, out):
+    if header := find_header(rows, collector):
         return header
     if end == len(top) or "".join(top[:end]).strip():
         return None
@@ -122,7 +148,7 @@ def _end_of_cell(lines: list[str], index: int) -> int:
     return index
 
 
-def _csv_rows(path: Path, lines: list[str], header: Header, out: Collector) -> Rows:
+def _csv_rows(path: Path, lines: list[str], header: Header, collector: Collector) -> Rows:
     """Yields the number of each row's first line, and its cells."""
     number = header.row + 1
     while number <= len(lines):
@@ -138,5 +164,8 @@ def _csv_rows(path: Path, lines: list[str], header: Header, out: Collector) -> R
                 yield number, cells
                 number = first + reader.line_num
         except csv.Error as error:
-            out.reject(f"{path}:{number}", f"unbalanced quotation marks ({error})")
+            collector.reject(f"{path}:{number}", f"unbalanced quotation marks ({error})")
             number += 1
+
+
+READER = Reader(read_delimited, SUFFIXES, resembles=resembles_table)

@@ -14,7 +14,7 @@ from loras_keras.parsing.data.text_files import split_lines
 from loras_keras.parsing.data.values import lowered, text_of
 
 
-def read_json_lines(path: Path, text: str, out: Collector) -> None:
+def read_json_lines(path: Path, text: str, collector: Collector) -> None:
     def values() -> Iterator[tuple[int, Any]]:
         for number, line in enumerate(split_lines(path, text), 1):
             try:
@@ -22,48 +22,50 @@ def read_json_lines(path: Path, text: str, out: Collector) -> None:
                     yield number, json.loads(line)
             except (ValueError, RecursionError) as error:
                 cause = getattr(error, "msg", "too large or too deeply nested")
-                out.reject(f"{path}:{number}", f"expected one JSON object on each line ({cause})")
+                collector.reject(
+                    f"{path}:{number}", f"expected one JSON object on each line ({cause})"
+                )
 
-    add_objects(path, values(), out)
+    add_objects(path, values(), collector)
 
 
-def add_objects(path: Path, rows: Iterable[tuple[int, Any]], out: Collector) -> None:
+def add_objects(path: Path, rows: Iterable[tuple[int, Any]], collector: Collector) -> None:
     """Reads numbered objects. If none has the keys of an example, only the first is reported."""
     layouts: dict[tuple[str, ...], Roles] = {}
-    known, is_data = len(out.problems), False
+    known, is_data = len(collector.problems), False
     for number, row in rows:
-        with out.row(f"{path}:{number}"):
-            if isinstance(row, str) and not out.labelled:
+        with collector.row(f"{path}:{number}"):
+            if isinstance(row, str) and not collector.labelled:
                 row = {"utterance": row}
             if not isinstance(row, dict):
                 raise InputError(f"expected one JSON object for each example, got {row!r:.40}")
             keys = tuple(key for key, value in row.items() if value is not None)
             if keys not in layouts:
-                out.columns_found.update(map(plain, row))
-                layouts[keys] = _layout(keys, out)
+                collector.columns_found.update(map(plain, row))
+                layouts[keys] = _layout(keys, collector)
             fields = {role: row[keys[index]] for role, index in layouts[keys].items()}
-            is_data = is_data or is_complete(fields, out.labelled)
-            _check(row, fields, out)
-            add_record(fields, out)
-    if not is_data and (first := out.take_back(known)):
+            is_data = is_data or is_complete(fields, collector.labelled)
+            _check(row, fields, collector)
+            add_record(fields, collector)
+    if not is_data and (first := collector.take_back(known)):
         raise NotDataError(first)
 
 
-def _layout(keys: tuple[str, ...], out: Collector) -> Roles:
-    roles = find_roles(keys, out.columns, in_json=True)
-    for index, key in enumerate(keys if is_complete(roles, out.labelled) else ()):
+def _layout(keys: tuple[str, ...], collector: Collector) -> Roles:
+    roles = find_roles(keys, collector.columns, in_json=True)
+    for index, key in enumerate(keys if is_complete(roles, collector.labelled) else ()):
         if index not in roles.values() and not ("tree" in roles and plain(key) == "version"):
-            out.note(f"the key {key!r}")
+            collector.note(f"the key {key!r}")
     return roles
 
 
-def _check(row: dict[str, Any], fields: dict[str, Any], out: Collector) -> None:
+def _check(row: dict[str, Any], fields: dict[str, Any], collector: Collector) -> None:
     if "intent" not in fields and (version := lowered(row).get("version", VERSION)) != VERSION:
         raise InputError(
             f"the row has format version {version!r:.40}, and this loras_keras reads "
             f"version {VERSION}; upgrade it"
         )
-    if is_complete(fields, out.labelled):
+    if is_complete(fields, collector.labelled):
         return
     if has_utterance(fields):
         text_of(fields.get("utterance", "given"), "utterance")

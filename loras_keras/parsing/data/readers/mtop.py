@@ -2,12 +2,11 @@
 
 import re
 from contextlib import suppress
-from pathlib import Path
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.collector import Collector
 from loras_keras.parsing.data.readers.delimited import tab_cells
-from loras_keras.parsing.data.text_files import split_lines
+from loras_keras.parsing.data.readers.reader import DataFile, Reader
 from loras_keras.parsing.data.trees.alignment import Span, align
 from loras_keras.parsing.data.trees.spans import Slot, listed_offsets, trimmed
 from loras_keras.parsing.data.trees.tree import INTENT, Tree, parse_tree
@@ -17,24 +16,24 @@ _ROW = re.compile(r'[^\t]*+\t"?IN:(?:[^\t]*+\t){5}"?\[IN:')
 _TREE = 6
 
 
-def is_mtop(lines: list[str]) -> bool:
-    return any(map(_ROW.match, lines))
+def resembles_mtop(file: DataFile, collector: Collector) -> bool:
+    return any(map(_ROW.match, file.head))
 
 
-def read_mtop(path: Path, text: str, out: Collector) -> None:
-    lines = split_lines(path, text)
+def read_mtop(file: DataFile, collector: Collector) -> None:
+    lines = file.lines
     under_title = next((index for index, line in enumerate(lines) if INTENT in line), 0)
     for number, line in enumerate(lines[under_title:], under_title + 1):
         if not line.strip():
             continue
-        with out.row(f"{path}:{number}"):
+        with collector.row(f"{file.path}:{number}"):
             cells = tab_cells(line.rstrip(), _TREE)
             if not _TREE < len(cells) <= 8:
                 raise InputError(f"expected the 8 columns of MTOP with tabs, found {len(cells)}")
             utterance, tree = text_of(cells[3], "utterance"), parse_tree(cells[_TREE])
             if tree.label != cells[1].strip():
                 raise InputError(f"the intent is {cells[1]!r:.40}, but the tree has {tree.label}")
-            out.add(utterance, _placed(tree, utterance, listed_offsets(cells[2])))
+            collector.add(utterance, _placed(tree, utterance, listed_offsets(cells[2])))
 
 
 def _placed(tree: Tree, utterance: str, slots: list[Slot]) -> Tree:
@@ -65,3 +64,6 @@ def _spans(tree: Tree, utterance: str, slots: list[Slot]) -> list[Span | None]:
         waiting.remove(slot)
         spans += [(slot.start, slot.end), *[None] * (len(node.slots) - 1)]
     return spans
+
+
+READER = Reader(read_mtop, (".txt", ".tsv"), resembles=resembles_mtop)

@@ -1,40 +1,39 @@
 """Reads SEMPRE's `(example (utterance "...") (targetFormula ...))`, as Overnight came."""
 
 import re
-from pathlib import Path
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.collector import Collector
-from loras_keras.parsing.data.text_files import split_lines
+from loras_keras.parsing.data.readers.reader import DataFile, Reader
 from loras_keras.parsing.data.trees.logical_form import atoms_of, parse_form
 from loras_keras.parsing.data.values import text_of
 
 _EXAMPLE = re.compile(r"\s*\(\s*example\b")
 
 
-def is_sempre(lines: list[str]) -> bool:
-    return any(map(_EXAMPLE.match, lines))
+def resembles_sempre(file: DataFile, collector: Collector) -> bool:
+    return any(map(_EXAMPLE.match, file.head))
 
 
-def read_sempre(path: Path, text: str, out: Collector) -> None:
+def read_sempre(file: DataFile, collector: Collector) -> None:
     blocks: dict[int, list[str]] = {}
     block: list[str] = []
-    for number, line in enumerate(split_lines(path, text), 1):
+    for number, line in enumerate(file.lines, 1):
         if line.strip() and not line.lstrip().startswith("#"):
             if _EXAMPLE.match(line) or not blocks:
                 block = blocks[number] = []
             block.append(line)
     for number, block in blocks.items():
-        with out.row(f"{path}:{number}"):
+        with collector.row(f"{file.path}:{number}"):
             fields = _fields(atoms_of(parse_form(" ".join(block)).label))
             for name in ("utterance", "targetFormula"):
                 if name not in fields:
                     raise InputError(f"the example has no ({name} ...)")
             quoted, form = fields.pop("utterance"), fields.pop("targetFormula")
             for name in fields:
-                out.note(f"the field {name!r}")
+                collector.note(f"the field {name!r}")
             utterance = re.sub(r'\\(["\\])|"', lambda match: match[1] or "", quoted)
-            out.add(text_of(utterance, "utterance"), parse_form(form))
+            collector.add(text_of(utterance, "utterance"), parse_form(form))
 
 
 def _fields(atoms: list[str]) -> dict[str, str]:
@@ -47,3 +46,6 @@ def _fields(atoms: list[str]) -> dict[str, str]:
         elif atom == ")" and depth == 1:
             fields[atoms[start + 1]] = " ".join(atoms[start + 2 : index])
     return fields
+
+
+READER = Reader(read_sempre, (".examples",), resembles=resembles_sempre)

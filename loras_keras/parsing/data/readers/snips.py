@@ -16,28 +16,28 @@ def is_snips(document: Object) -> bool:
     )
 
 
-def read_snips(path: Path, document: Object, out: Collector) -> None:
+def read_snips(path: Path, document: Object, collector: Collector) -> None:
     if path.stem.startswith("validate_"):  # the benchmark's word
-        out.split = "valid"
+        collector.split = "valid"
     intents = document.get("intents")
     if not isinstance(intents, Object):
         intents = document
     elif entities := document.get("entities"):
         origin = f"{path}:{line_of(entities, document.line)}"
-        out.note("entities' values and synonyms", origin=origin)
+        collector.note("entities' values and synonyms", origin=origin)
     for intent, content in intents.items():
         line = line_of(content, intents.line)
         rows = content.get("utterances") if isinstance(content, Object) else content
         if not isinstance(rows, list):
-            out.fail(f"{path}:{line}: the intent {intent!r:.40} has no list of utterances")
+            collector.fail(f"{path}:{line}: the intent {intent!r:.40} has no list of utterances")
             continue
         for row in rows:
-            with out.row(f"{path}:{line_of(row, line)}"):
-                utterance, slots = _joined(row, out)
-                out.add(utterance, flat_tree(utterance, label_of(intent, "intent"), slots))
+            with collector.row(f"{path}:{line_of(row, line)}"):
+                utterance, slots = _joined(row, collector)
+                collector.add(utterance, flat_tree(utterance, label_of(intent, "intent"), slots))
 
 
-def _joined(row: object, out: Collector) -> tuple[str, list[Slot]]:
+def _joined(row: object, collector: Collector) -> tuple[str, list[Slot]]:
     pieces = row.get("data") if isinstance(row, Object) else None
     if not isinstance(pieces, list):
         raise InputError(f'expected an utterance as {{"data": [{{"text": ...}}]}}, got {row!r:.60}')
@@ -47,10 +47,10 @@ def _joined(row: object, out: Collector) -> tuple[str, list[Slot]]:
         if not isinstance(text := piece.get("text"), str):
             raise InputError(f'a piece of the utterance has no "text": {given!r:.60}')
         if any(value is not None for key, value in piece.items() if key in ("entity", "slot_name")):
-            name = slot_name(piece, text, out)
+            name = slot_name(piece, text, collector)
             slots.append(Slot(len(utterance), len(utterance) + len(text), name))
         else:
             for key in piece.keys() - {"text"}:
-                out.note(f"the key {key!r}")
+                collector.note(f"the key {key!r}")
         utterance += text
     return text_of(utterance, "utterance"), slots

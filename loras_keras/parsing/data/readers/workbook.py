@@ -5,22 +5,23 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.collector import NOT_READ, Collector, NotDataError, UnreadableError
 from loras_keras.parsing.data.markup import has_markup
+from loras_keras.parsing.data.readers.reader import HEAD_LINES, DataFile, Reader
 from loras_keras.parsing.data.splits import split_of_sheet
 from loras_keras.parsing.data.table import (
-    HEADER_ROWS,
     NotText,
     add_rows,
     find_header,
     missing_header,
 )
 
+SUFFIXES = (".xlsx", ".xlsm")
 MAX_UNPACKED_BYTES = 2**28
 _MAX_GROWTH, _FREE_BYTES = 100, 2**23
 _MAX_ROWS, _MAX_CELLS = 2**20, 2**25
@@ -30,7 +31,18 @@ _AS_TEXT = "format the column as Text and type it again"
 Sheet = list[tuple[int, list[str]]]
 
 
-def read_workbook(path: Path, out: Collector) -> None:
+def is_workbook(file: DataFile) -> bool:
+    """A workbook is a zip archive, whatever it is called."""
+    if file.suffix in SUFFIXES:
+        return True
+    if file.path.is_file():  # a pipe can be read only once
+        with suppress(OSError), file.path.open("rb") as stream:
+            return stream.read(4) == b"PK\3\4"
+    return False
+
+
+def read_workbook(file: DataFile, collector: Collector) -> None:
+    path = file.path
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles and other parts we ignore
             sheets = _sheets(path)
@@ -42,20 +54,20 @@ def read_workbook(path: Path, out: Collector) -> None:
             "without a password, or as CSV"
         ) from None
 
-    split, causes, is_data = out.split, [], False
+    split, causes, is_data = collector.split, [], False
     for title, rows in sheets.items():
         place = f"{path}[{title}]"
         if rows is None:
-            out.note(f"the hidden sheet {title!r}", NOT_READ, str(path))
-        elif header := find_header(((n, cells, "") for n, cells in rows[:HEADER_ROWS]), out):
+            collector.note(f"the hidden sheet {title!r}", NOT_READ, str(path))
+        elif header := find_header(((n, cells, "") for n, cells in rows[:HEAD_LINES]), collector):
             is_data = True
-            out.split = split_of_sheet(title) or split
-            out.has_markup = any(has_markup(cell) for _, cells in rows for cell in cells)
-            add_rows(place, header, (row for row in rows if row[0] > header.row), out)
+            collector.split = split_of_sheet(title) or split
+            collector.has_markup = any(has_markup(cell) for _, cells in rows for cell in cells)
+            add_rows(place, header, (row for row in rows if row[0] > header.row), collector)
         elif rows:
-            cause = missing_header([cells for _, cells in rows[:5]], out)
+            cause = missing_header([cells for _, cells in rows[:5]], collector)
             causes.append(f"{place}:{rows[0][0]}: {cause}")
-            out.note(f"the sheet {title!r}, which has no header of ours", NOT_READ, str(path))
+            collector.note(f"the sheet {title!r}, which has no header of ours", NOT_READ, str(path))
     if not is_data:
         raise NotDataError(causes[0] if causes else f"{path}: its visible sheets hold no rows")
 
@@ -148,3 +160,6 @@ def _with_merged_cells(rows: Sheet, xml: bytes) -> Sheet:
             if column < len(cells):
                 running[column] = (last, cells[column])
     return rows
+
+
+READER = Reader(read_workbook, SUFFIXES, recognises=is_workbook, opens_path=True)
