@@ -1,10 +1,10 @@
 stages:
   prepare:
-    cmd: python pipelines/parser/prepare.py runs/data.jsonl
+    cmd: python -m pipelines --backend none demo.prepare runs/data.jsonl
     deps:
       - data
-      - pipelines/parser/prepare.py
-      - loras_keras/data
+      - pipelines/demo/prepare.py
+      - loras_keras/parsing/data
     params:
       - data
       - format
@@ -16,18 +16,16 @@ stages:
   train:
     foreach: [none, uniform, loras, structural]
     do:
-      cmd: python pipelines/parser/train_method.py runs/data.jsonl ${item} runs/${item}
+      cmd: python -m pipelines demo.train runs/data.jsonl ${item} runs/${item}
       deps:
         - runs/data.jsonl
-        - pipelines/parser/train_method.py
-        - loras_keras/data
-        - loras_keras/evaluation/scores.py
-        - loras_keras/layers/copy_head.py
-        - loras_keras/models
+        - pipelines/demo/train.py
+        - loras_keras/backend
+        - loras_keras/layers
+        - loras_keras/losses
         - loras_keras/ops
-        - loras_keras/settings.py
+        - loras_keras/parsing
         - loras_keras/structural
-        - loras_keras/training
       params:
         - backbone
         - seed
@@ -41,13 +39,12 @@ stages:
   evaluate:
     foreach: [none, uniform, loras, structural]
     do:
-      cmd: python pipelines/parser/evaluate.py runs/${item}
+      cmd: python -m pipelines demo.evaluate runs/${item}
       deps:
         - runs/${item}/model
-        - pipelines/parser/evaluate.py
-        - loras_keras/calibration/ece.py
-        - loras_keras/evaluation
-        - loras_keras/models
+        - pipelines/demo/evaluate.py
+        - loras_keras/calibration
+        - loras_keras/parsing
       outs:
         - runs/${item}/outcomes.json
         - runs/${item}/metrics.json:
@@ -55,14 +52,14 @@ stages:
 
   plot:
     cmd: >-
-      python pipelines/parser/plot.py runs/reliability.png
+      python -m pipelines demo.plot runs/reliability.png
       runs/none runs/uniform runs/loras runs/structural
     deps:
       - runs/none/outcomes.json
       - runs/uniform/outcomes.json
       - runs/loras/outcomes.json
       - runs/structural/outcomes.json
-      - pipelines/parser/plot.py
+      - pipelines/demo/plot.py
       - loras_keras/calibration
     outs:
       - runs/reliability.png
@@ -77,8 +74,7 @@ stages:
       - runs/loras/model
       - runs/structural/model
       - loras_keras/calibration
-      - loras_keras/evaluation
-      - loras_keras/models
+      - loras_keras/parsing
     outs:
       - runs/report
 
@@ -86,9 +82,8 @@ stages:
     cmd: loras export runs/${export}/model --out runs/export
     deps:
       - runs/${export}/model
-      - loras_keras/layers/copy_head.py
-      - loras_keras/models
-      - loras_keras/serving
+      - loras_keras/layers
+      - loras_keras/parsing
     outs:
       - runs/export:
           persist: true

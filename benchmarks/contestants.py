@@ -19,6 +19,7 @@ import numpy as np
 Rows = list[dict[str, Any]]
 Work = Callable[[Rows], Any]
 _PAD, _END = 1, 2
+ROUNDS = {"train": 3, "parse": 2}
 
 
 @dataclass
@@ -32,7 +33,7 @@ class Job:
     singles: Rows
 
 
-def ours(job: Job, task: str, xla: bool = False) -> Work:
+def our_parser(job: Job, task: str, xla: bool = False) -> Work:
     import loras_keras as lk
     from loras_keras.parsing.data.trees.alignment import align
     from loras_keras.parsing.data.trees.tree import parse_tree
@@ -97,8 +98,8 @@ def keras_nlp_bart(job: Job, task: str) -> Work:
     weights = Path(job.scratch, "keras.weights.h5")
 
     def inputs(source: np.ndarray, target: np.ndarray) -> dict[str, np.ndarray]:
-        found = {"encoder_token_ids": source, "encoder_padding_mask": source != _PAD}
-        return found | {"decoder_token_ids": target, "decoder_padding_mask": target != _PAD}
+        encoder = {"encoder_token_ids": source, "encoder_padding_mask": source != _PAD}
+        return encoder | {"decoder_token_ids": target, "decoder_padding_mask": target != _PAD}
 
     def generate(rows: Rows) -> Any:
         """Shapes come in steps of 16, for XLA. A longer prompt leaves just the tree's steps."""
@@ -196,26 +197,26 @@ def seconds(work: Work, batches: Sequence[Rows], rounds: int) -> np.ndarray:
 def main(name: str, task: str, path: str) -> None:
     began, job = time.perf_counter(), Job(**json.loads(Path(path).read_text()))
     contestants: dict[str, Callable[[Job, str], Work]] = {
-        "ours": ours,
-        "ours, XLA": lambda job, task: ours(job, task, xla=True),
+        "ours": our_parser,
+        "ours, XLA": lambda job, task: our_parser(job, task, xla=True),
         "ours, exported": exported,
         "keras-nlp": keras_nlp_bart,
         "Hugging Face": hugging_face,
     }
     work = contestants[name](job, task)
 
-    def rate(batches: list[Rows], rounds: int) -> str:
-        return f"{sum(map(len, batches)) / seconds(work, batches, rounds).sum():.1f}"
+    def rate(batches: list[Rows]) -> str:
+        return f"{sum(map(len, batches)) / seconds(work, batches, ROUNDS[task]).sum():.1f}"
 
     if task == "train":
-        found = {"trained": rate(job.training, 3)}
+        figures = {"trained": rate(job.training)}
     else:
         work(job.singles[:1])
-        found = {"start": f"{time.perf_counter() - began:.1f}", "parsed": rate(job.batches, 2)}
+        figures = {"start": f"{time.perf_counter() - began:.1f}", "parsed": rate(job.batches)}
         median, p99 = np.percentile(seconds(work, [[row] for row in job.singles], 1), [50, 99])
-        found |= {"median": f"{median * 1e3:.0f}", "p99": f"{p99 * 1e3:.0f}"}
+        figures |= {"median": f"{median * 1e3:.0f}", "p99": f"{p99 * 1e3:.0f}"}
     peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-    print(json.dumps(found | {f"{task}_mb": f"{int(peak) * 1024 / 1e6:,.0f}"}))
+    print(json.dumps(figures | {f"{task}_mb": f"{int(peak) * 1024 / 1e6:,.0f}"}))
 
 
 if __name__ == "__main__":

@@ -4,9 +4,11 @@ With --new-intent, it first trains without that intent, and then adds it with --
 """
 
 import argparse
+import importlib.util
 import json
 import random
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -14,7 +16,6 @@ from pathlib import Path
 from typing import Any
 
 import openpyxl
-from snips_baseline import Baseline
 
 import loras_keras as lk
 from loras_keras.data import Example
@@ -43,39 +44,53 @@ def train(rows: Sequence[Example], model: Path, *flags: str | Path) -> float:
 
 
 def show(name: str, scores: dict[str, Any], **more: float) -> None:
-    found = {key: scores[key] for key in SCORES if key in scores} | more
-    print(name, json.dumps({key: round(value, 4) for key, value in found.items()}), flush=True)
+    shown = {key: scores[key] for key in SCORES if key in scores} | more
+    print(name, json.dumps({key: round(value, 4) for key, value in shown.items()}), flush=True)
 
 
-def main() -> None:
+def show_baseline(rows: Sequence[Example], scored: Sequence[Example]) -> None:
+    if not importlib.util.find_spec("sklearn_crfsuite"):
+        print("Skipping the baseline, since sklearn-crfsuite is not installed.")
+        return
+    from snips_baseline import Baseline
+
+    show("baseline", Baseline.tuned(rows, lk.data.read("snips", "valid")).scores(scored))
+
+
+def main(*argv: str) -> None:
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--rows", type=int, default=300)
     options.add_argument("--seed", type=int, default=0, help="chooses the rows")
     options.add_argument("--split", default="test")
     options.add_argument("--new-intent")
     options.add_argument("--smoothing", help="in place of the default")
-    given = options.parse_args()
-    rows = random.Random(given.seed).sample(lk.data.read("snips", "train"), given.rows)
-    scored = lk.data.read("snips", given.split)
+    arguments = options.parse_args(argv)
+    rows = random.Random(arguments.seed).sample(lk.data.read("snips", "train"), arguments.rows)
+    scored = lk.data.read("snips", arguments.split)
     with tempfile.TemporaryDirectory() as scratch:
         first, second = Path(scratch, "first"), Path(scratch, "second")
-        flags = ["--smoothing", given.smoothing] if given.smoothing else []
-        minutes = train([row for row in rows if row.tree.name != given.new_intent], first, *flags)
-        if not given.new_intent:
+        flags = ["--smoothing", arguments.smoothing] if arguments.smoothing else []
+        minutes = train(
+            [row for row in rows if row.tree.name != arguments.new_intent], first, *flags
+        )
+        if not arguments.new_intent:
             scores = lk.evaluate(lk.Parser.load(first), scored)
             show("parser", scores, minutes=minutes)
-            print(
-                "recall", {name: round(own["recall"], 3) for name, own in scores["intents"].items()}
-            )
-            show("baseline", Baseline.tuned(rows, lk.data.read("snips", "valid")).scores(scored))
+            recalls = {name: round(row["recall"], 3) for name, row in scores["intents"].items()}
+            print("recall", recalls)
+            show_baseline(rows, scored)
             return
-        old = [row for row in scored if row.tree.name != given.new_intent]
+        old = [row for row in scored if row.tree.name != arguments.new_intent]
         show("before, old intents", lk.evaluate(lk.Parser.load(first), old), minutes=minutes)
         minutes, parser = train(rows, second, "--init-from", first), lk.Parser.load(second)
         show("after, old intents", lk.evaluate(parser, old), minutes=minutes)
         scores = lk.evaluate(parser, scored)
-        show("after, all intents", scores, new_recall=scores["intents"][given.new_intent]["recall"])
+        show(
+            "after, all intents",
+            scores,
+            new_recall=scores["intents"][arguments.new_intent]["recall"],
+        )
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -15,14 +15,16 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # its allocator would hide 
 import keras
 import numpy as np
 from keras import ops
-from measure import BACKEND, MODES, Step, measure, on_torch, print_header, print_row, with_gradients
+from measure import BACKEND, MODES, Step, measure, on_torch, print_table, run_parts, with_gradients
 
 import loras_keras as lk
 
 SIZES = [(2048, 100), (2048, 1000), (2048, 50_265), (512, 250_000)]
 TENFOLD = [((256, 50_265), (2560, 50_265)), ((512, 25_000), (512, 250_000))]
 HEAD = (8192, 768, 50_265)
+ROUNDS, ROUNDS_WITH_FEW_CLASSES = 3, 40
 ZIPF_EXPONENT = 1.2
+HAS_TORCH = importlib.util.find_spec("torch") is not None
 
 
 def zipf_labels(tokens: int, classes: int) -> Any:
@@ -36,7 +38,7 @@ def problem(tokens: int, classes: int) -> tuple[Any, Any]:
     return keras.random.normal((tokens, classes), seed=0), zipf_labels(tokens, classes)
 
 
-def ours(loss: Any, logits: Any, labels: Any, mode: str) -> Step:
+def our_step(loss: Any, logits: Any, labels: Any, mode: str) -> Step:
     """As `compile` gets it. On TensorFlow that includes the Adam step on L."""
     variables = []
     if BACKEND != "tensorflow":
@@ -63,7 +65,7 @@ def peers(logits: Any, labels: Any, mode: str) -> dict[str, Step]:
         "Keras": with_gradients(lambda z, y: smoothed(y, z), [logits], [one_hot], mode),
         "straight LoRAS": with_gradients(straight_loras, [logits, ones], [labels, mask], mode),
     }
-    if mode == MODES[0] and importlib.util.find_spec("torch"):
+    if mode == MODES[0] and HAS_TORCH:
         import torch
 
         z, y = (t if BACKEND == "torch" else torch.tensor(np.array(t)) for t in (logits, labels))
@@ -74,12 +76,14 @@ def peers(logits: Any, labels: Any, mode: str) -> dict[str, Step]:
 def sizes() -> None:
     names = ["Keras", "PyTorch", "uniform", "straight LoRAS", "LoRAS, Zipf", "LoRAS, distinct"]
     names += ["confusion, Zipf"]
-    print_header("tokens × K", "mode", *names)
+    if not HAS_TORCH:
+        print("Skipping PyTorch, which is not installed.\n")
+    rows = []
     for tokens, classes in SIZES:
         logits, labels = problem(tokens, classes)
         distinct = keras.random.shuffle(ops.arange(tokens) % classes, seed=0)
         for mode in MODES:
-            own = {
+            losses = {
                 "uniform": (lk.losses.UniformSmoothing(from_logits=True), labels),
                 "LoRAS, Zipf": (lk.losses.LoRAS(classes, from_logits=True), labels),
                 "LoRAS, distinct": (lk.losses.LoRAS(classes, from_logits=True), distinct),
@@ -88,27 +92,31 @@ def sizes() -> None:
                     labels,
                 ),
             }
-            steps = {name: ours(loss, logits, y, mode) for name, (loss, y) in own.items()}
-            costs = measure(steps | peers(logits, labels, mode), 3 if classes > 1000 else 40)
-            print_row(f"{tokens:,} × {classes:,}", mode, *(costs.get(name, "") for name in names))
+            steps = {name: our_step(loss, logits, y, mode) for name, (loss, y) in losses.items()}
+            rounds = ROUNDS if classes > 1000 else ROUNDS_WITH_FEW_CLASSES
+            costs = measure(steps | peers(logits, labels, mode), rounds)
+            rows.append([f"{tokens:,} × {classes:,}", mode, *map(costs.get, names)])
+    print_table(["tokens × K", "mode", *names], rows)
 
 
 def scaling() -> None:
-    print_header("LoRAS, Zipf, from", "to", "mode", "times as long")
+    rows = []
     for pair in TENFOLD:
         for mode in MODES:
             steps = {
-                f"{n:,} × {k:,}": ours(lk.losses.LoRAS(k, from_logits=True), *problem(n, k), mode)
+                f"{n:,} × {k:,}": our_step(
+                    lk.losses.LoRAS(k, from_logits=True), *problem(n, k), mode
+                )
                 for n, k in pair
             }
-            small, large = measure(steps, 3).values()
-            print_row(*steps, mode, f"{large.seconds / small.seconds:.1f}")
+            small, large = measure(steps, ROUNDS).values()
+            rows.append([*steps, mode, f"{large.seconds / small.seconds:.1f}"])
+    print_table(["LoRAS, Zipf, from", "to", "mode", "times as long"], rows)
 
 
 def head() -> None:
     tokens, width, classes = HEAD
     states, labels = keras.random.normal((tokens, width), seed=0), zipf_labels(tokens, classes)
-    print_header(f"{tokens:,} × {width} × {classes:,}", "Dense, then LoRAS", "FusedHead")
     dense, loss = keras.layers.Dense(classes), lk.losses.LoRAS(classes, from_logits=True)
     model = lk.attach(keras.Sequential([keras.Input((width,)), dense]), loss)
     model.compile("sgd", loss)
@@ -118,18 +126,20 @@ def head() -> None:
         "dense": (lambda h, y: loss(y, dense(h)), model),
         "fused": (lambda h, y: ops.mean(fused(h, y)[0]), fused),
     }
+    rows = []
     for mode in MODES:
         steps = {
             name: with_gradients(function, [states], [labels], mode, owner.trainable_variables)
             for name, (function, owner) in functions.items()
         }
-        print_row(mode, *measure(steps, 1).values())
+        rows.append([mode, *measure(steps, 1).values()])
+    print_table([f"{tokens:,} × {width} × {classes:,}", "Dense, then LoRAS", "FusedHead"], rows)
+
+
+def main(*parts: str) -> None:
+    warnings.filterwarnings("ignore", "With .* classes, LoRAS")
+    run_parts(parts, __doc__, sizes, scaling, head)
 
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", "With .* classes, LoRAS")
-    parts = {part.__name__: part for part in (sizes, scaling, head)}
-    if set(sys.argv[1:]) - set(parts):
-        sys.exit(__doc__)
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    main(*sys.argv[1:])

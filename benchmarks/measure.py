@@ -4,12 +4,15 @@ import ctypes
 import gc
 import re
 import statistics
+import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import keras
+
+from loras_keras.utils.tables import Row, markdown_table
 
 BACKEND = keras.backend.backend()
 MODES = {"tensorflow": ["graph", "xla"], "jax": ["xla"], "torch": ["eager"]}[BACKEND]
@@ -82,19 +85,22 @@ def measure(steps: dict[str, Step], rounds: int) -> dict[str, Cost]:
         for name, step in steps.items():
             costs[name].append(once(step))
     return {
-        name: Cost(*map(statistics.median, zip(*found[1:], strict=True)))
-        for name, found in costs.items()
+        name: Cost(*map(statistics.median, zip(*by_round[1:], strict=True)))
+        for name, by_round in costs.items()
     }
 
 
-def print_row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
+def print_table(header: Row, rows: Iterable[Row]) -> None:
+    print(markdown_table(header, rows), end="\n\n", flush=True)
 
 
-def print_header(*titles: str) -> None:
-    print()
-    print_row(*titles)
-    print("|" + "---|" * len(titles))
+def run_parts(names: Sequence[str], usage: str | None, *parts: Callable[[], None]) -> None:
+    """Runs the parts of a benchmark that are named, or without any name all of them."""
+    by_name = {part.__name__: part for part in parts}
+    if set(names) - set(by_name):
+        sys.exit(usage)
+    for name in names or by_name:
+        by_name[name]()
 
 
 def once(step: Step) -> Cost:

@@ -1,9 +1,10 @@
-"""The parser's speed and memory beside two BARTs that write the trees as text. Prints Markdown.
+"""The parser's speed and memory beside two BARTs that write the trees as text. Prints Markdours.
 
 Usage: parser.py MODEL [DATA], with a model that was trained on DATA (by default snips). It needs
-the [bench] extra, Linux and idle cores.
+Linux and idle cores, and for Hugging Face's BART the [bench] extra.
 """
 
+import importlib.util
 import json
 import os
 import subprocess
@@ -18,7 +19,7 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 import numpy as np
 from contestants import Job
-from measure import print_header, print_row
+from measure import print_table
 from tokenizers import ByteLevelBPETokenizer
 
 import loras_keras as lk
@@ -33,16 +34,25 @@ TASKS = {
     "keras-nlp": ["train", "parse"],
     "Hugging Face": ["train", "parse"],
 }
+COLUMNS = {
+    "trained": "training rows/s",
+    "parsed": "parsed rows/s",
+    "median": "median ms",
+    "p99": "99th percentile ms",
+    "start": "start-up s",
+    "train_mb": "training MB",
+    "parse_mb": "parsing MB",
+}
 
 
 def make_job(model: str, data: str, scratch: str) -> Job:
     """The peers get their tokens ready-made, and batches sorted by the length of the tree."""
     parser = lk.Parser.load(model)
-    card, own = parser._card, parser._predictor.tokenizer
+    card, ours = parser._card, parser._predictor.tokenizer
     lk.export(parser, Path(scratch, "export"))
-    vocabulary = {token: i for i, token in enumerate(own.vocabulary)}
+    vocabulary = {token: i for i, token in enumerate(ours.vocabulary)}
     tokenizer = ByteLevelBPETokenizer(
-        vocabulary, [tuple(m.split(" ")) for m in own.config()["merges"]]
+        vocabulary, [tuple(m.split(" ")) for m in ours.config()["merges"]]
     )
 
     def encoded(row: Example) -> dict[str, Any]:
@@ -66,26 +76,34 @@ def make_job(model: str, data: str, scratch: str) -> Job:
     )
 
 
+def run_contestant(name: str, task: str, job: Path) -> dict[str, str]:
+    command = [
+        sys.executable,
+        str(Path(__file__).with_name("contestants.py")),
+        name,
+        task,
+        str(job),
+    ]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+    return json.loads(output.splitlines()[-1])
+
+
 def main(model: str, data: str = "snips") -> None:
+    rows = []
     with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "job.json")
-        path.write_text(json.dumps(asdict(make_job(model, data, scratch))))
-        titles = "training rows/s", "parsed rows/s", "median ms", "99th percentile ms"
-        print_header("", *titles, "start-up s", "training MB", "parsing MB")
+        job = Path(scratch, "job.json")
+        job.write_text(json.dumps(asdict(make_job(model, data, scratch))))
         for name, tasks in TASKS.items():
-            found: dict[str, str] = {}
+            if name == "Hugging Face" and not all(
+                map(importlib.util.find_spec, ("torch", "transformers"))
+            ):
+                print(f"Skipping {name}, since torch or transformers is not installed.\n")
+                continue
+            figures: dict[str, str] = {}
             for task in tasks:
-                command = (
-                    sys.executable,
-                    Path(__file__).with_name("contestants.py"),
-                    name,
-                    task,
-                    path,
-                )
-                output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
-                found |= json.loads(output.splitlines()[-1])
-            keys = "trained", "parsed", "median", "p99", "start", "train_mb", "parse_mb"
-            print_row(name, *(found.get(key, "") for key in keys))
+                figures |= run_contestant(name, task, job)
+            rows.append([name, *map(figures.get, COLUMNS)])
+    print_table(["", *COLUMNS.values()], rows)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 import tensorflow as tf
-from measure import Step, measure, print_header, print_row
+from measure import Step, measure, print_table
 
 import loras_keras as lk
 from loras_keras.parsing.grammars.top import TopGrammar
@@ -70,9 +70,13 @@ def main(data: str = "snips", backbone: str = "bart-fast") -> None:
     steps = {name: loss_alone(objective(name)) for name in names}
     costs = measure({"whole": lambda: plain.train_function(stream), **steps}, ROUNDS)
     whole, base = costs.pop("whole").seconds, costs["none"].seconds
-    print_header("smoothing", "the loss alone", f"added to a step of {whole:.2f} s")
-    for name, cost in costs.items():
-        print_row(name, f"{cost.seconds * 1e3:.0f} ms", f"{(cost.seconds - base) / whole:+.1%}")
+    print_table(
+        ["smoothing", "the loss alone", f"added to a step of {whole:.2f} s"],
+        [
+            [name, f"{cost.seconds * 1e3:.0f} ms", f"{(cost.seconds - base) / whole:+.1%}"]
+            for name, cost in costs.items()
+        ],
+    )
 
 
 if __name__ == "__main__":

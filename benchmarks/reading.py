@@ -15,6 +15,7 @@ from pathlib import Path
 
 import _loras_launcher  # noqa: F401 (keeps TensorFlow out of this process)
 from loras_keras.parsing.data.datasets.named import fetch
+from loras_keras.utils.tables import markdown_table
 
 _LORAS = [sys.executable, "-c", "import _loras_launcher; _loras_launcher.main()"]
 
@@ -36,19 +37,17 @@ def measure(copies: int) -> tuple[str, tuple[float, float, float]]:
     return rows, (seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--copies", type=int, default=10)
-    copies = parser.parse_args().copies
-    print("| Rows | Seconds | CPU seconds | Peak MB |\n|---|---|---|---|")
-    costs = []
-    for count in (1, copies):
-        rows, cost = measure(count)
-        costs.append(cost)
-        print("| {} | {:.1f} | {:.1f} | {:,.0f} |".format(rows, *cost), flush=True)
-    ratios = (f"{more / one:.1f}×" for one, more in zip(*costs, strict=True))
-    print("| Ratio |", " | ".join(ratios), "|")
+def main(*argv: str) -> None:
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("--copies", type=int, default=10)
+    counts, costs = zip(*map(measure, (1, options.parse_args(argv).copies)), strict=True)
+    rows = [
+        [count, f"{seconds:.1f}", f"{cpu_seconds:.1f}", f"{megabytes:,.0f}"]
+        for count, (seconds, cpu_seconds, megabytes) in zip(counts, costs, strict=True)
+    ]
+    rows.append(["Ratio", *(f"{large / small:.1f}×" for small, large in zip(*costs, strict=True))])
+    print(markdown_table(["Rows", "Seconds", "CPU seconds", "Peak MB"], rows))
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -29,9 +29,9 @@ class Baseline:
             by_intent[row.tree.label].append(row)
         self.taggers = {
             intent: CRF(c1=l1, c2=l2, max_iterations=100, all_possible_transitions=True).fit(
-                [_features(row.utterance) for row in own], list(map(_tags, own))
+                [_features(row.utterance) for row in examples], list(map(_tags, examples))
             )
-            for intent, own in by_intent.items()
+            for intent, examples in by_intent.items()
         }
 
     @classmethod
@@ -53,7 +53,7 @@ class Baseline:
             elif tag != "O":
                 slots.append((tag[2:], [word]))
             previous = tag
-        return Tree(intent, tuple(Tree(label, (Words(" ".join(own)),)) for label, own in slots))
+        return Tree(intent, tuple(Tree(label, (Words(" ".join(words)),)) for label, words in slots))
 
 
 def _features(text: str) -> list[dict[str, str]]:

@@ -1,11 +1,15 @@
+vars:
+  - stage: env PYTHONPATH=../.. python -m pipelines
+
 stages:
   compare:
     foreach: ${tasks}
     do:
-      cmd: env KERAS_BACKEND=${backend} python compare.py ${key}
+      cmd: ${stage} --backend ${backend} methods.compare ${key}
       deps:
         - compare.py
         - tasks.py
+        - ../common
         - ../../loras_keras/calibration
         - ../../loras_keras/callbacks
         - ../../loras_keras/comparison
@@ -23,10 +27,11 @@ stages:
             persist: true
 
   table:
-    cmd: python table.py
+    cmd: ${stage} methods.table
     deps:
       - scores
       - table.py
+      - ../common
       - ../../loras_keras/comparison
     params:
       - seeds

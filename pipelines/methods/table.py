@@ -1,32 +1,51 @@
 """Writes table.md from the runs in scores/, without any training."""
 
+import statistics
 from pathlib import Path
 
-from ruamel.yaml import YAML
-
-from loras_keras.comparison.compare import best_trial
-from loras_keras.comparison.log import Run, read_log
-from loras_keras.comparison.result import Comparison
-
-params = YAML(typ="safe").load(Path("params.yaml"))
-
-
-def chosen(runs: list[Run], method: str) -> list[Run]:
-    own = [r for r in runs if r["method"] == method and r["alpha"] in (None, *params["alphas"])]
-    alpha = best_trial([run for run in own if run["seed"] == 0])["alpha"]
-    by_seed = {run["seed"]: run for run in own if run["alpha"] == alpha}
-    return [by_seed[seed] for seed in range(params["seeds"])]
+import loras_keras as lk
+from loras_keras.comparison.result import SCORES
+from loras_keras.utils.tables import markdown_table
+from pipelines.common.grid import Scores, each_seed, tuned
+from pipelines.common.intervals import over_seeds
+from pipelines.common.params import Values, read_params
+from pipelines.common.reports import spread, write_tables
+from pipelines.common.stores import RunLog
 
 
-lines = []
-for task in params["tasks"]:
-    _, runs = read_log(Path("scores", f"{task}.jsonl"))
-    result = Comparison([r for m in params["methods"] for r in chosen(runs, m)], [], has_test=True)
-    header, *rows = result._table()
-    header.append("accuracy against uniform")
-    for row in rows:
-        gap, noise = result.difference(row[0], "uniform")
-        row.append("" if row[0] == "uniform" else f"{100 * gap:+.2f} ± {100 * noise:.2f}")
-    lines += [f"### `{task}`: {runs[0]['rows']:,} test rows", ""]
-    lines += [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)] + [""]
-Path("table.md").write_text("\n".join(lines), "utf-8")
+def score_column(by_method: dict[str, list[Scores]], score: str) -> list[str]:
+    """Marks the best method with `*`, and those within the noise of it with `~`."""
+    runs = [run for seeds in by_method.values() for run in seeds]
+    comparison = lk.Comparison(runs, [], has_test=True)
+    values = {method: [run[score] for run in seeds] for method, seeds in by_method.items()}
+    best = (max if score == "accuracy" else min)(values, key=lambda m: statistics.fmean(values[m]))
+    cells = []
+    for method in by_method:
+        gap, noise = comparison.difference(method, best, score)
+        mark = " *" if method == best else " ~" if abs(gap) <= noise else ""
+        cells.append(spread(values[method], SCORES[score].digits, SCORES[score].factor) + mark)
+    return cells
+
+
+def section(task: str, params: Values) -> str:
+    log, by_method = RunLog(Path("scores", f"{task}.jsonl")), {}
+    for method in params["methods"]:
+        alphas = [None] if log.find({"method": method, "alpha": None}) else params["alphas"]
+        run = tuned(log.require, {"method": method}, "alpha", alphas)
+        by_method[method] = each_seed(log.require, run, params["seeds"])
+    uniform = by_method["uniform"]
+    columns = {
+        "method": list(by_method),
+        "α": [seeds[0]["alpha"] for seeds in by_method.values()],
+        **{SCORES[score].title: score_column(by_method, score) for score in SCORES},
+        "accuracy against uniform": [
+            "" if seeds is uniform else over_seeds(seeds, uniform) for seeds in by_method.values()
+        ],
+    }
+    table = markdown_table(list(columns), zip(*columns.values(), strict=True))
+    return f"### `{task}`: {uniform[0]['rows']:,} test rows\n\n{table}"
+
+
+def main() -> None:
+    params = read_params()
+    write_tables(Path("table.md"), [section(task, params) for task in params["tasks"]])

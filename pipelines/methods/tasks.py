@@ -3,9 +3,7 @@
 import collections
 import gzip
 import io
-import os
 import re
-import tarfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -17,33 +15,37 @@ from scipy import signal
 from scipy.io import wavfile
 
 import loras_keras as lk
+from pipelines.common.datasets import Rows, files_in, find_data
 
 IGNORED = -1
-Rows = tuple[np.ndarray, np.ndarray]
+DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 
 class Task(NamedTuple):
     splits: list[Rows]  # train, validation and test
     layers: Callable[[], list[keras.Layer]]
+    ignore_class: int | None = None
 
 
 def fashion() -> Task:
     """Fashion-MNIST, from Debian's `dataset-fashion-mnist` or else Keras's download."""
-    folder = Path("/usr/share/datasets/fashion-mnist")
 
     def read(part: str) -> Rows:
         images, labels = (
-            np.frombuffer(gzip.decompress((folder / f"{part}-{name}-ubyte.gz").read_bytes()), "u1")
+            np.frombuffer(
+                gzip.decompress((DEBIAN_FASHION / f"{part}-{name}-ubyte.gz").read_bytes()), "u1"
+            )
             for name in ("images-idx3", "labels-idx1")
         )
         return images[16:].reshape(-1, 28, 28), labels[8:]
 
-    local = folder.is_dir()
+    local = DEBIAN_FASHION.is_dir()
     (x, y), test = (
         map(read, ("train", "t10k")) if local else keras.datasets.fashion_mnist.load_data()
     )
+    held_out = len(y) // 6
     return Task(
-        [(x[:50_000], y[:50_000]), (x[50_000:], y[50_000:]), test],
+        [(x[:-held_out], y[:-held_out]), (x[-held_out:], y[-held_out:]), test],
         lambda: [
             keras.Input((28, 28)),
             layers.Rescaling(1 / 128, -0.5),
@@ -57,14 +59,11 @@ def fashion() -> Task:
 
 def digits() -> Task:
     """Spoken digits. Of each speaker's 50 takes, 0–19 test, 20–34 validate and the rest train."""
-    path = Path(os.environ.get("LORAS_DATA_DIR", "LORAS_DATA_DIR"), "fsdd", "recordings.tar.gz")
     clips = {}
-    with tarfile.open(path) as archive:
-        for member in archive:
-            match = re.search(r"(\d)_(\w+)_(\d+)\.wav$", member.name)
-            if match and (file := archive.extractfile(member)):
-                samples = wavfile.read(io.BytesIO(file.read()))[1]
-                clips[int(match[3]), match[2], int(match[1])] = _log_bands(samples)
+    for path, data in files_in(find_data("fsdd/recordings.tar.gz")):
+        if match := re.search(r"(\d)_(\w+)_(\d+)\.wav$", path.name):
+            samples = wavfile.read(io.BytesIO(data))[1]
+            clips[int(match[3]), match[2], int(match[1])] = _log_bands(samples)
     takes, _, labels = map(np.array, zip(*sorted(clips), strict=True))
     x = np.stack([clips[key] for key in sorted(clips)])
     parts = takes >= 35, (takes >= 20) & (takes < 35), takes < 20
@@ -125,6 +124,7 @@ def slots() -> Task:
             *(layers.Conv1D(96, size, padding="same", activation="relu") for size in (5, 5, 3)),
             layers.Dense(len(tags)),
         ],
+        IGNORED,
     )
 
 
@@ -144,8 +144,8 @@ def next_word(classes: int = 2500, context: int = 4) -> Task:
     splits: list[list[lk.data.Example]] = []
     for split, size in sizes.items():
         earlier = [example for rows in splits for example in rows]
-        own = [example for example in everything if example.split == split]
-        splits.append(_distinct_and_shuffled(own, earlier)[:size])
+        pool = [example for example in everything if example.split == split]
+        splits.append(_distinct_and_shuffled(pool, earlier)[:size])
     texts = [[re.findall(r"\w+|\S", e.utterance.lower()) for e in split] for split in splits]
     common = collections.Counter(word for row in texts[0] for word in row).most_common(classes - 2)
     ids = {word: i for i, (word, _) in enumerate(common, 2)}

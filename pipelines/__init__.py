@@ -1,0 +1,1 @@
+"""The demo pipeline and the studies. docs/pipeline.md describes the folders."""

@@ -1,0 +1,97 @@
+"""Keeps the scores of each run as it ends, so that no finished run is trained again."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+
+from loras_keras.comparison.log import Log
+from loras_keras.errors import InputError
+from loras_keras.utils import atomic
+from pipelines.common.grid import Run, Scores, ScoresOf
+from pipelines.common.params import Values
+
+
+class Store(ABC):
+    path: Path
+
+    @abstractmethod
+    def find(self, run: Run) -> Scores | None:
+        """Returns the scores of a finished run."""
+
+    @abstractmethod
+    def add(self, run: Run, measures: Values) -> None: ...
+
+    def require(self, run: Run) -> Scores:
+        if scores := self.find(run):
+            return scores
+        raise InputError(f"{self.path} lacks the run {run}; run the stage that trains it")
+
+    def finishing(self, train: Callable[[Run], Values]) -> ScoresOf:
+        """Returns a function like `require`, which first trains a run that is not finished."""
+
+        def scores_of(run: Run) -> Scores:
+            if not self.find(run):
+                self.add(run, train(run))
+            return self.require(run)
+
+        return scores_of
+
+
+class RunLog(Store):
+    """One file with a line for each run, in the format of `lk.compare(log=...)`.
+
+    It suits many short runs that share a `setup`, and refuses a file that has another. Without
+    a `setup`, it opens an existing file whatever its set-up.
+    """
+
+    def __init__(self, path: Path, setup: Values | None = None) -> None:
+        if setup is None and not path.exists():
+            raise InputError(f"{path} is missing; run the stage that trains its runs")
+        try:
+            self.path, self._log = path, Log(path, setup or {})
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        self.earlier_runs = list(self._log.runs)
+
+    def find(self, run: Run) -> Scores | None:
+        return self._log.find(**run)
+
+    def add(self, run: Run, measures: Values) -> None:
+        self._log.add(run | measures)
+
+
+class RunFolder(Store):
+    """A folder with a JSON file for each run.
+
+    It suits long runs with settings of their own. A file holds its run's recipe, which is
+    everything that the parameters say about the run, and counts only while that is unchanged.
+    """
+
+    FORMAT_VERSION = 1
+
+    def __init__(self, path: Path, recipe_of: Callable[[Run], Values]) -> None:
+        self.path, self._recipe_of = path, recipe_of
+
+    def find(self, run: Run) -> Scores | None:
+        if not (file := self._file(run)).exists():
+            return None
+        stored = json.loads(file.read_text("utf-8"))
+        if stored["format_version"] != self.FORMAT_VERSION:
+            raise InputError(f"{file} has format version {stored['format_version']}; upgrade")
+        return run | stored if stored["recipe"] == self._recipe_of(run) else None
+
+    def add(self, run: Run, measures: Values) -> None:
+        fields = {"format_version": self.FORMAT_VERSION, "recipe": self._recipe_of(run), **measures}
+        lines = (
+            f"{json.dumps(key)}: {json.dumps(value, separators=(',', ':'))}"
+            for key, value in fields.items()
+        )
+        atomic.write_text(self._file(run), "{\n" + ",\n".join(lines) + "\n}\n")
+
+    def _file(self, run: Run) -> Path:
+        return self.path / f"{name_of(run)}.json"
+
+
+def name_of(run: Run) -> str:
+    return "-".join(map(str, run.values()))

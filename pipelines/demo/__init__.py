@@ -1,0 +1,1 @@
+"""The stages of the root `dvc.yaml`, which `make run` runs."""

@@ -1,0 +1,1 @@
+"""The three studies of the LoRAS paper. A stage runs in the folder of its study."""

@@ -1,0 +1,79 @@
+# Each study has a folder, with its own params.yaml, scores and reports.
+vars:
+  - studies: [topv2, atis_snips, overnight]
+  - stage: env PYTHONPATH=../../.. python -m pipelines
+
+stages:
+  prepare:
+    foreach: ${studies}
+    do:
+      wdir: ${item}
+      vars: [params.yaml:size]
+      cmd: ${stage} loras_paper.prepare
+      deps:
+        - ../prepare.py
+        - ../../../loras_keras/parsing/data
+      params: &plan
+        - data
+        - methods
+        - size
+        - sizes
+      outs:
+        - prepared/${size}
+
+  train:
+    foreach: ${studies}
+    do:
+      wdir: ${item}
+      vars: [params.yaml:size]
+      cmd: ${stage} loras_paper.train
+      deps:
+        - prepared # and not its folder for the size, since `dvc repro --dry` needs it to exist
+        - ../noise.py
+        - ../scoring.py
+        - ../study.py
+        - ../temperature.py
+        - ../train.py
+        - ../../common
+        - ../../../loras_keras/backend
+        - ../../../loras_keras/losses
+        - ../../../loras_keras/ops
+        - ../../../loras_keras/parsing
+      params: *plan
+      outs:
+        # A run that has a file here, for the same settings, is not trained again.
+        - scores/${size}:
+            cache: false
+            persist: true
+
+  evaluate:
+    foreach: ${studies}
+    do:
+      wdir: ${item}
+      vars: [params.yaml:size]
+      cmd: ${stage} loras_paper.tables
+      deps:
+        - scores
+        - ../study.py
+        - ../tables.py
+        - ../../common
+      params:
+        - params.yaml:
+      outs:
+        - reports/${size}/table.md:
+            cache: false
+
+  plot:
+    foreach: ${studies}
+    do:
+      wdir: ${item}
+      vars: [params.yaml:size]
+      cmd: ${stage} loras_paper.figures
+      deps:
+        - scores
+        - ../figures.py
+        - ../../../loras_keras/calibration
+      params: *plan
+      outs:
+        - reports/${size}/figures:
+            cache: false

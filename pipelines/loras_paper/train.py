@@ -1,0 +1,59 @@
+"""Trains and scores each run that has no scores yet. An interrupted run goes on."""
+
+import hashlib
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import loras_keras as lk
+from loras_keras.errors import InputError
+from pipelines.common.grid import Run
+from pipelines.common.params import Values
+from pipelines.common.stores import name_of
+from pipelines.loras_paper import scoring
+from pipelines.loras_paper.study import Study
+
+
+def trained_model(study: Study, stage: str, run: Run, settings: Values) -> Path:
+    """The folder's name holds a hash, so changed rows or settings never resume an older run."""
+    rows = study.prepared / run["data"] / f"{stage}.jsonl"
+    digest = hashlib.sha256(rows.read_bytes() + json.dumps(settings, sort_keys=True).encode())
+    folder = study.models / f"{name_of(run)}-{stage}-{digest.hexdigest()[:8]}"
+    if not folder.exists():
+        lk.train(rows, folder, resume=True, **settings)
+    return folder
+
+
+def finish(study: Study, run: Run) -> None:
+    """Trains a run, stores its scores, and only then deletes its models."""
+    settings, source_model = study.settings(run), None
+    if source := study.source_of(run):
+        source_model = trained_model(study, "source", *source)
+        settings["init_from"] = str(source_model)
+    model = trained_model(study, "target", run, settings)
+    folder, domains = study.prepared / run["data"], study.params["data"][run["data"]]["target"]
+    tests = {domain: lk.data.read(folder / f"{domain}.jsonl") for domain in domains}
+    measures = scoring.score(lk.Parser.load(model), lk.data.read(folder / "target.jsonl"), tests)
+    measures["source_stage"] = source_model and scoring.of_training(source_model)
+    study.store.add(run, measures)
+    shutil.rmtree(model)
+    if source_model and not study.plan["shares_source"]:
+        shutil.rmtree(source_model)
+
+
+def main(*names: str) -> None:
+    """Trains the named runs, or else each unfinished one in a new process, to free its memory."""
+    study = Study()
+    runs = {name_of(run): run for run in study.runs()}
+    for name in names:
+        if name not in runs:
+            raise InputError(f"there is no run {name}; the runs are {', '.join(runs)}")
+        finish(study, runs[name])
+    for name, run in runs.items():
+        if not names and not study.store.find(run):
+            print("Run", name, flush=True)
+            command = [sys.executable, "-m", "pipelines", "loras_paper.train", name]
+            if status := subprocess.run(command).returncode:
+                sys.exit(status)

@@ -1,0 +1,1 @@
+"""The study that compares the smoothing methods on four small classification tasks."""

@@ -1,0 +1,1 @@
+"""The three studies of the paper on structural smoothing."""

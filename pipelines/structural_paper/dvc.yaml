@@ -1,0 +1,44 @@
+vars:
+  - stage: env PYTHONPATH=../.. python -m pipelines
+
+stages:
+  train:
+    foreach: [synthetic, speech, images]
+    do:
+      cmd: ${stage} structural_paper.train ${item}
+      deps:
+        - ${item}.py
+        - clusters.py
+        - image_networks.py
+        - study.py
+        - train.py
+        - ../common
+        - ../../loras_keras/comparison
+        - ../../loras_keras/losses
+        - ../../loras_keras/ops
+        - ../../loras_keras/structural
+      params:
+        - size
+        - ${item}
+      outs:
+        # Runs that are already in this file are not trained again.
+        - scores/${size}/${item}.jsonl:
+            cache: false
+            persist: true
+
+  report:
+    foreach: [synthetic, speech, images]
+    do:
+      cmd: ${stage} structural_paper.report ${item}
+      deps:
+        - scores/${size}/${item}.jsonl
+        - published.yaml
+        - report.py
+        - study.py
+        - ../common
+      params:
+        - size
+        - ${item}
+      outs:
+        - reports/${size}/${item}:
+            cache: false

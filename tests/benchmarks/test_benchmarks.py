@@ -1,0 +1,147 @@
+"""Every benchmark runs at a tiny size, and prints its table. No test looks at a time."""
+
+import contextlib
+import importlib.util
+import io
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from loras_keras.parsing.cli.app import app
+from tests.helpers import ROOT, run
+
+pytestmark = [
+    pytest.mark.usefixtures("tiny_data"),
+    pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read /proc"),
+]
+COST = r"[\d,.]+ ms, -?[\d,]+ MB"
+
+
+def rows_of(text):
+    """Returns the cells of every table's lines, headers included."""
+    return [line[2:-2].split(" | ") for line in text.splitlines() if line.startswith("| ")]
+
+
+def in_this_process(main):
+    """Stands in for the `subprocess` module, where it would start Python on a script."""
+
+    def run(command, **_):
+        with contextlib.redirect_stdout(io.StringIO()) as output:
+            main(*command[2:])
+        return subprocess.CompletedProcess(command, 0, output.getvalue())
+
+    return SimpleNamespace(run=run, PIPE=subprocess.PIPE)
+
+
+def test_every_benchmark_has_a_tiny_run():
+    """A script needs a test of its name. Any other file must be named by a script."""
+    texts = {path.stem: path.read_text("utf-8") for path in ROOT.glob("benchmarks/*.py")}
+    tested = {name for name in texts if f"test_{name}" in globals()}
+    used = re.findall(r'from (\w+) import|with_name\("(\w+)\.py"', "".join(map(texts.get, tested)))
+    assert texts.keys() - tested - {"".join(groups) for groups in used} == set()
+
+
+@pytest.mark.usefixtures("eager")
+def test_losses(script, capsys):
+    sizes = {"SIZES": [(4, 30)], "TENFOLD": [((2, 30), (20, 30))], "HEAD": (4, 3, 30)}
+    losses = script("losses", **sizes, ROUNDS=1, ROUNDS_WITH_FEW_CLASSES=1, MODES=["graph"])
+    losses.main()
+    output = capsys.readouterr().out
+    header, costs, _, scaling, _, head = rows_of(output)
+    missing = [name for name, cell in zip(header, costs, strict=True) if not cell]
+    assert missing == ["PyTorch"] * ("Skipping PyTorch" in output)
+    assert all(re.fullmatch(COST, cell) for cell in costs[2:] + head[1:] if cell)
+    assert scaling[:3] == ["2 × 30", "20 × 30", "graph"]
+    with pytest.raises(SystemExit, match="Usage"):
+        losses.main("other")
+
+
+def test_structural(script, capsys):
+    script(
+        "structural", TREE_POINTS=[20], FIT_SIZES=[(300, 2)], BIAS_POINTS=40, BIAS_DRAWS=1
+    ).main()
+    _, tree, _, defaults, k_means, _, *bias = rows_of(capsys.readouterr().out)
+    assert all(re.fullmatch(COST, cell) for cell in [*tree[1:], defaults[3], k_means[3]])
+    assert [row[0] for row in bias] == ["2", "16", "128"]
+    assert all(float(lower[:-1]) <= float(upper[:-1]) for _, lower, _, upper in bias)
+
+
+def test_reading(script, capsys):
+    script("reading").main("--copies", "2")
+    _, once, twice, ratios = rows_of(capsys.readouterr().out)
+    assert int(twice[0]) == 2 * int(once[0]) > 0
+    assert ratios[0] == "Ratio"
+
+
+def test_few_rows(script, trainings, capsys):
+    def loras(command, check):
+        app(list(map(str, command[1:])), standalone_mode=False)
+
+    few_rows = script("few_rows", subprocess=SimpleNamespace(run=loras))
+    few_rows.main("--rows", "20", "--smoothing", "loras")
+    parser, recall, baseline = capsys.readouterr().out.splitlines()
+    assert 0 < json.loads(parser.removeprefix("parser"))["intent_accuracy"] <= 1
+    assert "'WATER'" in recall
+    has_crf = importlib.util.find_spec("sklearn_crfsuite")
+    assert baseline.startswith("baseline {" if has_crf else "Skipping the baseline")
+
+    few_rows.main("--rows", "20", "--new-intent", "WATER")
+    assert '"new_recall"' in capsys.readouterr().out
+    assert trainings[0].smoothing == "loras"
+    assert [bool(settings.init_from) for settings in trainings] == [False, False, True]
+
+
+@pytest.mark.usefixtures("eager")
+def test_parser_step(script, capsys):
+    script("parser_step", ROUNDS=1).main("snips", "tiny")
+    _, *rows = rows_of(capsys.readouterr().out)
+    assert {"none", "uniform", "loras", "confusion"} <= {row[0] for row in rows}
+    assert all(re.fullmatch(r"\d+ ms", row[1]) for row in rows)
+
+
+@pytest.mark.usefixtures("eager")
+def test_parser(script, model_folder, capsys):
+    contestants = script("contestants", ROUNDS={"train": 1, "parse": 1})
+    sizes = {"TRAINING_BATCHES": 1, "PARSED_ROWS": 1, "SINGLE_ROWS": 1}
+    benchmark = script("parser", **sizes, subprocess=in_this_process(contestants.main))
+    benchmark.main(str(model_folder))
+    output = capsys.readouterr().out
+    rows = {name: cells for name, *cells in rows_of(output)[1:]}
+    skipped = {"Hugging Face"} if "Skipping Hugging Face" in output else set()
+    assert rows.keys() == benchmark.TASKS.keys() - skipped
+    for name, (trained, parsed, *_) in rows.items():
+        assert [bool(trained), bool(parsed)] == [
+            t in benchmark.TASKS[name] for t in ("train", "parse")
+        ]
+
+
+@pytest.mark.usefixtures("trainings")
+def test_release(script, monkeypatch, capsys):
+    if run("git", "rev-parse", "HEAD", cwd=ROOT, check=False).returncode:
+        pytest.skip("needs a git checkout")
+    worker, trees = script("release_worker", PARSED_ROWS=2, SINGLE_ROWS=1, REPEATS=1), []
+
+    def start(command, env=None, **options):
+        """Runs git as it is, and the worker here, as if it had imported the tree on its path."""
+        if command[0] == "git":
+            return subprocess.run(command, **options)
+        trees.append(Path(env["PYTHONPATH"]))
+        package = trees[-1] / "loras_keras" / "__init__.py"
+        assert package.exists()
+        monkeypatch.setattr(worker.lk, "__file__", str(package))
+        return in_this_process(worker.main).run(command)
+
+    release = script("release", subprocess=SimpleNamespace(run=start))
+    release.main("HEAD", "--backbones", "tiny", "--data", "snips", "--rounds", "2")
+    header, *rows = rows_of(capsys.readouterr().out)
+    assert [tree == ROOT.resolve() for tree in trees] == [False, True, True, False]
+    assert header[2:4] == ["HEAD", "this tree"]
+    assert [row[1] for row in rows] == list(release.RATES.values())
+    assert all(re.fullmatch(r"[\d.]+ \([\d.]+ to [\d.]+\)", row[4]) for row in rows)
+    with pytest.raises(SystemExit, match="could not read no-such-revision"):
+        release.main("no-such-revision")

@@ -1,0 +1,92 @@
+"""The harness that the studies share."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import loras_keras as lk
+from pipelines.common import intervals
+from pipelines.common.grid import combinations, each_seed, tuned
+from pipelines.common.stores import RunFolder, RunLog
+from tests.helpers import ROOT
+
+STORES = {
+    "log": lambda folder, epochs: RunLog(folder / "runs.jsonl", {"epochs": epochs}),
+    "folder": lambda folder, epochs: RunFolder(folder, lambda run: {"epochs": epochs}),
+}
+
+
+def measures(run):
+    names = "accuracy", "nll", "ece", "nll_scaled", "ece_scaled", "val_nll", "rows"
+    return dict.fromkeys(names, 1) | {"val_accuracy": 1 - abs(run["alpha"] - 0.2)}
+
+
+@pytest.mark.parametrize("kind", STORES)
+def test_a_study_tunes_on_the_first_seed_and_trains_no_run_twice(kind, tmp_path):
+    trained = []
+
+    def train(run):
+        trained.append((run["alpha"], run["seed"]))
+        return measures(run)
+
+    for seeds in (2, 3):
+        scores_of = STORES[kind](tmp_path, 1).finishing(train)
+        best = tuned(scores_of, {"method": "uniform"}, "alpha", [0.1, 0.2, 0.4])
+        assert [run["seed"] for run in each_seed(scores_of, best, seeds)] == list(range(seeds))
+    assert trained == [(0.1, 0), (0.2, 0), (0.4, 0), (0.2, 1), (0.2, 2)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "message"), [("log", "other epochs"), ("folder", "lacks the run")]
+)
+def test_scores_of_other_settings_are_not_used(kind, message, tmp_path):
+    (run,) = combinations(method=["uniform"], alpha=[0.1], seed=[0])
+    STORES[kind](tmp_path, 1).add(run, measures(run))
+    with pytest.raises(lk.InputError, match=message):
+        STORES[kind](tmp_path, 2).require(run)
+
+
+def test_a_missing_log_and_a_later_format_are_refused(tmp_path):
+    with pytest.raises(lk.InputError, match="is missing"):
+        RunLog(tmp_path / "runs.jsonl")
+    (tmp_path / "uniform.json").write_text(json.dumps({"format_version": 2}))
+    with pytest.raises(lk.InputError, match="format version 2"):
+        STORES["folder"](tmp_path, 1).find({"method": "uniform"})
+
+
+def test_the_interval_over_seeds_is_the_paired_t_interval():
+    first, second = np.random.default_rng(0).random((2, 5))
+    runs = [
+        [{"seed": seed, "recall": value, "rows": 10**9} for seed, value in enumerate(values)]
+        for values in ([*first, 9.0], second)
+    ]
+    low, high = 100 * np.array(stats.ttest_rel(first, second).confidence_interval())
+    expected = f"{(low + high) / 2:+.2f} ± {(high - low) / 2:.2f}"
+    assert intervals.over_seeds(runs[0][::-1], runs[1], "recall") == expected
+
+
+def test_resamples_are_paired_and_their_measures_are_the_librarys():
+    generator = np.random.default_rng(0)
+    steps = [
+        generator.choice([0, 0.2, 0.31, 0.6, 0.95, 1], n) for n in generator.integers(4, size=900)
+    ]
+    rows = [(row.tolist(), (generator.random(len(row)) < 0.7).tolist()) for row in steps]
+    right = generator.random(900) < 0.5
+    better = right | (np.arange(900) % 10 == 0)
+    first, second = (intervals.resample({"accuracy": x}, {"ece": rows}) for x in (better, right))
+    pooled = (np.concatenate(column) for column in zip(*rows, strict=True))
+    assert first["ece"] == pytest.approx(lk.calibration.expected_calibration_error(*pooled))
+    gain = np.mean(better & ~right)
+    margin = 1.96 * np.sqrt(gain * (1 - gain) / 900)
+    text = intervals.over_rows([first], [second], "accuracy")
+    numbers = [float(part.strip("(),")) / 100 for part in text.split()]
+    assert numbers == pytest.approx([gain, gain - margin, gain + margin], abs=0.003)
+
+
+def test_the_figures_in_the_docs_are_the_committed_ones():
+    committed = {path.read_bytes() for path in ROOT.glob("pipelines/**/reports/quick/**/*.png")}
+    shown = {path.read_bytes() for path in ROOT.glob("docs/images/studies/*.png")}
+    assert shown
+    assert shown <= committed

@@ -1,0 +1,28 @@
+"""The study that compares the smoothing methods."""
+
+from pathlib import Path
+
+import pytest
+
+from pipelines.methods import table
+from tests.helpers import run
+from tests.pipelines.stages import assert_in_docs
+
+
+def test_the_table_is_rebuilt_from_the_committed_scores(enter):
+    enter("methods")
+    committed = Path("table.md").read_text("utf-8")
+    Path("table.md").unlink()
+    table.main()
+    assert Path("table.md").read_text("utf-8") == committed
+    assert_in_docs(committed, "which-method.md")
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("data_dir")
+def test_dvc_trains_no_committed_run_again(clone):
+    folder = clone / "pipelines" / "methods"
+    (folder / "table.md").unlink()
+    run("dvc", "repro", "compare@digits", "compare@slots", "compare@next_word", cwd=folder)
+    run("dvc", "repro", "--single-item", "table", cwd=folder)
+    assert not run("git", "diff", "--stat", cwd=folder).stdout
