@@ -1,4 +1,4 @@
-"""What the fast paths share. They work on blocks of rows that fit the cache.
+"""Helpers for the fast paths, which work on blocks of rows that fit the cache.
 
 Their gradients are closed forms, so the only tensor of the logits' size is the gradient itself.
 They take integer labels, and skip the rows whose label is negative.
@@ -51,10 +51,10 @@ def over_blocks(visit: Visit, start: Tensor, stop: Tensor, size: int, state: Ten
 
     def step(first: Tensor, *state: Tensor) -> Tensors:
         if static:
-            wanted = first + ops.arange(size, dtype="int32")
+            indices = first + ops.arange(size, dtype="int32")
         else:
-            wanted = ops.arange(first, ops.minimum(first + size, stop), dtype="int32")
-        return (first + size, *visit(ops.minimum(wanted, stop - 1), wanted < stop, state))
+            indices = ops.arange(first, ops.minimum(first + size, stop), dtype="int32")
+        return (first + size, *visit(ops.minimum(indices, stop - 1), indices < stop, state))
 
     state = (ops.convert_to_tensor(start, "int32"), *state)
     return backend.while_loop(lambda first, *_: first < stop, step, state)[1:]
@@ -72,7 +72,7 @@ def as_rows(labels: Tensor, logits: Tensor) -> tuple[Tensor, Tensor, Tensor, Ten
 
 
 def at(block: Tensor, columns: Tensor) -> Tensor:
-    """Returns one value of each row."""
+    """Returns each row's value in that row's column."""
     return ops.take_along_axis(block, columns[:, None], axis=-1)[:, 0]
 
 

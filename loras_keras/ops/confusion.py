@@ -32,7 +32,7 @@ def confusion_loss(
     """
     if candidates is None and blocks.can_use_blocks(labels, logits):
         terms = low_rank_terms(labels, logits, embeddings, embeddings, confusion=True)
-        return smoothed(terms.label, terms.noise, alpha) + terms.own
+        return smoothed(terms.label, terms.noise, alpha) + terms.embedding_term
     prediction = predict(logits)
     exists = ops.cast(prediction.exists, logits.dtype)
     if candidates is None:

@@ -39,6 +39,7 @@ def masked_log_softmax(scores: Tensor, exists: Tensor) -> Tensor:
 
 
 def predict(logits: Tensor) -> Prediction:
+    """Returns log p over the columns that exist."""
     exists = ops.not_equal(logits, -math.inf)
     return Prediction(masked_log_softmax(logits, exists), exists)
 

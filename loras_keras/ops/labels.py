@@ -26,10 +26,10 @@ def check_labels(
         if dense:
             # The one-hot row of a class outside the range, such as −1 or 255, is all zeros.
             ignored = ops.equal(ops.arange(num_classes), ignore_class)
-            wanted = ops.any(ops.not_equal(labels, ops.cast(ignored, labels.dtype)), axis=-1)
+            kept = ops.any(ops.not_equal(labels, ops.cast(ignored, labels.dtype)), axis=-1)
         else:
-            wanted = ops.not_equal(labels, ignore_class)
-        counted = wanted if counted is None else counted & wanted
+            kept = ops.not_equal(labels, ignore_class)
+        counted = kept if counted is None else counted & kept
     if counted is not None:
         labels = ops.where(counted[..., None] if dense else counted, labels, 0)
 

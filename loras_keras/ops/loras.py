@@ -38,7 +38,7 @@ def loras_loss(
     if candidates is None and blocks.can_use_blocks(labels, logits):
         shown = embeddings if shown is None else shown
         terms = low_rank_terms(labels, logits, embeddings, shown, confusion=False)
-        return smoothed(terms.label, terms.noise, alpha) + eta * terms.own
+        return smoothed(terms.label, terms.noise, alpha) + eta * terms.embedding_term
     prediction = predict(logits)
     label = label_log_p(labels, prediction)
 

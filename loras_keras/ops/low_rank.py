@@ -16,11 +16,11 @@ from loras_keras.ops import blocks
 
 
 class Terms(NamedTuple):
-    """Each has a value for each row."""
+    """The terms of the loss, each with one value for each row."""
 
     label: Tensor  # log p[y]
     noise: Tensor  # Σ n log p
-    own: Tensor  # what L adds: H(n), or for `confusion` 0 with the gradient of −Σ q log n
+    embedding_term: Tensor  # H(n), or for `confusion` 0 with the gradient of −Σ q log n
 
 
 def low_rank_terms(
@@ -40,8 +40,8 @@ def low_rank_terms(
         return _Pass(logits, embeddings, _Groups(*rest[1:]), confusion).backward(Terms(*upstreams))
 
     constants = ops.stop_gradient(shown), *groups
-    found = backend.with_gradient(forward, backward, (rows, embeddings), constants)
-    return Terms(*(ops.reshape(one, ops.shape(labels)) for one in found))
+    terms = backend.with_gradient(forward, backward, (rows, embeddings), constants)
+    return Terms(*(ops.reshape(term, ops.shape(labels)) for term in terms))
 
 
 class _Groups(NamedTuple):
@@ -72,7 +72,7 @@ def _group(num_classes: int, labels: Tensor, highest: Tensor, lowest: Tensor) ->
 
 
 class _Noise(NamedTuple):
-    """n for a block of groups. Its rows stay unnormalised, which saves a pass over them."""
+    """The noise n of a block of groups. It stays unnormalised, which saves a pass over it."""
 
     labels: Tensor
     queries: Tensor  # L[y]
@@ -83,6 +83,8 @@ class _Noise(NamedTuple):
 
 
 class _Pass:
+    """One pass over the rows. `by_x` names the gradient with respect to x."""
+
     def __init__(self, logits: Tensor, embeddings: Tensor, groups: _Groups, confusion: bool):
         self.logits, self.embeddings, self.groups = logits, embeddings, groups
         self.keys = ops.transpose(embeddings)
@@ -92,9 +94,10 @@ class _Pass:
     def forward(self) -> Tensors:
         def visit_groups(ids: Tensor, _: Tensor, results: Tensors) -> Tensors:
             noise = self._noise(ids)
-            own = ops.zeros_like(noise.sums)
+            entropy = ops.zeros_like(noise.sums)
             if not self.confusion:
-                own = ops.log(noise.sums) - ops.sum(noise.weights * noise.scores, -1) / noise.sums
+                mean_score = ops.sum(noise.weights * noise.scores, -1) / noise.sums
+                entropy = ops.log(noise.sums) - mean_score
 
             def visit_rows(places: Tensor, _: Tensor, results: Tensors) -> Tensors:
                 rows, slots = self._rows(places, ids)
@@ -104,8 +107,10 @@ class _Pass:
                 label = ops.where(label <= blocks.LOWEST, -math.inf, label)
                 mean = ops.sum(shifted * take_rows(noise.weights, slots), axis=-1)
                 mean = mean / take_rows(noise.sums, slots) - log_sum
-                found = label - log_sum, mean * take_rows(noise.mass, slots), take_rows(own, slots)
-                return [put_rows(into, rows, one) for into, one in zip(results, found, strict=True)]
+                mean = mean * take_rows(noise.mass, slots)
+                terms = label - log_sum, mean, take_rows(entropy, slots)
+                pairs = zip(results, terms, strict=True)
+                return [put_rows(buffer, rows, term) for buffer, term in pairs]
 
             return self._over_rows(visit_rows, ids, results)
 
@@ -116,8 +121,8 @@ class _Pass:
     def backward(self, upstream: Terms) -> Tensors:
         """With a = Σ upstream × (log p or −log n) over a group, its scores get n (a − n·a)."""
         dtype = self.logits.dtype
-        own_by_group = ops.segment_sum(
-            take_rows(upstream.own, self.groups.order),
+        upstream_by_group = ops.segment_sum(
+            take_rows(upstream.embedding_term, self.groups.order),
             self.groups.ids,
             ops.shape(self.groups.ids)[0],
         )
@@ -125,13 +130,13 @@ class _Pass:
         def visit_groups(ids: Tensor, fresh_groups: Tensor, state: Tensors) -> Tensors:
             by_logits, by_keys, by_queries = state
             noise = self._noise(ids)
-            own = take_rows(own_by_group, ids)[:, None]
+            by_term = take_rows(upstream_by_group, ids)[:, None]
 
             def visit_rows(places: Tensor, fresh: Tensor, state: Tensors) -> Tensors:
                 rows, slots = self._rows(places, ids)
                 shifted = self._shifted(rows)
                 labels = take_rows(self.groups.labels, rows)
-                by_label, by_noise, by_own = (take_rows(one, rows) for one in upstream)
+                by_label, by_noise, by_embedding_term = (take_rows(term, rows) for term in upstream)
                 by_noise = by_noise * take_rows(noise.mass, slots)
                 exponentials = ops.exp(shifted)
                 by_p = (by_label + by_noise) / ops.sum(exponentials, axis=-1)
@@ -141,23 +146,23 @@ class _Pass:
 
                 evidence, factor = shifted, by_noise
                 if self.confusion:
-                    evidence, factor = ops.softmax(_without(shifted, labels)), -by_own
+                    evidence, factor = ops.softmax(_without(shifted, labels)), -by_embedding_term
                 factor = factor * ops.cast(fresh, dtype)
                 sums = backend.add_rows(state[1], slots, factor, evidence)
                 return put_rows(state[0], rows, block), sums
 
             sums = noise.sums[:, None]
-            start = own / sums * noise.weights if self.confusion else -own * noise.scores
+            start = by_term / sums * noise.weights if self.confusion else -by_term * noise.scores
             by_logits, by_scores = self._over_rows(visit_rows, ids, (by_logits, start))
             scale = (noise.mass * ops.cast(fresh_groups, dtype))[:, None]
             if not self.confusion:
                 mean = ops.sum(noise.weights * by_scores, axis=-1, keepdims=True) / sums
                 by_scores, scale = noise.weights * (by_scores - mean), scale / sums
             by_keys = by_keys + ops.matmul(ops.transpose(scale * noise.queries), by_scores)
-            by_own_rows = ops.matmul(by_scores, self.embeddings) * scale
+            by_block_queries = ops.matmul(by_scores, self.embeddings) * scale
             # Under XLA a repeated group has no rows, so only its first place holds the gradient.
-            by_own_rows = take_rows(by_own_rows, ids - ids[0])
-            return by_logits, by_keys, put_rows(by_queries, ids, by_own_rows)
+            by_block_queries = take_rows(by_block_queries, ids - ids[0])
+            return by_logits, by_keys, put_rows(by_queries, ids, by_block_queries)
 
         size, rank = ops.shape(self.logits)[0], self.embeddings.shape[1]
         state = (

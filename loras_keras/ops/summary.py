@@ -15,7 +15,7 @@ _CLASSES_WORTH_A_LOOP = 4096
 
 
 class Summary(NamedTuple):
-    """Each has a value for each row, over the columns that exist."""
+    """The sums over the columns that exist, each with one value for each row."""
 
     label: Tensor  # log p[y]
     total: Tensor  # Σ w log p
@@ -26,7 +26,7 @@ class Summary(NamedTuple):
 def summarise(
     labels: Tensor, logits: Tensor, weights: Tensor | None = None, top: bool = False
 ) -> Summary:
-    """`weights` are constants that broadcast to the logits, and default to 1."""
+    """Returns the sums. The `weights` w are constants that broadcast to the logits, or 1."""
     # With few classes XLA fuses the plain formula well. TensorFlow without it does not.
     unfused = backend.ON_TENSORFLOW and not backend.has_static_shapes()
     by_class = weights is None or len(weights.shape) == 1
@@ -34,8 +34,8 @@ def summarise(
         rows, *constants = blocks.as_rows(labels, logits)
         constants += [] if weights is None else [weights]
         sums = _Sums(top)
-        found = backend.with_gradient(sums.forward, sums.backward, (rows,), constants)
-        return Summary(*(ops.reshape(one, ops.shape(labels)) for one in found))
+        outputs = backend.with_gradient(sums.forward, sums.backward, (rows,), constants)
+        return Summary(*(ops.reshape(output, ops.shape(labels)) for output in outputs))
     prediction = predict(logits)
     kept = ops.cast(prediction.exists, logits.dtype)
     kept = kept if weights is None else kept * weights
@@ -54,8 +54,8 @@ class _Sums:
     def __init__(self, top: bool) -> None:
         self.top = top
 
-    def forward(self, *given: Tensor) -> Tensors:
-        weights = given[4] if len(given) > 4 else None
+    def forward(self, *inputs: Tensor) -> Tensors:
+        weights = inputs[4] if len(inputs) > 4 else None
 
         def block(z: Tensor, labels: Tensor, highest: Tensor, lowest: Tensor) -> Tensors:
             shifted = z - highest[:, None]
@@ -73,29 +73,31 @@ class _Sums:
 
             total, weight = _if_finite(lowest, all_columns, some_columns)
             top = -log_sum if self.top else ops.zeros_like(log_sum)
-            found = label - log_sum, total - weight * log_sum, weight, top
-            return tuple(ops.where(labels >= 0, one, 0) for one in found)
+            outputs = label - log_sum, total - weight * log_sum, weight, top
+            return tuple(ops.where(labels >= 0, output, 0) for output in outputs)
 
-        return _by_blocks(block, given[:4], [ops.shape(given[1])] * len(Summary._fields))
+        return _by_blocks(block, inputs[:4], [ops.shape(inputs[1])] * len(Summary._fields))
 
-    def backward(self, upstreams: Tensors, *given: Tensor) -> Tensors:
-        weights = given[4] if len(given) > 4 else 1
+    def backward(self, upstreams: Tensors, *inputs: Tensor) -> Tensors:
+        weights = inputs[4] if len(inputs) > 4 else 1
 
         def block(
-            z: Tensor, labels: Tensor, highest: Tensor, lowest: Tensor, *by: Tensor
+            z: Tensor, labels: Tensor, highest: Tensor, lowest: Tensor, *upstreams: Tensor
         ) -> Tensors:
-            by_label, by_total, _, by_top = (ops.where(labels >= 0, one, 0) for one in by)
+            by_label, by_total, _, by_top = (ops.where(labels >= 0, by, 0) for by in upstreams)
 
             def gradient(shifted: Tensor, kept: Tensor, weight: Tensor) -> Tensor:
                 exponentials = ops.exp(shifted)
                 by_p = by_label + by_total * weight + (by_top if self.top else 0)
                 by_p = by_p / ops.sum(exponentials, axis=-1)
-                found = by_total[:, None] * kept - by_p[:, None] * exponentials
-                found = blocks.add_at(found, ops.maximum(labels, 0), by_label)
-                return blocks.add_at(found, ops.argmax(z, axis=-1), by_top) if self.top else found
+                by_logits = by_total[:, None] * kept - by_p[:, None] * exponentials
+                by_logits = blocks.add_at(by_logits, ops.maximum(labels, 0), by_label)
+                if self.top:
+                    by_logits = blocks.add_at(by_logits, ops.argmax(z, axis=-1), by_top)
+                return by_logits
 
             def all_columns() -> Tensor:
-                weight = z.shape[-1] if len(given) == 4 else ops.sum(weights)
+                weight = z.shape[-1] if len(inputs) == 4 else ops.sum(weights)
                 return gradient(z - highest[:, None], weights, weight)
 
             def some_columns() -> Tensor:
@@ -105,7 +107,7 @@ class _Sums:
 
             return (_if_finite(highest + lowest, all_columns, some_columns),)
 
-        return _by_blocks(block, (*given[:4], *upstreams), [ops.shape(given[0])])
+        return _by_blocks(block, (*inputs[:4], *upstreams), [ops.shape(inputs[0])])
 
 
 def _weighted_sum(block: Tensor, weights: Tensor | None) -> Tensor:
@@ -128,8 +130,9 @@ def _by_blocks(function: Callable[..., Tensors], inputs: Tensors, shapes: Sequen
         return function(*inputs)
 
     def visit(rows: Tensor, _: Tensor, results: Tensors) -> Tensors:
-        found = function(*(backend.take_rows(one, rows) for one in inputs))
-        return [backend.put_rows(into, rows, one) for into, one in zip(results, found, strict=True)]
+        outputs = function(*(backend.take_rows(tensor, rows) for tensor in inputs))
+        pairs = zip(results, outputs, strict=True)
+        return [backend.put_rows(buffer, rows, output) for buffer, output in pairs]
 
     buffers = [backend.new_buffer(shape, logits.dtype) for shape in shapes]
     return blocks.over_blocks(visit, 0, ops.shape(logits)[0], size, buffers)

@@ -26,8 +26,8 @@ def uniform_loss(
         total = total + (vocabulary_size - count) * LOG_FLOOR
         count = ops.full_like(count, vocabulary_size)
     if spread == "others":
-        own = ops.sum(labels, axis=-1) if is_dense(labels, logits) else 1
-        total, count = total - ops.where(ops.isinf(label), 0, label), count - own
+        label_mass = ops.sum(labels, axis=-1) if is_dense(labels, logits) else 1
+        total, count = total - ops.where(ops.isinf(label), 0, label), count - label_mass
     return smoothed(label, total / ops.maximum(count, 1), alpha)
 
 

@@ -63,7 +63,7 @@ def path(request):
             patch.setattr(blocks, "rows_a_block", lambda logits: 4)
             patch.setattr(summary, "_CLASSES_WORTH_A_LOOP", 2)
         else:
-            patch.setattr(blocks, "suit", lambda *_: False)
+            patch.setattr(blocks, "can_use_blocks", lambda *_: False)
         yield request.param
 
 

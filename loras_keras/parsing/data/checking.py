@@ -1,4 +1,4 @@
-"""Finds what reads well but would harm training or flatter the scores."""
+"""Finds rows that can be read, but that would harm training or flatter the scores."""
 
 import re
 import unicodedata
@@ -6,12 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from loras_keras.parsing.data.collector import (
-    KEPT_AS_TEXT,
-    NOT_READ,
-    NOT_USED,
-    Collector,
-)
+from loras_keras.parsing.data.collector import KEPT_AS_TEXT, NOT_READ, NOT_USED, Collector
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.trees.tree import (
     INTENT,
@@ -29,24 +24,23 @@ _SPACING = re.compile(r"[\s_\u200b-\u200d\ufeff-]")
 Report = dict[str, Any]
 
 
-def check(found: Collector) -> Report:
+def check(collector: Collector) -> Report:
     """Returns what `loras check --json` prints."""
-    rows = found.examples
+    rows = collector.examples
     labels: Counter[str] = Counter()
-    first: dict[str, Example] = {}  # of each label
+    first_rows: dict[str, Example] = {}
     for row in rows:
         for node in subtrees(row.tree) if row.tree.name else ():  # a logical form has no labels
             labels[node.label] += 1
-            first.setdefault(node.label, row)
-    same = _grouped(rows, lambda row: folded(row.utterance))
-    repeated = [group for group in same if len(group) > 1]
+            first_rows.setdefault(node.label, row)
+    by_utterance = _grouped(rows, lambda row: folded(row.utterance))
+    repeated = [group for group in by_utterance if len(group) > 1]
     variants = [_by_labels(group) for group in repeated]
     intents = Counter(row.tree.name for row in rows if row.tree.name)
 
     def notes(heading: str) -> list[dict[str, str]]:
-        return [
-            {"what": what, "origin": at} for (h, what), at in found.notes.items() if h == heading
-        ]
+        notes = collector.notes_under(heading)
+        return [{"what": subject, "origin": origin} for subject, origin in notes]
 
     return {
         "rows": len(rows),
@@ -69,11 +63,14 @@ def check(found: Collector) -> Report:
             if len(groups) > 1
         ],
         "similar_labels": [
-            [{"label": label, "count": labels[label], "origin": first[label].origin} for label in g]
-            for g in _grouped(labels, _spelling)
-            if len(g) > 1
+            [
+                {"label": label, "count": labels[label], "origin": first_rows[label].origin}
+                for label in spellings
+            ]
+            for spellings in _grouped(labels, _spelling)
+            if len(spellings) > 1
         ],
-        "rare_intents": _rare_intents(rows, same),
+        "rare_intents": _rare_intents(rows, by_utterance),
         "shared_between_splits": [
             {
                 "utterance": group[0].utterance,
@@ -82,7 +79,7 @@ def check(found: Collector) -> Report:
             for group in repeated
             if len(splits := _grouped(group, _split)) > 1
         ],
-        "skipped": [problem.message for problem in found.problems],
+        "skipped": [problem.message for problem in collector.problems],
         "not_used": notes(NOT_USED),
         "not_read": notes(NOT_READ),
         "kept_as_text": notes(KEPT_AS_TEXT),
@@ -105,19 +102,19 @@ def _spelling(label: str) -> str:
 
 
 def _by_labels(group: list[Example]) -> list[list[Example]]:
-    """Most repeats are exact, and need not be labelled again."""
-    known: dict[str, tuple[Tree, object]] = {}
+    """Groups the copies of an utterance by their labelling, which exact copies compute once."""
+    cache: dict[str, tuple[Tree, object]] = {}
 
     def labelling(row: Example) -> object:
-        if row.utterance not in known or known[row.utterance][0] != row.tree:
-            known[row.utterance] = row.tree, _labelling(row)
-        return known[row.utterance][1]
+        if row.utterance not in cache or cache[row.utterance][0] != row.tree:
+            cache[row.utterance] = row.tree, _labelling(row)
+        return cache[row.utterance][1]
 
     return _grouped(group, labelling)
 
 
 def _labelling(row: Example) -> tuple[object, ...]:
-    """The labels and what they mark, whatever the spacing and the words kept outside slots."""
+    """Returns the labels and what they mark, ignoring spaces and the words outside slots."""
 
     def shape(node: Tree) -> tuple[Any, ...]:
         edges = (node.start, node.end) if is_slot(node) and node.start < node.end else ()
@@ -127,13 +124,13 @@ def _labelling(row: Example) -> tuple[object, ...]:
     return shape(row.tree)
 
 
-def _rare_intents(rows: Sequence[Example], same: list[list[Example]]) -> list[dict[str, Any]]:
+def _rare_intents(rows: Sequence[Example], by_utterance: list[list[Example]]) -> list[Report]:
     """Counts training utterances, or all of them where the data is only for validation or test."""
     has_training = any(_split(row) == "train" for row in rows)
     counts: Counter[str] = Counter()
-    for group in same:
-        for label in {r.tree.label for r in group if not has_training or _split(r) == "train"}:
-            counts[label] += 1
+    for group in by_utterance:
+        counted = [row for row in group if not has_training or _split(row) == "train"]
+        counts.update({row.tree.label for row in counted})
     origins = {row.tree.label: row.origin for row in reversed(rows) if row.tree.name}
     return [
         {"intent": label[len(INTENT) :], "utterances": counts[label], "origin": origins[label]}

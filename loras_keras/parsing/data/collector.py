@@ -1,7 +1,7 @@
 """Collects what the readers find: examples, problems, and what they leave aside."""
 
 from collections.abc import Mapping, Sequence
-from types import TracebackType
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from loras_keras.errors import InputError, SeveralProblemsError, printable
@@ -27,27 +27,40 @@ class Problem(NamedTuple):
     of_row: bool  # only a row can be skipped
 
 
+@dataclass
 class Collector:
-    """One read, of any number of files.
+    """Holds the results of one call to `read`, which may cover any number of files.
 
     A reader handles each row inside `with collector.row(origin):`. An `InputError` there is
-    recorded as that row's problem, and the reader goes on.
+    recorded as that row's problem, and the reader goes on to the next row.
+
+    Attributes:
+        columns: The user's names for columns, by their roles.
+        format: The name of the format that the user asked for.
+        encoding: The text encoding that the user named.
+        labelled: Whether rows need labels. They need none when they are only to be parsed.
+        notes: Where each thing that was left aside first occurred, by its heading and subject.
+        columns_seen: The normalised names of all columns and JSON keys so far.
+        origin: The file and line of the current row.
+        split: The split that the name of the current file or sheet implies.
+        has_markup: Whether the current file or sheet marks any slot inside an utterance.
     """
 
-    def __init__(self, columns: Mapping[str, str], labelled: bool = True) -> None:
-        self.columns = columns
-        self.labelled = labelled
-        self.examples: list[Example] = []
-        self.problems: list[Problem] = []
-        self.notes: dict[tuple[str, str], str] = {}  # (heading, thing) -> where it first came
-        self.columns_found: set[str] = set()
-        self.origin = ""
-        # About the file or sheet at hand:
-        self.split: str | None = None
-        self.has_markup = False
+    columns: Mapping[str, str]
+    format: str | None = None
+    encoding: str | None = None
+    labelled: bool = True
+    examples: list[Example] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    notes: dict[tuple[str, str], str] = field(default_factory=dict)
+    columns_seen: set[str] = field(default_factory=set)
+    origin: str = ""
+    split: str | None = None
+    has_markup: bool = False
 
     @property
     def progress(self) -> tuple[int, int]:
+        """The numbers of examples and problems, which show whether a file added any."""
         return len(self.examples), len(self.problems)
 
     def row(self, origin: str) -> Self:
@@ -57,9 +70,7 @@ class Collector:
     def __enter__(self) -> None:
         pass
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> bool:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         if isinstance(error, InputError):
             self.reject(self.origin, str(error))
             return True
@@ -69,6 +80,7 @@ class Collector:
         self.examples.append(Example(utterance, tree, split or self.split, self.origin))
 
     def reject(self, origin: str, cause: str) -> None:
+        """Records a problem with one row."""
         self.problems.append(Problem(f"{origin}: {brief(cause, _MAX_CAUSE_CHARACTERS)}", True))
 
     def fail(self, error: InputError | str) -> None:
@@ -80,30 +92,37 @@ class Collector:
         self.problems, later = self.problems[:kept], self.problems[kept:]
         return later[0].message if later else None
 
-    def note(self, thing: str, heading: str = NOT_USED, origin: str | None = None) -> None:
-        self.notes.setdefault((heading, brief(thing, 80)), origin or self.origin)
+    def note(self, subject: str, heading: str = NOT_USED, origin: str | None = None) -> None:
+        """Records that something in the data was left aside, so that the user can be told."""
+        self.notes.setdefault((heading, brief(subject, 80)), origin or self.origin)
+
+    def notes_under(self, heading: str) -> list[tuple[str, str]]:
+        """Returns the subject and the origin of each note that has this heading."""
+        return [(key[1], origin) for key, origin in self.notes.items() if key[0] == heading]
 
     def raise_problems(self, skip_invalid: bool) -> None:
-        skip = skip_invalid and (self.examples or not all(p.of_row for p in self.problems))
-        messages = [p.message for p in self.problems if not (skip and p.of_row)]
+        """Raises one error for all the problems that cannot be skipped."""
+        only_rows = all(problem.of_row for problem in self.problems)
+        skip = skip_invalid and (self.examples or not only_rows)
+        messages = [message for message, of_row in self.problems if not (skip and of_row)]
         if len(messages) == 1:
             raise InputError(printable(messages[0]))
         if messages:
-            can_skip = self.examples and all(problem.of_row for problem in self.problems)
+            can_skip = self.examples and only_rows
             advice = "; fix them, or leave their rows out with --skip-invalid" if can_skip else ""
             shown = f", of which {MAX_LISTED} are shown" if len(messages) > MAX_LISTED else ""
             total = f"{len(messages):,} problems in all{shown}{advice}"
             raise SeveralProblemsError("\n".join([*map(printable, messages[:MAX_LISTED]), total]))
 
 
-def listing(title: str, lines: Sequence[str], most: int = MAX_LISTED) -> str:
-    return "\n  ".join([title, *map(printable, capped(lines, most))])
+def listing(title: str, lines: Sequence[str], limit: int = MAX_LISTED) -> str:
+    return "\n  ".join([title, *map(printable, capped(lines, limit))])
 
 
-def capped(items: Sequence[str], most: int = MAX_LISTED) -> list[str]:
-    rest = len(items) - most
-    return [*items[:most], f"and {rest:,} more"] if rest > 0 else list(items)
+def capped(items: Sequence[str], limit: int = MAX_LISTED) -> list[str]:
+    hidden = len(items) - limit
+    return [*items[:limit], f"and {hidden:,} more"] if hidden > 0 else list(items)
 
 
-def brief(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
+def brief(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from loras_keras.errors import InputError
 
-# The usual names of each role, the surest first, without letter case, spaces and punctuation.
+# The usual names of each role, in their normalised form. An earlier name wins over a later one.
 _NAMES = {
     "utterance": "utterance text utt utterances sentence query question example examples phrase "
     "trainingphrase trainingphrases usersays userinput message input seqin",
@@ -18,16 +18,17 @@ _NAMES = {
     "split": "split partition",
 }
 _USUAL = {role: names.split() for role, names in _NAMES.items()}
-_SLOT_ROLES = ("spans", "tags", "annotated")  # the first that is there is used
+_SLOT_ROLES = ("spans", "tags", "annotated")  # only the first that a table has is used
 
 Roles = dict[str, int]
 
 
-def plain(name: str) -> str:
+def normalised(name: str) -> str:
+    """Returns a column's name in lower case, without spaces and punctuation."""
     return re.sub(r"[\W_]", "", name).casefold() or name.strip()
 
 
-def checked(columns: Mapping[str, str] | None) -> dict[str, str]:
+def checked_columns(columns: Mapping[str, str] | None) -> dict[str, str]:
     """Validates the user's names for roles. An empty name says that no column has the role."""
     if not isinstance(columns, Mapping | None):
         raise InputError(f"columns must map a role to a column's name, got {columns!r:.40}")
@@ -41,27 +42,29 @@ def checked(columns: Mapping[str, str] | None) -> dict[str, str]:
 
 def find_roles(names: Sequence[str], columns: Mapping[str, str], in_json: bool = False) -> Roles:
     """Returns the index in `names` of each role that will be used."""
-    names = [plain(name) for name in names]
-    given = {
-        role: names.index(plain(name))
+    names = [normalised(name) for name in names]
+    named_by_user = {
+        role: names.index(normalised(name))
         for role, name in columns.items()
-        if name and plain(name) in names
+        if name and normalised(name) in names
     }
-    free = set(names) - {names[index] for index in given.values()}
-    roles = dict(given)
-    for role, usual in _USUAL.items():
-        name = next((name for name in usual if name in free), None)
-        if name and role not in given and columns.get(role) != "":
+    unclaimed = set(names) - {names[index] for index in named_by_user.values()}
+    roles = dict(named_by_user)
+    for role, usual_names in _USUAL.items():
+        name = next((name for name in usual_names if name in unclaimed), None)
+        if name and role not in named_by_user and columns.get(role) != "":
             roles[role] = names.index(name)
 
-    other_labels = given.keys() & {"intent", "tags", "annotated"}
-    if "tree" in given or ("tree" in roles and not other_labels):
+    other_labels = named_by_user.keys() & {"intent", "tags", "annotated"}
+    if "tree" in named_by_user or ("tree" in roles and not other_labels):
         # Beside a tree, other columns count only under our own names.
-        own = {"split", "spans"} if in_json else {"split"}
-        used = {"utterance", "tree", *(given.keys() & {"split", "spans"})}
-        used |= {role for role in own & roles.keys() if names[roles[role]] == role}
+        our_keys = {"split", "spans"} if in_json else {"split"}
+        used = {"utterance", "tree", *(named_by_user.keys() & {"split", "spans"})}
+        used |= {role for role in our_keys & roles.keys() if names[roles[role]] == role}
     else:
-        slots = [role for source in (given, roles) for role in _SLOT_ROLES if role in source][:1]
+        slots = [
+            role for source in (named_by_user, roles) for role in _SLOT_ROLES if role in source
+        ][:1]
         used = {"utterance", "intent", "split", *slots, *["tokens"] * (slots == ["tags"])}
     return {role: index for role, index in roles.items() if role in used}
 

@@ -11,9 +11,17 @@ class Example:
 
     Attributes:
         utterance: The text as written.
-        tree: Its tree. A slot's value is `utterance[slot.start:slot.end]`.
+        tree: The intent and its slots. A slot's value is `utterance[slot.start:slot.end]`.
         split: `"train"`, `"valid"`, `"test"`, or `None` where the data does not say.
-        origin: The file and line, for messages.
+        origin: The file and line that the example came from, which messages name.
+
+    Example:
+
+    >>> example = lk.data.read("demo")[0]
+    >>> example.utterance
+    'the herb bed needs doing at dawn'
+    >>> example.tree.name, example.split, example.origin
+    ('BOOK_GARDENER', 'train', 'demo/train:1')
     """
 
     utterance: str

@@ -1,6 +1,7 @@
 """Recognises a file's format and hands the file to its reader."""
 
 from contextlib import suppress
+from pathlib import Path
 
 from loras_keras.parsing.data.collector import Collector, NotDataError, UnreadableError
 from loras_keras.parsing.data.markup import has_markup
@@ -14,9 +15,16 @@ _ADVICE_BY_SUFFIX = {
 }
 
 
-def read_file(file: DataFile, reader: Reader | None, collector: Collector) -> None:
-    """Reads a file with `reader`, or else with the reader that recognises it."""
-    reader = reader or _recognise(file, collector)
+def candidate_readers(format: str | None) -> dict[str, Reader]:
+    """Returns the reader of `format`, or else all readers in the order in which they are asked."""
+    return {name: READERS[name] for name in reversed(list(READERS)) if format in (None, name)}
+
+
+def read_file(path: Path, collector: Collector, reader: Reader | None = None) -> None:
+    """Reads a file in the format that the user named, or else in the one that it shows."""
+    file = DataFile(path, collector.encoding)
+    if reader is None:
+        reader = READERS[collector.format] if collector.format else _recognise(file, collector)
     if not reader.opens_path:
         if not file.text or file.text.isspace():
             return
@@ -26,8 +34,9 @@ def read_file(file: DataFile, reader: Reader | None, collector: Collector) -> No
 
 def _recognise(file: DataFile, collector: Collector) -> Reader:
     advice = _ADVICE_BY_SUFFIX.get(file.suffix)
-    readers = [READERS[name] for name in reversed(list(READERS))]
-    readers = [reader for reader in readers if not advice or file.suffix in reader.suffixes]
+    readers = list(candidate_readers(None).values())
+    if advice:
+        readers = [reader for reader in readers if file.suffix in reader.suffixes]
     for reader in readers:
         with suppress(UnreadableError):  # what is not text may still suit another reader
             by_suffix = not reader.resembles and file.suffix in reader.suffixes

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.collector import NOT_READ, Collector, NotDataError, UnreadableError
-from loras_keras.parsing.data.files import read_file
-from loras_keras.parsing.data.readers import READERS, DataFile, Reader
+from loras_keras.parsing.data.files import candidate_readers, read_file
+from loras_keras.parsing.data.readers import READERS, Reader
 from loras_keras.parsing.data.splits import split_in_name, split_of_folder
 
 _SPLIT_ORDER = ("train", None, "valid", "test")
@@ -20,13 +20,12 @@ class _Entry(NamedTuple):
     harmless_errors: tuple[type[InputError], ...]  # they only show that it holds something else
 
 
-def read_folder(
-    folder: Path, format: str | None, encoding: str | None, collector: Collector
-) -> None:
+def read_folder(folder: Path, collector: Collector) -> None:
     """Reads the data files in a folder, and notes the files that it passes over."""
+    format = collector.format
     if reader := _reader_of_folder(folder, format):
         collector.split = split_of_folder(folder)
-        read_file(DataFile(folder, encoding), reader, collector)
+        read_file(folder, collector, reader)
         return
     entries = _project_entries(folder, format, collector)
     if entries is None:
@@ -34,7 +33,7 @@ def read_folder(
     causes, progress = [], collector.progress
     for entry in entries:
         try:
-            _read_entry(entry, format, encoding, collector)
+            _read_entry(entry, collector)
         except entry.harmless_errors as error:
             causes.append(str(error))
             collector.note(entry.path.name, NOT_READ, str(entry.path.parent))
@@ -48,18 +47,14 @@ def read_folder(
         )
 
 
-def _readers(format: str | None) -> dict[str, Reader]:
-    return {name: READERS[name] for name in reversed(list(READERS)) if format in (None, name)}
-
-
 def _suffixes(format: str | None) -> set[str]:
-    readers = _readers(format).values()
+    readers = candidate_readers(format).values()
     return {suffix for reader in readers for suffix in reader.suffixes if suffix.startswith(".")}
 
 
 def _reader_of_folder(folder: Path, format: str | None) -> Reader | None:
     """Returns the reader for which the whole folder is one data set, if there is one."""
-    readers = _readers(format).values()
+    readers = candidate_readers(format).values() if folder.is_dir() else ()
     return next((reader for reader in readers if reader.recognises_folder(folder)), None)
 
 
@@ -67,7 +62,7 @@ def _project_entries(folder: Path, format: str | None, collector: Collector) -> 
     """Lists another tool's project. All of its data is for training, whatever the files' names."""
     if any(any(folder.glob(f"*{suffix}")) for suffix in _TABLE_SUFFIXES):
         return None
-    for name, reader in _readers(format).items():
+    for name, reader in candidate_readers(format).items():
         if data := reader.project_data(folder):
             entries = list(_entries(data, name, None, collector, set()))
             outside = f"the {name.title()} project outside {data.name}/"
@@ -76,18 +71,14 @@ def _project_entries(folder: Path, format: str | None, collector: Collector) -> 
     return None
 
 
-def _read_entry(
-    entry: _Entry, format: str | None, encoding: str | None, collector: Collector
-) -> None:
+def _read_entry(entry: _Entry, collector: Collector) -> None:
     """Notes and settings can look like rows, so such a file is data only if some row reads."""
     collector.split = entry.split
     (num_examples, num_problems), notes = collector.progress, dict(collector.notes)
-    file, reader = DataFile(entry.path, encoding), READERS[format] if format else None
-    if entry.path.is_dir():
-        reader = _reader_of_folder(entry.path, format)
-    read_file(file, reader, collector)
+    format, suffix = collector.format, entry.path.suffix.lower()
+    read_file(entry.path, collector, _reader_of_folder(entry.path, format))
     is_beside_tables = UnreadableError in entry.harmless_errors
-    is_doubtful = not format and file.suffix == (".json" if is_beside_tables else ".txt")
+    is_doubtful = not format and suffix == (".json" if is_beside_tables else ".txt")
     if is_doubtful and len(collector.examples) == num_examples:
         collector.notes = notes
         raise NotDataError(collector.take_back(num_problems) or f"{entry.path}: holds no rows")

@@ -1,4 +1,4 @@
-"""The hold-out for data that has no validation split."""
+"""Holds out validation rows from data that has no validation split."""
 
 import hashlib
 import logging
@@ -18,7 +18,7 @@ _FEWEST_UTTERANCES = 3
 
 
 def digest(utterance: str) -> str:
-    """Recognises an utterance, whatever its spaces and letter case."""
+    """Returns a short hash of an utterance that ignores its spaces and letter case."""
     return hashlib.blake2b(folded(utterance).encode(), digest_size=8).hexdigest()
 
 
@@ -37,9 +37,9 @@ def with_validation(
         logger.warning("Rows without a split count as training rows: in %s", ", ".join(files))
     rows = [row if row.split else replace(row, split="train") for row in examples]
     if not any(row.split == "train" for row in rows):
-        found = " and ".join(sorted({str(row.split) for row in rows}))
+        splits = " and ".join(sorted({str(row.split) for row in rows}))
         raise InputError(
-            f"no training rows, only {found}; a row's split comes from its `split` field, "
+            f"no training rows, only {splits}; a row's split comes from its `split` field, "
             "or else from the name of its file"
         )
     trained = {row.tree.name for row in rows if row.split == "train"}
@@ -65,13 +65,15 @@ def with_validation(
     remaining = labels([index for group in duplicates.values() for index in group])
     generator = random.Random(seed)
     for groups in by_intent.values():
-        wanted = max(1, round(share * len(groups))) if len(groups) >= _FEWEST_UTTERANCES else 0
+        to_hold_out = max(1, round(share * len(groups))) if len(groups) >= _FEWEST_UTTERANCES else 0
         for key, group in generator.sample(groups, len(groups)):
             if key in trained_on:
                 continue
-            if wanted and all(remaining[label] > n for label, n in labels(group).items()):
+            if to_hold_out and all(
+                remaining[label] > count for label, count in labels(group).items()
+            ):
                 remaining.subtract(labels(group))
-                wanted -= 1
+                to_hold_out -= 1
                 for index in group:
                     rows[index] = replace(rows[index], split="valid")
     if not any(row.split == "valid" for row in rows):

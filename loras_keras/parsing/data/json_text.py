@@ -13,6 +13,8 @@ _SPACE = re.compile(r"\s*")
 
 
 class Object(dict[str, Any]):
+    """A JSON object that knows the line on which it opens."""
+
     __slots__ = ("line",)
     line: int
 
@@ -22,15 +24,15 @@ def parse_json(path: Path, text: str) -> list[Any]:
     lines = iter(_lines_of_objects(path, text))
 
     def located(pairs: list[tuple[str, Any]]) -> Object:
-        found = Object(pairs)
-        found.line = next(lines)
-        if len(found) < len(pairs):
+        parsed = Object(pairs)
+        parsed.line = next(lines)
+        if len(parsed) < len(pairs):
             seen: set[str] = set()
             for key, _ in pairs:
                 if key in seen:
-                    raise InputError(f"{path}:{found.line}: the key {key!r:.40} is given twice")
+                    raise InputError(f"{path}:{parsed.line}: the key {key!r:.40} is given twice")
                 seen.add(key)
-        return found
+        return parsed
 
     decoder = json.JSONDecoder(object_pairs_hook=located)
     values, position = [], 0

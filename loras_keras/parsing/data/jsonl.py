@@ -10,6 +10,7 @@ VERSION = 1  # what a row without a "version" key has
 
 
 def to_json(example: Example) -> str:
+    """Returns the line that `loras convert` writes for an example."""
     row = {
         "utterance": example.utterance,
         "tree": str(example.tree),

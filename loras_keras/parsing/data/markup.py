@@ -25,6 +25,7 @@ _ADVICE = "write a slot as [value](slot) or [slot : value], and a bracket in the
 
 
 def has_markup(text: str) -> bool:
+    """Says whether a text seems to mark a slot anywhere."""
     return _SIGN.search(text) is not None
 
 
@@ -32,11 +33,11 @@ def unmarked(text: str, collector: Collector, only_rasa: bool = False) -> tuple[
     """Returns the utterance without its markup, and the slots."""
     text = text.strip()
     pattern = _ONLY_RASA if only_rasa else _EITHER
-    utterance, outside, position = "", "", 0
+    utterance, outside_slots, position = "", "", 0
     slots: list[Slot] = []
     while match := pattern.search(text, position):
         utterance += text[position : match.start()]
-        outside += text[position : match.start()] + "…"
+        outside_slots += text[position : match.start()] + "…"
         position = match.end()
         if literal := match["escaped"] or match["link"]:
             utterance += literal
@@ -45,30 +46,30 @@ def unmarked(text: str, collector: Collector, only_rasa: bool = False) -> tuple[
         if match["value"] is None:
             names = [label_of(match["slot"], "slot's name")]
         elif match["name"] is not None:
-            names = [
-                slot_name({"entity": match["name"], "value": match["synonym"]}, value, collector)
-            ]
+            entity = {"entity": match["name"], "value": match["synonym"]}
+            names = [slot_name(entity, value, collector)]
         else:
             names, position = _entities(text, position, value, collector)
         slots += [Slot(len(utterance), len(utterance) + len(value), name) for name in names]
         utterance += value
-    _check_brackets(outside + text[position:], collector, only_rasa)
+    _check_brackets(outside_slots + text[position:], collector, only_rasa)
     return utterance + text[position:], slots
 
 
 def _entities(text: str, position: int, value: str, collector: Collector) -> tuple[list[str], int]:
     """Reads the `{"entity": ...}`, or the list of them, that follows a value."""
     try:
-        found, end = json.JSONDecoder().raw_decode(text, position)
+        parsed, end = json.JSONDecoder().raw_decode(text, position)
     except (ValueError, RecursionError):
-        found = None
-    entities = found if isinstance(found, list) else [found]
+        parsed = None
+    entities = parsed if isinstance(parsed, list) else [parsed]
     if not all(isinstance(entity, dict) for entity in entities):
         raise InputError(
             f'expected JSON such as {{"entity": "city"}} after [{value[:40]}], '
             f"got {text[position:][:40]!r}"
         )
-    return list(dict.fromkeys(slot_name(lowered(e), value, collector) for e in entities)), end
+    names = [slot_name(lowered(entity), value, collector) for entity in entities]
+    return list(dict.fromkeys(names)), end
 
 
 def _check_brackets(text: str, collector: Collector, only_rasa: bool) -> None:

@@ -30,9 +30,10 @@ _TAG = re.compile(r"\s*(?:O(?:\s|$)|[BISU]-)", re.IGNORECASE)
 
 
 def add_record(fields: Mapping[str, Any], collector: Collector) -> None:
+    """Adds one example. `fields` holds its values by role, such as `utterance` and `intent`."""
     if not collector.labelled:
         roles = ("utterance",) if "utterance" in fields else fields.keys()
-        utterance, _ = _marked({role: fields[role] for role in roles}, collector)
+        utterance, _ = _utterance_and_slots({role: fields[role] for role in roles}, collector)
         collector.add(utterance, flat_tree(utterance, "", []))
         return
     if "tree" in fields:
@@ -40,9 +41,9 @@ def add_record(fields: Mapping[str, Any], collector: Collector) -> None:
         if (text := text_of(fields["tree"], "tree")).lstrip().startswith("("):
             tree: Tree = parse_form(text)
         else:
-            tree = align(parse_tree(text), utterance, _pairs(fields.get("spans")))
+            tree = align(parse_tree(text), utterance, _tree_spans(fields.get("spans")))
     else:
-        utterance, slots = _marked(fields, collector)
+        utterance, slots = _utterance_and_slots(fields, collector)
         tree = flat_tree(utterance, _intent(fields["intent"]), slots)
     collector.add(utterance, tree, split_named(fields.get("split")))
 
@@ -54,8 +55,8 @@ def _intent(value: object) -> str:
     return label_of(intent.removeprefix(INTENT), "intent")
 
 
-def _marked(fields: Mapping[str, Any], collector: Collector) -> tuple[str, list[Slot]]:
-    """Returns the utterance and its slots, however they are given."""
+def _utterance_and_slots(fields: Mapping[str, Any], collector: Collector) -> tuple[str, list[Slot]]:
+    """Returns the utterance and its slots, from offsets, tags or markup."""
     words = _words(fields["tokens"], "tokens") if "tokens" in fields else None
     if words is not None and "utterance" not in fields:
         utterance = text_of(" ".join(words), "utterance")
@@ -85,8 +86,8 @@ def _marked(fields: Mapping[str, Any], collector: Collector) -> tuple[str, list[
     return utterance, moved
 
 
-def _listed(value: object) -> object:
-    """A cell may hold a list, as JSON or as pandas writes it."""
+def _as_list(value: object) -> object:
+    """Parses a cell that holds a list, as JSON or pandas writes it. Other values are kept."""
     if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
         for parse in (json.loads, ast.literal_eval):
             try:
@@ -98,7 +99,7 @@ def _listed(value: object) -> object:
 
 
 def _words(value: object, role: str) -> list[str]:
-    items = _listed(value)
+    items = _as_list(value)
     if isinstance(items, str):
         items = items.split()
     if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
@@ -108,7 +109,7 @@ def _words(value: object, role: str) -> list[str]:
 
 def _slots(value: object, utterance: str, collector: Collector) -> list[Slot]:
     """A field named `slots` holds offsets in some sets, and tags in others."""
-    items = _listed(value)
+    items = _as_list(value)
     first = items[0] if isinstance(items, list) and items else items
     if isinstance(first, str) and _TAG.match(first):
         return tagged_text(utterance, utterance.split(), _words(items, "tags"))
@@ -150,7 +151,7 @@ def _slot(item: object, utterance: str, collector: Collector) -> Slot:
 
 
 def _offset(entity: dict[str, Any], keys: tuple[str, ...]) -> int | None:
-    """Exports also write 8 as 8.0 or "8"."""
+    """Returns the integer under the first of `keys`. Exports also write 8 as 8.0 or "8"."""
     match = _INTEGER.fullmatch(str(next((entity[key] for key in keys if key in entity), None)))
     return int(match[1]) if match else None
 
@@ -161,11 +162,11 @@ def _is_just_beside(value: str, utterance: str, start: int, end: int) -> bool:
     return len(value) >= end - start and value in around
 
 
-def _pairs(value: object) -> list[Span] | None:
-    """The places of a tree's slots."""
+def _tree_spans(value: object) -> list[Span] | None:
+    """Returns the offsets of a tree's slots, if the row gives them."""
     if value is None or value == "":
         return None
-    spans = _listed(value)
+    spans = _as_list(value)
     if not isinstance(spans, list) or not all(
         isinstance(span, list) and [type(offset) for offset in span] == [int, int] for span in spans
     ):

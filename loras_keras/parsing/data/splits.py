@@ -1,4 +1,4 @@
-"""The names of splits."""
+"""Finds the split that a word, a file, a folder or a sheet names."""
 
 import re
 from pathlib import Path
@@ -23,8 +23,8 @@ def split_named(name: object) -> str | None:
 def split_in_name(name: str) -> str | None:
     """Returns the split in a file's name, such as `weather_eval` or `TestData`, if it has one."""
     words = {word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", name)}
-    found = {_SPLITS[word] for word in words if word in _SPLITS}
-    return found.pop() if len(found) == 1 else None
+    splits = {_SPLITS[word] for word in words if word in _SPLITS}
+    return splits.pop() if len(splits) == 1 else None
 
 
 def split_of_folder(folder: Path) -> str | None:

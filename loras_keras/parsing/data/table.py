@@ -1,16 +1,22 @@
-"""What tables share, in text and in workbooks: the header, and the rows under it."""
+"""Finds the header of a table and reads the rows under it, for text files and workbooks."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.collector import Collector, capped
-from loras_keras.parsing.data.columns import Roles, find_roles, has_utterance, is_complete, plain
+from loras_keras.parsing.data.columns import (
+    Roles,
+    find_roles,
+    has_utterance,
+    is_complete,
+    normalised,
+)
 from loras_keras.parsing.data.records import add_record
 
 
 class Header(NamedTuple):
-    row: int  # counted from 1; the line above the first row, where a table needs no header
+    row: int  # counted from 1; in a table without a header, the line above its first row
     names: Sequence[str]
     roles: Roles
     separator: str = ""
@@ -24,35 +30,33 @@ def find_header(
     rows: Iterable[tuple[int, Sequence[str], str]], collector: Collector
 ) -> Header | None:
     """Finds the header under any title. A row may come several times, split at each separator."""
-    found, top = None, None
+    header, first_filled = None, None
     for number, cells, separator in rows:
         roles = find_roles(cells, collector.columns)
-        if found and number > found.row + 1:
+        if header and number > header.row + 1:
             break
-        filled = [plain(cell) for cell in cells if cell.strip()]
-        top = top or (number if filled else None)
-        if (
-            len(filled) == 1
-            and number != top
-            and not (collector.columns or "utterance" in filled[0])
-        ):
+        filled = [normalised(cell) for cell in cells if cell.strip()]
+        first_filled = first_filled or (number if filled else None)
+        is_lone_cell = len(filled) == 1 and number != first_filled
+        if is_lone_cell and not (collector.columns or "utterance" in filled[0]):
             continue  # in a list of utterances, "question" is one of them
         # A title such as "Utterances, intents" yields to a header right under it.
-        is_better = not found or len(roles) > (1 if number > found.row else len(found.roles))
+        is_better = not header or len(roles) > (1 if number > header.row else len(header.roles))
         if is_complete(roles, collector.labelled) and is_better:
-            found = Header(number, cells, roles, separator)
-    return found
+            header = Header(number, cells, roles, separator)
+    return header
 
 
 def missing_header(rows: Sequence[Sequence[str]], collector: Collector) -> str:
     """Says what the likeliest of a table's first rows lacks."""
-    names = max(rows, key=lambda r: (len(find_roles(r, collector.columns)), sum(map(bool, r)) > 1))
-    roles = find_roles(names, collector.columns)
+    columns = collector.columns
+    names = max(rows, key=lambda row: (len(find_roles(row, columns)), sum(map(bool, row)) > 1))
+    roles = find_roles(names, columns)
     lacking = []
     if not has_utterance(roles):
-        lacking.append(f"`{collector.columns.get('utterance') or 'utterance'}`")
+        lacking.append(f"`{columns.get('utterance') or 'utterance'}`")
     if collector.labelled and not roles.keys() & {"intent", "tree"}:
-        named = collector.columns.get("intent") or collector.columns.get("tree")
+        named = columns.get("intent") or columns.get("tree")
         lacking.append(f"`{named}`" if named else "`intent` or `tree`")
     shown = ", ".join(capped([f"{name.strip()[:30]!r}" for name in names if name.strip()], 6))
     return (
@@ -67,26 +71,26 @@ def add_rows(
     """Reads the numbered rows under a header. `place` is the file or the sheet."""
     _check_names(f"{place}:{header.row}", header, collector)
     roles, width = header.roles, len(header.names)
-    needed = max(index for role, index in roles.items() if role not in ("split", "spans"))
+    last_needed = max(index for role, index in roles.items() if role not in ("split", "spans"))
     unnamed = [index for index, name in enumerate(header.names) if not name.strip()]
-    names = [plain(name) for name in header.names]
+    names = [normalised(name) for name in header.names]
     for number, cells in rows:
         if not "".join(cells).strip():
             continue
-        if len(cells) == width and plain(cells[0][:40]) in names:  # the header again?
-            again = [plain(cell) for cell in cells]
-            if again == names:
+        if len(cells) == width and normalised(cells[0][:40]) in names:  # it may repeat the header
+            row_names = [normalised(cell) for cell in cells]
+            if row_names == names:
                 continue
-            if sorted(again) == sorted(names):
+            if sorted(row_names) == sorted(names):
                 raise InputError(f"{place}:{number}: the header comes again, in another order")
         with collector.row(f"{place}:{number}"):
-            beyond = "".join(cells[width:]).strip()
-            if header.separator and (len(cells) <= needed or beyond):
+            extra_text = "".join(cells[width:]).strip()
+            if header.separator and (len(cells) <= last_needed or extra_text):
                 raise InputError(
                     f"expected {width} columns separated by {header.separator!r}, "
                     f"found {len(cells)}"
                 )
-            if beyond or any(cells[index].strip() for index in unnamed if index < len(cells)):
+            if extra_text or any(cells[index].strip() for index in unnamed if index < len(cells)):
                 collector.note("columns without a name")
             fields = {}
             for role, index in roles.items():
@@ -98,8 +102,8 @@ def add_rows(
 
 
 def _check_names(origin: str, header: Header, collector: Collector) -> None:
-    names = [plain(name) for name in header.names]
-    collector.columns_found.update(names)
+    names = [normalised(name) for name in header.names]
+    collector.columns_seen.update(names)
     for index, name in enumerate(names):
         if index not in header.roles.values():
             if name:

@@ -1,4 +1,4 @@
-"""A file's text and its lines, within the limits."""
+"""Loads a file's text and splits it into lines, within the limits on their sizes."""
 
 from pathlib import Path
 

@@ -11,6 +11,7 @@ _UNUSED_KEYS = {"role": "entity roles", "group": "entity groups"}
 
 
 def text_of(value: object, role: str) -> str:
+    """Returns a value that is usable text. `role` says in an error what the value is for."""
     if value is None or (isinstance(value, str) and not value.strip()):
         raise InputError(f"the {role} is blank")
     if not isinstance(value, str):
@@ -29,7 +30,7 @@ def text_of(value: object, role: str) -> str:
 
 
 def label_of(value: object, role: str) -> str:
-    """A class may be given by its number."""
+    """Returns the name of an intent or a slot, which a file may give as an integer."""
     return text_of(str(value) if type(value) is int else value, role).strip()
 
 
@@ -42,9 +43,9 @@ def slot_name(entity: dict[str, Any], words: str, collector: Collector) -> str:
     key = next((key for key in _SLOT_KEYS if entity.get(key) is not None), None)
     if key is None:
         raise InputError(f'the slot at {words[:40]!r} has no name; give it the key "entity"')
-    for unused, thing in _UNUSED_KEYS.items():
+    for unused, subject in _UNUSED_KEYS.items():
         if entity.get(unused):
-            collector.note(thing)
+            collector.note(subject)
     if entity.get("value") not in (None, words):
         collector.note("synonyms")
     return label_of(entity[key], "slot's name")

@@ -37,7 +37,7 @@ def parse_yaml(path: Path, text: str) -> list[Node]:
     sizes: dict[int, int] = {}
 
     def size(node: Node, depth: int) -> int:
-        """The characters that a node stands for, with its aliases written out."""
+        """Counts the characters that a node stands for, with its aliases written out."""
         if isinstance(node, ScalarNode):
             return len(node.value) + 1
         if depth > MAX_NESTING:
@@ -63,10 +63,10 @@ def line_of(node: Node) -> int:
 
 def entries(path: Path, node: Node) -> dict[str, Node]:
     """Returns a mapping's values under their keys in lower case, or nothing for another node."""
-    found = {}
+    values = {}
     for key, value in node.value if isinstance(node, MappingNode) else ():
         name = key.value.strip().lower() if isinstance(key, ScalarNode) else "?"
-        if name in found:
+        if name in values:
             raise InputError(f"{path}:{line_of(key)}: the key {name!r:.40} is given twice")
-        found[name] = value
-    return found
+        values[name] = value
+    return values

@@ -24,7 +24,9 @@ def read_bio(file: DataFile, collector: Collector) -> None:
         collector.split = split_of_folder(folder)
     paths = [folder / name for name in FILES]
     files = [[line.strip() for line in read_lines(path, file.encoding)] for path in paths]
-    lengths = {max((n for n, line in enumerate(lines, 1) if line), default=0) for lines in files}
+    lengths = {
+        max((number for number, line in enumerate(lines, 1) if line), default=0) for lines in files
+    }
     for number, row in enumerate(zip_longest(*files, fillvalue=""), 1):
         if not any(row):
             continue

@@ -18,6 +18,8 @@ _ENDS_IN_TAG = re.compile(r"\S[ \t]++(?:O|[BIESLU]-\S++)\s*+$")
 
 
 class _Block(NamedTuple):
+    """The lines of one utterance. Each row is a line's number and its cells."""
+
     line: int
     comments: dict[str, str]
     rows: list[tuple[int, list[str]]]
@@ -66,7 +68,7 @@ def _is_numbered(block: _Block) -> bool:
 
 
 def _has_intent_line(block: _Block) -> bool:
-    """The form of MixATIS and others, with the intent alone on the last line."""
+    """MixATIS and other sets put the intent alone on the last line."""
     return not block.comments.get("intent") and len(block.rows) > 1 and len(block.rows[-1][1]) == 1
 
 
@@ -82,32 +84,31 @@ def _add(path: Path, block: _Block, collector: Collector) -> None:
     rows = block.rows[:-1] if _has_intent_line(block) else block.rows
     if not rows:
         raise InputError("the utterance has no lines with a word and its tag")
-    width, word = max(len(rows[0][1]), 2), int(_is_numbered(block))
+    width, word_column = max(len(rows[0][1]), 2), int(_is_numbered(block))
     for index, (number, cells) in enumerate(rows):
-        if len(cells) != width or not cells[word]:
+        if len(cells) != width or not cells[word_column]:
             collector.origin = f"{path}:{number}"
             raise InputError(
                 f"expected {width} columns, with a word and its tag, got {cells!r:.80}"
             )
-        if word and index and cells[0] == rows[0][1][0]:
+        if word_column and index and cells[0] == rows[0][1][0]:
             collector.origin = f"{path}:{number}"
             raise InputError("the words are numbered anew; put a blank line between utterances")
     intent = _intent(block)
     if collector.labelled and not intent:
         raise InputError("the utterance has no intent; put a line `# intent = NAME` above it")
-    words = [cells[word] for _, cells in rows]
+    words = [cells[word_column] for _, cells in rows]
     utterance = text_of(" ".join(words), "utterance")
     slots = tagged(words, [cells[-1] for _, cells in rows])
     if "slots" in block.comments:  # in xSID, those of an older annotation
         collector.note("`# slots` lines, since the tags decide")
-    if written := block.comments.get("text"):
-        if (moved := respaced(slots, utterance, written)) is None:
+    if text := block.comments.get("text"):
+        if (moved := respaced(slots, utterance, text)) is None:
             collector.note("`# text` lines that differ from their words")
         else:
-            utterance, slots = written, moved
-    collector.add(
-        utterance, flat_tree(utterance, intent, slots), split_named(block.comments.get("split"))
-    )
+            utterance, slots = text, moved
+    split = split_named(block.comments.get("split"))
+    collector.add(utterance, flat_tree(utterance, intent, slots), split)
 
 
 READER = Reader(read_conll, (*SUFFIXES, ".txt"), resembles=resembles_conll)

@@ -53,7 +53,7 @@ def read_unrecognised(file: DataFile, collector: Collector) -> None:
 
 
 def read_forms(file: DataFile, collector: Collector) -> None:
-    """Where logical forms are expected, any bracket after a tab begins one."""
+    """Reads a table of logical forms, in which any bracket after a tab begins a form."""
     is_plain = header_of(file.lines, collector) is None
     read_delimited(file, collector, _ANY_FORM if is_plain else _FORM)
 
@@ -62,37 +62,44 @@ def read_delimited(file: DataFile, collector: Collector, form: re.Pattern[str] =
     path, lines = file.path, file.lines
     header = header_of(lines, collector, form)
     if header is None:
-        filled = [(n, line) for n, line in enumerate(lines[:HEAD_LINES], 1) if line.strip()]
-        rows = [max((_split(line, s) for s in _SEPARATORS), key=len) for _, line in filled[:5]]
+        filled = [
+            (number, line) for number, line in enumerate(lines[:HEAD_LINES], 1) if line.strip()
+        ]
+        rows = [
+            max((_split(line, separator) for separator in _SEPARATORS), key=len)
+            for _, line in filled[:5]
+        ]
         raise NotDataError(
             f"{path}:{filled[0][0] if filled else 1}: {missing_header(rows or [[]], collector)}"
         )
     if len(header.names) == 1:  # nothing to separate, so a comma is text
-        body = enumerate(lines[header.row :], header.row + 1)
-        add_rows(str(path), header, ((n, [unquoted(line)]) for n, line in body), collector)
+        body: Rows = enumerate(([unquoted(line)] for line in lines[header.row :]), header.row + 1)
     elif header.separator == "\t":
-        add_rows(str(path), header, _tab_rows(lines, header), collector)
+        body = _tab_rows(lines, header)
     else:
-        add_rows(str(path), header, _csv_rows(path, lines, header, collector), collector)
+        body = _csv_rows(path, lines, header, collector)
+    add_rows(str(path), header, body, collector)
 
 
 def header_of(
     lines: list[str], collector: Collector, form: re.Pattern[str] = _FORM
 ) -> Header | None:
     """Finds the header above the first tree, or else the columns of TOP or Overnight."""
-    top = lines[:HEAD_LINES]
-    trees = (i for i, line in enumerate(top) if _TREE.search(line) or form.search(line))
-    end = next(trees, len(top))
+    head = lines[:HEAD_LINES]
+    trees = (index for index, line in enumerate(head) if _TREE.search(line) or form.search(line))
+    end = next(trees, len(head))
     rows = (
-        (n, _split(line, s), s) for n, line in enumerate(top[: end + 1], 1) for s in _SEPARATORS
+        (number, _split(line, separator), separator)
+        for number, line in enumerate(head[: end + 1], 1)
+        for separator in _SEPARATORS
     )
     if header := find_header(rows, collector):
         return header
-    if end == len(top) or "".join(top[:end]).strip():
+    if end == len(head) or "".join(head[:end]).strip():
         return None
-    *texts, tree = top[end].rstrip().split("\t")  # the utterance, perhaps its tokens, the tree
+    *texts, tree = head[end].rstrip().split("\t")  # the utterance, perhaps its tokens, the tree
     spellings = {"".join(filter(str.isalnum, text)).casefold() for text in texts}
-    if len(texts) <= 2 and len(spellings) == 1 and (_TREE.match(tree) or form.search(top[end])):
+    if len(texts) <= 2 and len(spellings) == 1 and (_TREE.match(tree) or form.search(head[end])):
         names = [*["utterance", "tokens"][: len(texts)], "tree"]
         return Header(end, names, {"utterance": 0, "tree": len(texts)}, "\t")
     return None
@@ -102,15 +109,15 @@ def unquoted(cell: str) -> str:
     return match[1].replace('""', '"') if (match := _QUOTED.fullmatch(cell)) else cell
 
 
-def tab_cells(line: str, witness: int) -> list[str]:
+def tab_cells(line: str, label_column: int) -> list[str]:
     """Splits at tabs. TOPv2 never quotes a cell, while a spreadsheet quotes any that holds `"`.
 
-    `witness` is the column of the label, which tells the two apart.
+    The cell with the label tells the two apart.
     """
     cells = line.split("\t")
-    if '"' not in line or len(cells) <= witness or cells[witness].find('"') > 0:
+    if '"' not in line or len(cells) <= label_column or cells[label_column].find('"') > 0:
         return cells
-    if not cells[witness].startswith('"') and not re.search('""|[,;\n]', line):
+    if not cells[label_column].startswith('"') and not re.search('""|[,;\n]', line):
         return cells  # nothing here would make a spreadsheet quote
     return [unquoted(cell) for cell in cells]
 
@@ -122,14 +129,14 @@ def _split(line: str, separator: str) -> list[str]:
 
 def _tab_rows(lines: list[str], header: Header) -> Rows:
     roles = header.roles
-    witness = roles.get("tree", roles.get("intent", max(roles.values())))
+    label_column = roles.get("tree", roles.get("intent", max(roles.values())))
     index = header.row
     while index < len(lines):
         end = index + 1
         while '"' in lines[end - 1] and (more := _end_of_cell(lines, end)) > end:
             end = more
         row = "\n".join(lines[index:end])
-        cells = tab_cells(row, witness)
+        cells = tab_cells(row, label_column)
         if '"' in row and "".join(cells[len(header.names) :]).strip():  # a tab in a quoted cell?
             with suppress(csv.Error):
                 cells = next(csv.reader([row], delimiter="\t", strict=True))

@@ -7,7 +7,13 @@ from typing import Any
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.collector import Collector, NotDataError, capped
-from loras_keras.parsing.data.columns import Roles, find_roles, has_utterance, is_complete, plain
+from loras_keras.parsing.data.columns import (
+    Roles,
+    find_roles,
+    has_utterance,
+    is_complete,
+    normalised,
+)
 from loras_keras.parsing.data.jsonl import VERSION
 from loras_keras.parsing.data.records import add_record
 from loras_keras.parsing.data.text_files import split_lines
@@ -32,7 +38,7 @@ def read_json_lines(path: Path, text: str, collector: Collector) -> None:
 def add_objects(path: Path, rows: Iterable[tuple[int, Any]], collector: Collector) -> None:
     """Reads numbered objects. If none has the keys of an example, only the first is reported."""
     layouts: dict[tuple[str, ...], Roles] = {}
-    known, is_data = len(collector.problems), False
+    num_problems, is_data = len(collector.problems), False
     for number, row in rows:
         with collector.row(f"{path}:{number}"):
             if isinstance(row, str) and not collector.labelled:
@@ -41,20 +47,20 @@ def add_objects(path: Path, rows: Iterable[tuple[int, Any]], collector: Collecto
                 raise InputError(f"expected one JSON object for each example, got {row!r:.40}")
             keys = tuple(key for key, value in row.items() if value is not None)
             if keys not in layouts:
-                collector.columns_found.update(map(plain, row))
+                collector.columns_seen.update(map(normalised, row))
                 layouts[keys] = _layout(keys, collector)
             fields = {role: row[keys[index]] for role, index in layouts[keys].items()}
             is_data = is_data or is_complete(fields, collector.labelled)
             _check(row, fields, collector)
             add_record(fields, collector)
-    if not is_data and (first := collector.take_back(known)):
+    if not is_data and (first := collector.take_back(num_problems)):
         raise NotDataError(first)
 
 
 def _layout(keys: tuple[str, ...], collector: Collector) -> Roles:
     roles = find_roles(keys, collector.columns, in_json=True)
     for index, key in enumerate(keys if is_complete(roles, collector.labelled) else ()):
-        if index not in roles.values() and not ("tree" in roles and plain(key) == "version"):
+        if index not in roles.values() and not ("tree" in roles and normalised(key) == "version"):
             collector.note(f"the key {key!r}")
     return roles
 
@@ -68,9 +74,10 @@ def _check(row: dict[str, Any], fields: dict[str, Any], collector: Collector) ->
     if is_complete(fields, collector.labelled):
         return
     if has_utterance(fields):
-        text_of(fields.get("utterance", "given"), "utterance")
+        if "utterance" in fields:  # a bad utterance is reported before a missing label
+            text_of(fields["utterance"], "utterance")
         missing = 'the key "tree" is missing or null, and so is "intent"'
     else:
         missing = 'the key "utterance" (or "text") is missing or null'
-    found = ", ".join(capped([f"{key[:30]!r}" for key in row], 6)) or "no keys"
-    raise InputError(f"{missing}; the row has {found}. --column ROLE=NAME names another key")
+    keys = ", ".join(capped([f"{key[:30]!r}" for key in row], 6)) or "no keys"
+    raise InputError(f"{missing}; the row has {keys}. --column ROLE=NAME names another key")

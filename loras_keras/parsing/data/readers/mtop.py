@@ -43,9 +43,12 @@ def _placed(tree: Tree, utterance: str, slots: list[Slot]) -> Tree:
     except InputError:
         data = utterance.encode()
         with suppress(InputError, UnicodeDecodeError):
-            counted = [Slot(len(data[:a].decode()), len(data[:b].decode()), n) for a, b, n in slots]
+            in_characters = [
+                Slot(len(data[:start].decode()), len(data[:end].decode()), name)
+                for start, end, name in slots
+            ]
             if all(slot.end <= len(data) for slot in slots):
-                return align(tree, utterance, _spans(tree, utterance, counted))
+                return align(tree, utterance, _spans(tree, utterance, in_characters))
         raise
 
 
@@ -57,11 +60,11 @@ def _spans(tree: Tree, utterance: str, slots: list[Slot]) -> list[Span | None]:
             f"the offsets are of the slots {[slot.name for slot in slots]}, but the tree has "
             f"{[node.name for node in outer]}"
         )
-    waiting = sorted(trimmed(utterance, slot) for slot in slots)
+    unplaced = sorted(trimmed(utterance, slot) for slot in slots)
     spans: list[Span | None] = []
     for node in outer:
-        slot = next(slot for slot in waiting if slot.name == node.name)
-        waiting.remove(slot)
+        slot = next(slot for slot in unplaced if slot.name == node.name)
+        unplaced.remove(slot)
         spans += [(slot.start, slot.end), *[None] * (len(node.slots) - 1)]
     return spans
 

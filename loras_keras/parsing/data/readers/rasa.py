@@ -47,11 +47,17 @@ def read_rasa(file: DataFile, collector: Collector) -> None:
     if _is_only_json(text):
         read_json(file, collector)
         return
-    documents = [entries(path, d) for d in parse_yaml(path, text)] if _NLU.search(text) else []
+    documents = (
+        [entries(path, document) for document in parse_yaml(path, text)]
+        if _NLU.search(text)
+        else []
+    )
     if not documents and _INTENT.search(text):
         raise InputError(f"{path}:1: has intents with examples, but no line `nlu:` above them")
     # endpoints.yml has a key `nlu` too, with the address of a server.
-    if not any("nlu" in found and "url" not in entries(path, found["nlu"]) for found in documents):
+    if not any(
+        "nlu" in sections and "url" not in entries(path, sections["nlu"]) for sections in documents
+    ):
         raise NotDataError(f"{path}: has no `nlu:` list of intents with their examples")
     for sections in documents:
         for key, node in sections.items():

@@ -42,10 +42,10 @@ def _joined(row: object, collector: Collector) -> tuple[str, list[Slot]]:
     if not isinstance(pieces, list):
         raise InputError(f'expected an utterance as {{"data": [{{"text": ...}}]}}, got {row!r:.60}')
     utterance, slots = "", []
-    for given in pieces:
-        piece = lowered(given) if isinstance(given, Object) else {}
+    for chunk in pieces:
+        piece = lowered(chunk) if isinstance(chunk, Object) else {}
         if not isinstance(text := piece.get("text"), str):
-            raise InputError(f'a piece of the utterance has no "text": {given!r:.60}')
+            raise InputError(f'a piece of the utterance has no "text": {chunk!r:.60}')
         if any(value is not None for key, value in piece.items() if key in ("entity", "slot_name")):
             name = slot_name(piece, text, collector)
             slots.append(Slot(len(utterance), len(utterance) + len(text), name))

@@ -59,7 +59,9 @@ def read_workbook(file: DataFile, collector: Collector) -> None:
         place = f"{path}[{title}]"
         if rows is None:
             collector.note(f"the hidden sheet {title!r}", NOT_READ, str(path))
-        elif header := find_header(((n, cells, "") for n, cells in rows[:HEAD_LINES]), collector):
+        elif header := find_header(
+            ((number, cells, "") for number, cells in rows[:HEAD_LINES]), collector
+        ):
             is_data = True
             collector.split = split_of_sheet(title) or split
             collector.has_markup = any(has_markup(cell) for _, cells in rows for cell in cells)
@@ -85,11 +87,11 @@ def _sheets(path: Path) -> dict[str, Sheet | None]:
             f"{_MAX_GROWTH} times its size; save it as CSV"
         )
     sheets: dict[str, Sheet | None] = {}
-    with path.open("rb") as file, path.open("rb") as again:
+    with path.open("rb") as file, path.open("rb") as second_file:
         reader = ExcelReader(file, read_only=True, data_only=True, keep_links=False)
         reader.read()
         parts = {sheet.name: part.target for sheet, part in reader.parser.find_sheets()}
-        with closing(load_workbook(again, read_only=True, keep_links=False)) as typed:
+        with closing(load_workbook(second_file, read_only=True, keep_links=False)) as typed:
             for sheet in reader.wb.worksheets:
                 if sheet.sheet_state != "visible":
                     sheets[sheet.title] = None
@@ -150,15 +152,17 @@ def _with_merged_cells(rows: Sheet, xml: bytes) -> Sheet:
     for letters, first, last in _MERGED.findall(xml):
         column = column_index_from_string(letters.decode()) - 1
         starts.setdefault(int(first), []).append((column, int(last)))
-    running: dict[int, tuple[int, str]] = {}
+    open_merges: dict[int, tuple[int, str]] = {}
     for number, cells in rows:
-        running = {column: found for column, found in running.items() if number <= found[0]}
-        for column, (_, text) in running.items():
+        open_merges = {
+            column: merged for column, merged in open_merges.items() if number <= merged[0]
+        }
+        for column, (_, text) in open_merges.items():
             cells += [""] * (column + 1 - len(cells))
             cells[column] = text
         for column, last in starts.get(number, ()):
             if column < len(cells):
-                running[column] = (last, cells[column])
+                open_merges[column] = (last, cells[column])
     return rows
 
 

@@ -24,30 +24,30 @@ def align(tree: Tree, utterance: str, spans: Sequence[Span | None] | None = None
                     f"the span [{start}, {end}] does not lie in the utterance's "
                     f"{len(utterance)} characters"
                 )
-    elif found := _in_order(tree, utterance, 0):
-        placed, end = found
+    elif match := _in_order(tree, utterance, 0):
+        placed, end = match
         if not utterance[end:].strip():
             return placed
     return _Aligner(tree, utterance, spans).place(tree, (0, len(utterance)))
 
 
 def _in_order(node: Tree, utterance: str, cursor: int) -> tuple[Tree, int] | None:
-    """The quick way for a tree that holds every word, as TOP's do. Also returns where it ends."""
+    """Quickly aligns a tree that holds every word, as TOP's do, and returns where it ends too."""
     children: list[Tree | Words] = []
     start = None
     for child in node.children:
         if isinstance(child, Tree):
-            if not (found := _in_order(child, utterance, cursor)):
+            if not (match := _in_order(child, utterance, cursor)):
                 return None
-            child, cursor = found
+            child, cursor = match
         else:
             starts = []
             for word in [child.text] if child.text in utterance else child.text.split():
-                at = utterance.find(word, cursor)
-                if at < 0 or utterance[cursor:at].strip() or word != word.strip():
+                position = utterance.find(word, cursor)
+                if position < 0 or utterance[cursor:position].strip() or word != word.strip():
                     return None
-                starts.append(at)
-                cursor = at + len(word)
+                starts.append(position)
+                cursor = position + len(word)
             child = Words(child.text, starts[0], cursor)
         if start is None and child.start < child.end:
             start = child.start
@@ -61,41 +61,41 @@ class _Aligner:
     def __init__(self, tree: Tree, utterance: str, spans: Sequence[Span | None] | None) -> None:
         self.utterance = utterance
         self.offsets = [i for i, character in enumerate(utterance) if not character.isspace()]
-        self.dense = squeeze(utterance)
-        self.complete = self.dense == "".join(squeeze(leaf.text) for leaf in leaves(tree))
+        self.squeezed = squeeze(utterance)
+        self.complete = self.squeezed == "".join(squeeze(leaf.text) for leaf in leaves(tree))
         self.spans = None if spans is None else iter(spans)
-        self.taken = bytearray(len(self.dense))
+        self.taken = bytearray(len(self.squeezed))
         self.cursor = 0
         # Words outside slots must not take a place that a later slot was given.
-        self.reserved = bytearray(len(self.dense))
+        self.reserved = bytearray(len(self.squeezed))
         for slot, span in zip(tree.slots, spans, strict=True) if spans else ():
             if span and _is_plain_slot(slot):
-                low, high = self._dense_range(span)
+                low, high = self._squeezed_range(span)
                 self.reserved[low:high] = b"\1" * (high - low)
 
     def place(self, node: Tree, within: Span) -> Tree:
-        given = next(self.spans) if self.spans and is_slot(node) else None
-        if given and given[0] < given[1] and (given[0] < within[0] or within[1] < given[1]):
-            raise InputError(f"the span {list(given)} of {node.label} is outside its parent's")
+        span = next(self.spans) if self.spans and is_slot(node) else None
+        if span and span[0] < span[1] and (span[0] < within[0] or within[1] < span[1]):
+            raise InputError(f"the span {list(span)} of {node.label} is outside its parent's")
         children: list[Tree | Words] = []
         for child in node.children:
             if isinstance(child, Tree):
-                children.append(self.place(child, given or within))
-            elif given and _is_plain_slot(node):
-                children.append(self._take(child, self._check(child, node.label, given)))
+                children.append(self.place(child, span or within))
+            elif span and _is_plain_slot(node):
+                children.append(self._take(child, self._check(child, node.label, span)))
             else:
-                children.append(self._take(child, self._search(child, given or within)))
-        if given and not _is_plain_slot(node):
-            return Tree(node.label, tuple(children), *given)
+                children.append(self._take(child, self._search(child, span or within)))
+        if span and not _is_plain_slot(node):
+            return Tree(node.label, tuple(children), *span)
         position = self.offsets[self.cursor - 1] + 1 if self.cursor else 0
         return enclosing(node.label, children, position)
 
-    def _dense_range(self, span: Span) -> Span:
+    def _squeezed_range(self, span: Span) -> Span:
         return bisect_left(self.offsets, span[0]), bisect_left(self.offsets, span[1])
 
     def _check(self, words: Words, label: str, span: Span) -> int:
-        low, high = self._dense_range(span)
-        if self.dense[low:high] != squeeze(words.text):
+        low, high = self._squeezed_range(span)
+        if self.squeezed[low:high] != squeeze(words.text):
             raise InputError(
                 f"the span {list(span)} of {label} holds {self.utterance[slice(*span)]!r}, "
                 f"but the tree has {words.text!r}"
@@ -108,26 +108,26 @@ class _Aligner:
         value = squeeze(words.text)
         if self.complete and self.spans is None:
             return self.cursor
-        low, high = self._dense_range(within)
-        found = []
+        low, high = self._squeezed_range(within)
+        partial_matches = []
         for start in (max(low, self.cursor), low):  # most values come after the cursor
-            while (start := self.dense.find(value, start, high)) >= 0:
+            while (start := self.squeezed.find(value, start, high)) >= 0:
                 end = start + len(value)
                 if not any(self.taken[start:end]) and not any(self.reserved[start:end]):
                     if self.complete or not (self._inside_word(start) or self._inside_word(end)):
                         return start
-                    found.append((start < self.cursor, start))
+                    partial_matches.append((start < self.cursor, start))
                 start += 1
-        if not found:
-            again = " again; `spans` can place them" if value in self.dense else ""
+        if not partial_matches:
+            again = " again; `spans` can place them" if value in self.squeezed else ""
             raise InputError(f"the tree's words {words.text!r} are not in the utterance{again}")
-        return min(found)[-1]
+        return min(partial_matches)[-1]
 
     def _inside_word(self, index: int) -> bool:
         return (
-            0 < index < len(self.dense)
+            0 < index < len(self.squeezed)
             and self.offsets[index] == self.offsets[index - 1] + 1
-            and self.dense[index - 1 : index + 1].isalnum()
+            and self.squeezed[index - 1 : index + 1].isalnum()
         )
 
     def _take(self, words: Words, low: int) -> Words:

@@ -27,7 +27,10 @@ def atoms_of(text: str) -> list[str]:
 
 
 def parse_form(text: str) -> LogicalForm:
-    """Overnight's copies differ in spelling: `SW.` or SEMPRE's whole name, `! type` or `!type`."""
+    """Reads a logical form, and gives one spelling to what the copies of Overnight spell apart.
+
+    They write `SW.` or SEMPRE's whole class name, and `! type` or `!type`.
+    """
     atoms: list[str] = []
     depth = 0
     for atom in atoms_of(text):

@@ -1,4 +1,4 @@
-"""Slots as places in an utterance: from BIO tags and offsets, and into a tree."""
+"""Turns BIO tags and offsets into slots, and slots into a tree."""
 
 import re
 from collections.abc import Sequence
@@ -11,6 +11,8 @@ _OFFSETS = re.compile(r"\s*([0-9]{1,9}):([0-9]{1,9}):(.+?)\s*")
 
 
 class Slot(NamedTuple):
+    """The slot `name`, whose value is `utterance[start:end]`."""
+
     start: int
     end: int
     name: str
@@ -19,17 +21,17 @@ class Slot(NamedTuple):
 def flat_tree(utterance: str, intent: str, slots: Sequence[Slot]) -> Tree:
     """Makes the tree of an intent with plain slots. The words outside slots are left out."""
     children: list[Tree | Words] = []
-    before = None
+    previous = None
     for slot in sorted(trimmed(utterance, slot) for slot in slots):
         start, end, name = slot
-        if before and start < before.end:
+        if previous and start < previous.end:
             raise InputError(
                 f"the span [{start}, {end}] of {name} overlaps the span "
-                f"[{before.start}, {before.end}] of {before.name}"
+                f"[{previous.start}, {previous.end}] of {previous.name}"
             )
         words = Words(" ".join(utterance[start:end].split()), start, end)
         children.append(Tree(SLOT + name, (words,), start, end))
-        before = slot
+        previous = slot
     return enclosing(INTENT + intent, children, 0)
 
 
@@ -55,8 +57,8 @@ def respaced(slots: Sequence[Slot], source: str, target: str) -> list[Slot] | No
         return None
     places = [[match.start() for match in re.finditer(r"\S", text)] for text in (source, target)]
     moved = dict(zip(*places, strict=True))
-    tight = (trimmed(source, slot) for slot in slots)
-    return [Slot(moved[start], moved[end - 1] + 1, name) for start, end, name in tight]
+    trimmed_slots = (trimmed(source, slot) for slot in slots)
+    return [Slot(moved[start], moved[end - 1] + 1, name) for start, end, name in trimmed_slots]
 
 
 def tagged(words: Sequence[str], tags: Sequence[str]) -> list[Slot]:
@@ -64,24 +66,24 @@ def tagged(words: Sequence[str], tags: Sequence[str]) -> list[Slot]:
     if len(words) != len(tags):
         raise InputError(f"{len(tags)} tags for the {len(words)} words")
     slots: list[Slot] = []
-    inside, start = None, 0
+    open_slot, start = None, 0
     for word, tag in zip(words, tags, strict=True):
         kind, name, end = tag[:2].upper(), tag[2:], start + len(word)
         if kind != "O" and (kind not in ("B-", "I-", "S-", "E-", "U-", "L-") or not name):
             raise InputError(f"expected the tag O, B-name or I-name, got {tag[:40]!r}")
         if kind in ("B-", "S-", "U-"):
             slots.append(Slot(start, end, name))
-        elif name == inside:
+        elif name == open_slot:
             slots[-1] = slots[-1]._replace(end=end)
         elif kind != "O":
             raise InputError(f"{tag} at {word!r} continues no slot; begin it with B-{name}")
-        inside = name if kind in ("B-", "I-") else None
+        open_slot = name if kind in ("B-", "I-") else None
         start = end + 1
     return slots
 
 
 def tagged_text(utterance: str, words: Sequence[str], tags: Sequence[str]) -> list[Slot]:
-    """As `tagged`, with places in an utterance that may space its words otherwise."""
+    """Returns the slots that BIO tags mark in an utterance, however it spaces its words."""
     slots = respaced(tagged(words, tags), " ".join(words), utterance)
     if slots is None:
         raise InputError(f"the tokens {' '.join(words)!r:.80} do not spell the utterance")

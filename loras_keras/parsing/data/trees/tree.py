@@ -37,10 +37,18 @@ class Tree:
     """An intent or a slot, with all that it holds. `str(tree)` is the bracketed form.
 
     Attributes:
-        label: `IN:` or `SL:`, then the name.
-        children: Words and subtrees. Intents hold slots, and slots hold intents.
+        label: The name, after `IN:` for an intent or `SL:` for a slot.
+        children: The runs of words and the subtrees. Intents hold slots, and slots hold intents.
         start: Where the node begins in the utterance, in code points.
-        end: Where it ends.
+        end: Where the node ends. The code point at `end` is not part of it.
+
+    Example:
+
+    >>> example = lk.data.read("demo")[0]
+    >>> print(example.tree)
+    [IN:BOOK_GARDENER [SL:PLACE the herb bed ] [SL:DATE at dawn ] ]
+    >>> [(slot.name, example.utterance[slot.start : slot.end]) for slot in example.tree.slots]
+    [('PLACE', 'the herb bed'), ('DATE', 'at dawn')]
     """
 
     label: str
@@ -89,12 +97,12 @@ def squeeze(text: str) -> str:
 
 
 def folded(utterance: str) -> str:
-    """Returns what duplicates share: all but their spaces and letter case."""
+    """Returns an utterance without its spaces and letter case, so that duplicates are equal."""
     return squeeze(utterance).casefold()
 
 
 def signature(tree: Tree, words: bool = True) -> tuple[object, ...]:
-    """Returns what two trees share if they match: all but spaces and offsets, or only labels."""
+    """Returns a key that matching trees share. It ignores spaces and offsets, and maybe words."""
     parts: list[object] = []
     for child in tree.children:
         if isinstance(child, Tree):
