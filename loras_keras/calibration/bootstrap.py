@@ -17,11 +17,21 @@ def bootstrap_interval(
     resamples: int = 1000,
     seed: int | None = 0,
 ) -> tuple[float, float]:
-    """Returns the percentile interval of `measure(*arrays)` over resamples of the first axis.
+    """Estimates a percentile interval for `measure(*arrays)` by resampling the first axis.
 
     All arrays get the same rows, so the interval of a difference between two models is paired,
     and the tokens of one sequence stay together. Noise only ever adds to a calibration error, so
     where that is near 0 its interval lies too high.
+
+    Args:
+        measure: A function that takes the arrays and returns one number.
+        *arrays: The arguments of `measure`. They all have the same length.
+        level: The confidence level of the interval.
+        resamples: How many times the rows are drawn, with replacement.
+        seed: Fixes the draws. With `None`, they differ on each call.
+
+    Returns:
+        The lower and the upper end of the interval.
 
     Example:
 

@@ -21,10 +21,11 @@ def calibrate(
     axis: int = -1,
     batch_size: int = 32,
 ) -> keras.Model:
-    """Returns a model that gives calibrated probabilities, by `fit_temperature`.
+    """Calibrates a trained classifier by temperature scaling (Guo et al., 2017).
 
-    It shares the layers of `model`, predicts the same classes, and saves and exports as `model`
-    does. Its layer `"temperature_scaling"` holds the `temperature`.
+    The temperature is fitted as in `fit_temperature`. The new model shares the layers of `model`,
+    predicts the same classes, and saves and exports as `model` does. Its layer
+    `"temperature_scaling"` holds the `temperature`.
 
     Args:
         model: A trained classifier with one output.
@@ -33,7 +34,10 @@ def calibrate(
         from_logits: Whether `model` returns logits.
         ignore_class: A label whose rows do not count.
         axis: The class axis of the output.
-        batch_size: For arrays.
+        batch_size: How many rows are predicted at once, if the data are arrays.
+
+    Returns:
+        An uncompiled model that takes the same inputs and returns float32 probabilities.
 
     Example:
 
@@ -48,7 +52,7 @@ def calibrate(
     if not isinstance(model, keras.Model):
         raise invalid("model", "a `keras.Model`", model)
     model = model.model if isinstance(model, Attached) else model
-    found = predict(
+    predictions = predict(
         model,
         validation_data,
         name="validation_data",
@@ -58,7 +62,7 @@ def calibrate(
         batch_size=check_integer("batch_size", batch_size, minimum=1),
     )
     scaling = TemperatureScaling(
-        best_temperature(found.logits, found.labels),
+        best_temperature(predictions.logits, predictions.labels),
         from_logits=from_logits,
         axis=axis,
         name="temperature_scaling",

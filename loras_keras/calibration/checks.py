@@ -16,7 +16,7 @@ def as_array(values: Any) -> np.ndarray:
 
 def outcomes(confidences: Any, correct: Any) -> tuple[np.ndarray, np.ndarray]:
     """Returns both as float64 vectors."""
-    chances, right = (as_array(one).astype(np.float64) for one in (confidences, correct))
+    chances, right = (as_array(array).astype(np.float64) for array in (confidences, correct))
     if chances.shape != right.shape:
         raise ValueError(
             "Expected one confidence for each outcome. Received: "
@@ -93,8 +93,8 @@ def check_logits(rows: np.ndarray) -> None:
     if not rows.size:
         raise ValueError("Expected at least one prediction. Received: empty input")
     if not np.isfinite(highest := rows.max(-1)).all():
-        found = "NaN" if np.isnan(highest).any() else "inf, or a row that is all −inf"
-        raise ValueError(f"Expected finite logits. Received: {found}")
+        problem = "NaN" if np.isnan(highest).any() else "inf, or a row that is all −inf"
+        raise ValueError(f"Expected finite logits. Received: {problem}")
     if are_probabilities(rows) and not (highest == 1).all():
         raise ValueError(
             "Expected logits. Received: probabilities, which sum to 1 in every row; take their log"

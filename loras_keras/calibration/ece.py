@@ -30,7 +30,7 @@ class Bins(NamedTuple):
 def expected_calibration_error(
     confidences: ArrayLike, correct: ArrayLike, bins: int = 15, *, binning: str = "width"
 ) -> float:
-    """Returns the mean gap between confidence and accuracy, as a fraction.
+    """Computes the expected calibration error, the mean gap between confidence and accuracy.
 
     `ECE = Σ (n_b / N) |accuracy_b − confidence_b|` over bins `b` (Guo et al., 2017). A bin
     includes its upper edge, and the first one includes 0.
@@ -41,6 +41,9 @@ def expected_calibration_error(
         bins: The number of bins.
         binning: `"width"` for bins of equal width, or `"mass"` for bins with equally many
             predictions. Equal confidences always share a bin.
+
+    Returns:
+        The error, between 0 and 1.
 
     Example:
 
@@ -53,10 +56,15 @@ def expected_calibration_error(
 def maximum_calibration_error(
     confidences: ArrayLike, correct: ArrayLike, bins: int = 15, *, binning: str = "width"
 ) -> float:
-    """Returns the largest `|accuracy_b − confidence_b|` of any bin that is not empty.
+    """Computes the largest `|accuracy_b − confidence_b|` of any bin that is not empty.
 
-    It takes the arguments of `expected_calibration_error`. One prediction alone in a bin can
-    decide it, so prefer `binning="mass"` on few rows.
+    One prediction alone in a bin can decide it, so prefer `binning="mass"` on few rows.
+
+    Args:
+        confidences, correct, bins, binning: As in `expected_calibration_error`.
+
+    Returns:
+        The largest gap, between 0 and 1.
 
     Example:
 
@@ -74,13 +82,16 @@ def classwise_calibration_error(
     binning: str = "width",
     ignore_class: int | None = None,
 ) -> float:
-    """Returns the mean over the classes k of the ECE of `p[k]` against `y = k` (Kull et al., 2019).
+    """Averages, over the classes k, the ECE of `p[k]` against `y = k` (Kull et al., 2019).
 
     Args:
         probabilities: An array with the classes on its last axis.
         labels: Integers or one-hot rows.
         bins, binning: As in `expected_calibration_error`.
         ignore_class: A label whose rows do not count.
+
+    Returns:
+        The mean error of the classes, between 0 and 1.
 
     Example:
 

@@ -32,8 +32,15 @@ def plot_reliability(
 ) -> Axes:
     """Draws each bin's accuracy, with its 95% Wilson interval, against its mean confidence.
 
-    Bars give the bins' shares of the predictions, and numbers their counts. The other arguments
-    are those of `expected_calibration_error`.
+    This is the reliability diagram. Bars give the bins' shares of the predictions, and numbers
+    give their counts.
+
+    Args:
+        confidences, correct, bins, binning: As in `expected_calibration_error`.
+        ax: The Matplotlib axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
 
     Example:
 
@@ -70,6 +77,15 @@ def plot_risk_coverage(
 ) -> Axes:
     """Draws `risk_coverage_curve`. Further curves on the same axes get other line styles.
 
+    Args:
+        confidences: The probability given to each prediction.
+        correct: Whether each prediction was right.
+        label: The curve's name in the legend.
+        ax: The Matplotlib axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
+
     Example:
 
     >>> ax = lk.calibration.plot_risk_coverage([0.9, 0.6], [True, False], label="uniform")
@@ -103,6 +119,10 @@ def plot_noise(
         loss: A `LoRAS` or `ConfusionSmoothing` loss or layer.
         labels: The classes to show, at most 100. By default all.
         names: A name for each class. `labels` may then hold names.
+        ax: The Matplotlib axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
 
     Example:
 

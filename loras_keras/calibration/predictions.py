@@ -63,13 +63,13 @@ def holds_arrays(data: Any) -> bool:
 
 def as_inputs_and_labels(data: Any) -> tuple[Any, ...]:
     """Makes arrays of labels and weights that were given as lists."""
-    return data[0], *(checks.as_array(one) for one in data[1:] if one is not None)
+    return data[0], *(checks.as_array(array) for array in data[1:] if array is not None)
 
 
 def single_output(outputs: Any) -> Any:
-    if len(found := keras.tree.flatten(outputs)) != 1:
-        raise ValueError(f"Expected a model with one output. Received: {len(found)} outputs")
-    return found[0]
+    if len(tensors := keras.tree.flatten(outputs)) != 1:
+        raise ValueError(f"Expected a model with one output. Received: {len(tensors)} outputs")
+    return tensors[0]
 
 
 def predict(
@@ -139,13 +139,13 @@ class _Probe(keras.Model):
 
     def call(self, inputs: Any) -> dict[str, Any]:
         output = single_output(self.model(inputs, training=False))
-        found = {"logits": output}
+        scores = {"logits": output}
         if not self.from_logits:
-            found = {"logits": unclipped_logits(output, "float32"), "probabilities": output}
+            scores = {"logits": unclipped_logits(output, "float32"), "probabilities": output}
         mask = private_api.get_keras_mask(output)
-        found = {
+        scores = {
             key: keras.ops.moveaxis(keras.ops.cast(value, "float32"), self.axis, -1)
-            for key, value in found.items()
+            for key, value in scores.items()
         }
-        everywhere = keras.ops.ones_like(found["logits"][..., 0], "bool")
-        return {**found, "mask": everywhere if mask is None else everywhere & mask}
+        everywhere = keras.ops.ones_like(scores["logits"][..., 0], "bool")
+        return {**scores, "mask": everywhere if mask is None else everywhere & mask}

@@ -15,10 +15,18 @@ class Curve(NamedTuple):
 
 
 def risk_coverage_curve(confidences: ArrayLike, correct: ArrayLike) -> Curve:
-    """Returns the arrays `coverage`, `risk` and `thresholds`, from the highest threshold down.
+    """Computes the error rate when only the rows above a confidence threshold are answered.
 
     For each distinct confidence, `coverage` is the share of the rows that reach it, and `risk` is
     the share of mistakes among those (El-Yaniv and Wiener, 2010).
+
+    Args:
+        confidences: The probability given to each prediction.
+        correct: Whether each prediction was right.
+
+    Returns:
+        A named tuple of the arrays `coverage`, `risk` and `thresholds`, from the highest
+        threshold down.
 
     Example:
 
@@ -33,7 +41,16 @@ def risk_coverage_curve(confidences: ArrayLike, correct: ArrayLike) -> Curve:
 
 
 def area_under_risk_coverage(confidences: ArrayLike, correct: ArrayLike) -> float:
-    """Returns the mean over the rows of the risk at that row's confidence (AURC). Lower is better.
+    """Computes the area under the risk-coverage curve (AURC).
+
+    It is the mean, over the rows, of the risk when that row's confidence is the threshold.
+
+    Args:
+        confidences: The probability given to each prediction.
+        correct: Whether each prediction was right.
+
+    Returns:
+        The area, between 0 and 1. Lower is better.
 
     Example:
 

@@ -18,16 +18,20 @@ _CELLS = 2**18
 def fit_temperature(
     logits: ArrayLike, labels: ArrayLike, *, ignore_class: int | None = None
 ) -> float:
-    """Returns the T that minimises the mean of `−log softmax(z / T)[y]` (Guo et al., 2017).
+    """Finds the temperature T that minimises the mean of `−log softmax(z / T)[y]`.
 
-    Fit it on validation rows. If these hold no mistake, the best T would be 0. The function then
-    warns, and returns the T whose mean confidence is (N + 1) / (N + 2), by Laplace's rule. It
-    also warns if T reaches the end of its range, 0.001 to 1,000.
+    This is temperature scaling (Guo et al., 2017). Fit it on validation rows. If these hold no
+    mistake, the best T would be 0. The function then warns, and returns the T whose mean
+    confidence is (N + 1) / (N + 2), by Laplace's rule. It also warns if T reaches the end of its
+    range, 0.001 to 1,000.
 
     Args:
         logits: An array with the classes on its last axis. The log of probabilities will do.
         labels: Integers or one-hot rows.
         ignore_class: A label whose rows do not count.
+
+    Returns:
+        The temperature T. It is above 1 for an overconfident model.
 
     Example:
 

@@ -109,6 +109,8 @@ class AlphaSchedule(keras.callbacks.Callback):
 
 
 def _losses_of(model: keras.Model) -> Iterator[SmoothingLoss]:
-    found = keras.tree.flatten(model.loss)
-    found += [layer.loss for layer in private_api.all_layers(model) if isinstance(layer, FusedHead)]
-    return (loss for loss in found if isinstance(loss, SmoothingLoss))
+    losses = keras.tree.flatten(model.loss)
+    losses += [
+        layer.loss for layer in private_api.all_layers(model) if isinstance(layer, FusedHead)
+    ]
+    return (loss for loss in losses if isinstance(loss, SmoothingLoss))

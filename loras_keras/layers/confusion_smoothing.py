@@ -37,6 +37,9 @@ class ConfusionSmoothing(LearningLayer):
         seed: Fixes the start of L.
         ignore_class: A label whose target is all zeros, as that of a masked label is.
 
+    Returns:
+        When called, the soft targets, with the `num_classes` classes on the last axis.
+
     Example:
 
     >>> smooth = lk.layers.ConfusionSmoothing(2, alpha=0.2)
@@ -67,7 +70,8 @@ class ConfusionSmoothing(LearningLayer):
         logits_mask: Tensor | None = None,
         training: bool = False,
     ) -> Tensor:
-        mask = next((one for one in (mask, labels_mask, logits_mask) if one is not None), None)
+        masks = mask, labels_mask, logits_mask
+        mask = next((candidate for candidate in masks if candidate is not None), None)
         if logits is None:
             if training and self.trainable:
                 raise ValueError(

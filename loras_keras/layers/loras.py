@@ -38,6 +38,9 @@ class LoRAS(QuietWhenLoaded, LearningLayer):
         initial_embeddings: A row for each class to start L from, as in `lk.losses.LoRAS`.
         ignore_class: A label whose target is all zeros, as that of a masked label is.
 
+    Returns:
+        When called, the soft targets, with the `num_classes` classes on the last axis.
+
     Example:
 
     >>> smooth = lk.layers.LoRAS(4, alpha=0.2)

@@ -105,7 +105,20 @@ class LearningLayer(SmoothingLayer, ShowsNoise):
         self.built = True
 
     def noise(self, labels: Any, training: bool = False) -> Tensor:
-        """Returns n for each integer label, as the `noise` of the loss does."""
+        """Computes the noise distribution n that the layer has learned for each label.
+
+        Args:
+            labels: Integer class ids, of any shape.
+            training: Whether to apply LoRAS's dropout to L.
+
+        Returns:
+            A tensor with one more axis than `labels`, which holds a probability for each class.
+
+        Example:
+
+        >>> keras.ops.convert_to_numpy(lk.layers.LoRAS(4).noise([2])).tolist()
+        [[0.25, 0.25, 0.25, 0.25]]
+        """
         labels = ops.cast(ops.convert_to_tensor(labels), self.variable_dtype)
         checked = check_labels(labels, False, self.num_classes, None, None)
         one_hot = ops.one_hot(checked.values, self.num_classes, dtype=self.variable_dtype)

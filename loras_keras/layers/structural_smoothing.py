@@ -25,6 +25,9 @@ class StructuralSmoothing(SmoothingLayer):
         alphas: An α in [0, 1) for each cluster: `StructuralSmoother.alphas_`.
         ignore_class: A label whose target is all zeros, as that of a masked label is.
 
+    Returns:
+        When called, the soft targets, with the `num_classes` classes on the last axis.
+
     Example:
 
     >>> smooth = lk.layers.StructuralSmoothing(3, [0.0, 0.2])

@@ -22,6 +22,9 @@ class TemperatureScaling(keras.layers.Layer):
         from_logits: If false, the layer takes probabilities p and returns `softmax(log p / T)`.
         axis: The class axis.
 
+    Returns:
+        When called, the scaled logits, or probabilities if `from_logits` is false.
+
     Example:
 
     >>> scale = lk.layers.TemperatureScaling(2.0)

@@ -24,6 +24,9 @@ class UniformSmoothing(SmoothingLayer):
         spread: `"all"` gives each class α/K. `"others"` gives each wrong class α/(K−1).
         ignore_class: A label whose target is all zeros, as that of a masked label is.
 
+    Returns:
+        When called, the soft targets, with the `num_classes` classes on the last axis.
+
     Example:
 
     >>> smooth = lk.layers.UniformSmoothing(4, alpha=0.2)

@@ -28,6 +28,8 @@ class ExpectedCalibrationError(SummingMetric):
         ignore_class: A label, such as -1 or 255, whose rows do not count.
         axis: The class axis of `y_pred`.
         bins: The number of bins.
+        name: The name under which the metric is logged.
+        dtype: The type of the metric. It computes in float32 unless this is `"float64"`.
 
     Example:
 

@@ -21,6 +21,8 @@ class NegativeLogLikelihood(SummingMetric):
         from_logits: Whether `y_pred` holds logits.
         ignore_class: A label, such as -1 or 255, whose rows do not count.
         axis: The class axis of `y_pred`.
+        name: The name under which the metric is logged.
+        dtype: The type of the metric. It computes in float32 unless this is `"float64"`.
 
     Example:
 

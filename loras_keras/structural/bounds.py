@@ -11,7 +11,7 @@ from loras_keras.structural.tree import minimum_spanning_tree
 
 
 def bayes_error_bounds(x: Any, y: Any) -> tuple[float, float]:
-    """Returns estimates of a lower and an upper bound on the error of the best classifier.
+    """Estimates bounds on the Bayes error, which is the error of the best possible classifier.
 
     Let E of the edges in the Euclidean minimum spanning tree of N points join different classes,
     and let K be the number of distinct labels. Then (Li, Dasarathy and Berisha, 2020):
@@ -26,6 +26,9 @@ def bayes_error_bounds(x: Any, y: Any) -> tuple[float, float]:
     Args:
         x: A row of numbers for each point. Further axes are flattened.
         y: Integers, strings or one-hot rows.
+
+    Returns:
+        The lower and the upper bound, as fractions.
 
     Example:
 

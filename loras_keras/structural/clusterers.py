@@ -57,13 +57,13 @@ def clusters_for(rows: int) -> int:
     return max(1, min(32, rows // 50))
 
 
-def check_clusterer(given: Any) -> Any:
-    if isinstance(given, str):
-        if (name := given.strip().lower().replace("-", "").replace(" ", "_")) in NAMES:
+def check_clusterer(clusterer: Any) -> Any:
+    if isinstance(clusterer, str):
+        if (name := clusterer.strip().lower().replace("-", "").replace(" ", "_")) in NAMES:
             return name
-    elif has_methods(given, "fit", "predict"):
-        return given
-    raise invalid("clusterer", f"one of {NAMES}, or an object with `fit` and `predict`", given)
+    elif has_methods(clusterer, "fit", "predict"):
+        return clusterer
+    raise invalid("clusterer", f"one of {NAMES}, or an object with `fit` and `predict`", clusterer)
 
 
 def fit_clusterer(
@@ -71,9 +71,9 @@ def fit_clusterer(
 ) -> tuple[Clusterer, int, str]:
     """Takes the result of `check_clusterer`. Returns the function, its count and words for it."""
     last = clusterer[-1] if isinstance(clusterer, Pipeline) else clusterer
-    own = getattr(last, "n_clusters", getattr(last, "n_components", None))
-    count = int(own) if isinstance(own, int | np.integer) else count
-    if count > len(points) and (isinstance(clusterer, str) or own):
+    preset_count = getattr(last, "n_clusters", getattr(last, "n_components", None))
+    count = int(preset_count) if isinstance(preset_count, int | np.integer) else count
+    if count > len(points) and (isinstance(clusterer, str) or preset_count):
         raise ValueError(
             f"Expected no more clusters than points. Received: {count} clusters and "
             f"{len(points)} points; lower `clusters`"
@@ -90,7 +90,7 @@ def fit_clusterer(
     kind = "full" if points.shape[1] <= _WIDEST_FULL_COVARIANCE else "diag"
     points = points.astype(np.float64)
     floor = 1e-6 * (points.var(axis=0).mean() or 1)  # whatever the unit of the features
-    found = GaussianMixture(count, covariance_type=kind, reg_covar=floor, random_state=seed)
-    found.fit(points)
-    mixture = Mixture(found.weights_, found.means_, found.precisions_cholesky_)
+    gaussians = GaussianMixture(count, covariance_type=kind, reg_covar=floor, random_state=seed)
+    gaussians.fit(points)
+    mixture = Mixture(gaussians.weights_, gaussians.means_, gaussians.precisions_cholesky_)
     return mixture, count, "a Gaussian mixture"

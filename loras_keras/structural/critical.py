@@ -31,7 +31,7 @@ def critical_sample_ratio(
     batch_size: int = 128,
     seed: int | None = None,
 ) -> Any:
-    """Returns the share of rows with a differently classified point nearby (Arpit et al., 2017).
+    """Finds the share of rows with a differently classified point nearby (Arpit et al., 2017).
 
     The LASS search repeats `x̃ += step_size · sign(gradient) + noise · N(0, I)`, and clips x̃ to
     within `radius` of x in every feature. The gradient is that of the other classes' log-odds
@@ -41,15 +41,20 @@ def critical_sample_ratio(
         model: A classifier with one float input and one output, of scores for each class or of one
             score for two classes.
         x: The rows, or a data set of batches.
-        radius: In the units of `x`. The paper takes 0.3 for pixels from 0 to 255.
-        clusters: Each row's cluster. The result is then an array with the ratio of each cluster
-            up to the highest, and NaN for an empty one.
+        radius: How far the search may go, in the units of `x`. The paper takes 0.3 for pixels
+            from 0 to 255.
+        clusters: Each row's cluster, to get a ratio for each cluster.
         steps: The most steps for a row.
-        step_size, noise: By default 5/6 and 2/3 of `radius`, as in the paper.
+        step_size: The length of a step. By default it is 5/6 of `radius`, as in the paper.
+        noise: The standard deviation of the noise in a step. By default it is 2/3 of `radius`.
         from_logits: Whether the model returns logits. By default, whether its first outputs are
             not probabilities.
         batch_size: The rows to search at once.
         seed: Fixes the noise.
+
+    Returns:
+        The ratio as a float. With `clusters`, an array with the ratio of each cluster up to the
+        highest, and NaN for an empty one.
 
     Example:
 
@@ -70,16 +75,16 @@ def critical_sample_ratio(
     probe = _Probe(model, numbers(next(iter(rows))[0])[:batch_size].astype("f4"), from_logits)
 
     def search(start: np.ndarray) -> np.ndarray:
-        moved, found = start, np.zeros(len(start), bool)
-        own, gradient = probe.step(moved)
+        moved, crossed = start, np.zeros(len(start), bool)
+        first_prediction, gradient = probe.step(moved)
         for _ in range(steps):
             jitter = noise * generator.standard_normal(start.shape, np.float32)
             moved = moved + step_size * np.sign(gradient) + jitter
             moved = np.clip(moved, start - radius, start + radius)
             predicted, gradient = probe.step(moved)
-            if (found := found | (predicted != own)).all():
+            if (crossed := crossed | (predicted != first_prediction)).all():
                 break
-        return found
+        return crossed
 
     def in_batches(part: Any) -> np.ndarray:
         part = numbers(part).astype(np.float32)
@@ -95,8 +100,8 @@ def critical_sample_ratio(
         )
 
 
-def _check_clusters(given: Any, count: int | None) -> np.ndarray:
-    ids = checks.as_array(given)
+def _check_clusters(clusters: Any, count: int | None) -> np.ndarray:
+    ids = checks.as_array(clusters)
     if (
         ids.ndim != 1
         or count not in (None, len(ids))
@@ -123,7 +128,7 @@ class _Probe(keras.Model):
             from_logits = not (in_range if self.binary else checks.are_probabilities(scores))
         self.model, self.from_logits, self.built = model, from_logits, True
         inputs = getattr(model, "inputs", None) or []
-        if any("int" in one.dtype for one in inputs) or not self.step(first)[1].any():
+        if any("int" in tensor.dtype for tensor in inputs) or not self.step(first)[1].any():
             raise ValueError(
                 "Expected a model with a gradient by its input, which must be floats: build it "
                 "with a float32 `Input`, or search from its embeddings. Received: no gradient"
@@ -139,8 +144,9 @@ class _Probe(keras.Model):
 
     def call(self, x: Tensor) -> tuple[Tensor, Tensor]:
         logits = self._logits(x)
-        own = ops.equal(ops.argmax(logits, axis=-1)[:, None], ops.arange(logits.shape[-1]))
-        upstream = ops.where(own, -1.0, ops.softmax(ops.where(own, -np.inf, logits)))
+        is_predicted = ops.equal(ops.argmax(logits, axis=-1)[:, None], ops.arange(logits.shape[-1]))
+        rivals = ops.softmax(ops.where(is_predicted, -np.inf, logits))
+        upstream = ops.where(is_predicted, -1.0, rivals)
         return logits, backend.gradients(self._logits, [x], upstream)[0]
 
     def _logits(self, x: Tensor) -> Tensor:

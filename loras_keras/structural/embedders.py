@@ -39,7 +39,7 @@ class Encoder:
     """Embeds with the weights that the model has now, even if its owner trains it later."""
 
     def __init__(self, model: keras.Model) -> None:
-        self.model, self.weights = model, [np.array(one) for one in model.get_weights()]
+        self.model, self.weights = model, [np.array(weight) for weight in model.get_weights()]
 
     @contextlib.contextmanager
     def as_fitted(self) -> Iterator[keras.Model]:
@@ -47,7 +47,7 @@ class Encoder:
         if all(map(np.array_equal, current, self.weights)):
             yield self.model
             return
-        current = [np.array(one) for one in current]
+        current = [np.array(weight) for weight in current]
         self.model.set_weights(self.weights)
         try:
             yield self.model
@@ -74,14 +74,14 @@ Embedder = Linear | Encoder | Transformer
 _AS_GIVEN = Linear(np.zeros((), np.float32), np.ones((), np.float32))
 
 
-def check_embedder(given: Any) -> Any:
-    if given is None or isinstance(given, str):
-        if (name := str(given).strip().lower()) in NAMES:
+def check_embedder(embedder: Any) -> Any:
+    if embedder is None or isinstance(embedder, str):
+        if (name := str(embedder).strip().lower()) in NAMES:
             return name
-    elif isinstance(given, keras.Model) or has_methods(given, "fit", "transform"):
-        return given
+    elif isinstance(embedder, keras.Model) or has_methods(embedder, "fit", "transform"):
+        return embedder
     expected = f"one of {NAMES}, a Keras model, or an object with `fit` and `transform`"
-    raise invalid("embedder", expected, given)
+    raise invalid("embedder", expected, embedder)
 
 
 def fit_embedder(

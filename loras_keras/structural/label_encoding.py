@@ -9,9 +9,9 @@ from loras_keras.calibration.checks import as_array
 _MOST_CLASSES = 10_000_000
 
 
-def read_labels(given: Any, num_classes: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+def read_labels(y: Any, num_classes: int | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Returns a vector of integers or strings, and the classes that it suggests."""
-    labels = as_array(given)
+    labels = as_array(y)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all():
@@ -56,12 +56,12 @@ def encode(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def _one_type(labels: np.ndarray) -> np.ndarray:
-    values = [one.decode() if isinstance(one, bytes) else one for one in labels.tolist()]
-    kind = str if any(isinstance(one, str) for one in values) else int | float | np.number
-    for row, one in enumerate(values):
-        if not isinstance(one, kind):
+    values = [label.decode() if isinstance(label, bytes) else label for label in labels.tolist()]
+    kind = str if any(isinstance(label, str) for label in values) else int | float | np.number
+    for row, label in enumerate(values):
+        if not isinstance(label, kind):
             raise ValueError(
-                f"Expected labels that are all strings or all numbers. Received: {one!r} "
+                f"Expected labels that are all strings or all numbers. Received: {label!r} "
                 f"in row {row}"
             )
     return np.array(values)

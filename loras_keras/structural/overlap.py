@@ -35,13 +35,13 @@ def measure(
     members = np.split(np.argsort(clusters, kind="stable"), np.cumsum(sizes)[:-1])
     edges, means, duplicates = [], [], 0
     for cluster in np.flatnonzero(sizes):
-        own = points[members[cluster]]
-        pairs, repeats = crossings(own, labels[members[cluster]])
+        cluster_points = points[members[cluster]]
+        pairs, repeats = crossings(cluster_points, labels[members[cluster]])
         pairs, counts = np.unique(pairs, axis=0, return_counts=True)
         edges.append(np.column_stack([np.full(len(pairs), cluster), pairs, counts]))
-        means.append(own.mean(axis=0, dtype=np.float64))
+        means.append(cluster_points.mean(axis=0, dtype=np.float64))
         duplicates += repeats
-        advance(len(own))
+        advance(len(cluster_points))
     places = np.zeros((shape[0], 2))
     places[sizes > 0] = _on_a_plane(np.array(means))
     class_sizes = np.bincount(labels, minlength=shape[1])

@@ -92,7 +92,7 @@ class Rows:
 
     def _batches(self) -> Iterator[tuple[Any, Any]]:
         if self.count is not None:
-            cells = sum(int(np.prod(one.shape[1:])) for one in keras.tree.flatten(self.x))
+            cells = sum(int(np.prod(array.shape[1:])) for array in keras.tree.flatten(self.x))
             size = min(max(1, _BATCH_CELLS // max(1, cells)), _BATCH_ROWS)
             for first in range(0, self.count, size):
                 part = slice(first, first + size)
@@ -149,13 +149,13 @@ def features(x: Any, where: str = "`x`") -> np.ndarray:
 
 
 def take(x: Any, rows: Any) -> Any:
-    return keras.tree.map_structure(lambda one: _safe_indexing(one, rows), x)
+    return keras.tree.map_structure(lambda array: _safe_indexing(array, rows), x)
 
 
 def _arrays(x: Any) -> Any:
     if isinstance(x, Mapping):
         return {key: _arrays(value) for key, value in x.items()}
-    if isinstance(x, tuple) and x and all(getattr(one, "shape", ()) for one in x):
+    if isinstance(x, tuple) and x and all(getattr(array, "shape", ()) for array in x):
         return tuple(map(_arrays, x))
     if sparse.issparse(x):
         return x.tocsr()
@@ -163,7 +163,7 @@ def _arrays(x: Any) -> Any:
 
 
 def _length(x: Any, y: Any) -> int:
-    shapes = [one.shape for one in keras.tree.flatten([x, y]) if one is not None]
+    shapes = [array.shape for array in keras.tree.flatten([x, y]) if array is not None]
     if not all(shapes) or len({shape[0] for shape in shapes}) != 1:
         raise ValueError(
             "Expected equally many rows in the inputs and the labels; a data set must be batched. "

@@ -14,7 +14,7 @@ _MARGIN = 1e-6  # keeps the label the argmax of its target, in float32 too
 def smoothing_strengths(
     bayes_errors: Any, weights: Any, alpha: float, beta: float, num_classes: int
 ) -> np.ndarray:
-    """Returns an α for each cluster: more where classes overlap, and `alpha` on average.
+    """Computes an α for each cluster: more where classes overlap, and `alpha` on average.
 
     With Bayes errors R and weights w (Li, Dasarathy and Berisha, 2020):
 
@@ -27,11 +27,14 @@ def smoothing_strengths(
     Σ w_c (α_c − α)² + β Σ w_c α_c b_c.
 
     Args:
-        bayes_errors: R for each cluster.
+        bayes_errors: The Bayes error R of each cluster.
         weights: Each cluster's share of the points, or its size.
         alpha: The mean strength, below (K−1)/K.
         beta: How far the strengths spread. 0 is uniform smoothing.
-        num_classes: K.
+        num_classes: The number of classes, K.
+
+    Returns:
+        An array with the α of each cluster.
 
     Example:
 
@@ -39,7 +42,7 @@ def smoothing_strengths(
     array([0.15, 0.25])
     """
     alpha, beta, top = check_strength(alpha, beta, num_classes)
-    errors, shares = (as_array(one).astype(np.float64) for one in (bayes_errors, weights))
+    errors, shares = (as_array(array).astype(np.float64) for array in (bayes_errors, weights))
     if errors.ndim != 1 or errors.shape != shares.shape:
         raise ValueError(
             "Expected a Bayes error and a weight for each cluster. Received: "

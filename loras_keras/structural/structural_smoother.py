@@ -54,8 +54,9 @@ class StructuralSmoother(BaseEstimator):
 
     Attributes:
         alphas_: Each cluster's α.
-        bayes_errors_: The lower bound on its Bayes error; for an empty one, the mean bound.
-        weights_: Its share of the rows.
+        bayes_errors_: The lower bound on each cluster's Bayes error. An empty cluster gets the
+            mean bound.
+        weights_: Each cluster's share of the rows.
         classes_: The label of each output of the model: sorted strings, or 0 to K−1.
 
     Example:
@@ -99,6 +100,16 @@ class StructuralSmoother(BaseEstimator):
         Args:
             x: An array, a memory map or a table; or a data set of batches `(x, y)`.
             y: For arrays, a label for each row: an integer, a string or a one-hot row.
+
+        Returns:
+            The smoother itself.
+
+        Example:
+
+        >>> x, y = np.arange(100.0)[:, None], np.arange(100) // 30 % 2
+        >>> smoother = lk.structural.StructuralSmoother(2, seed=0, verbose=False).fit(x, y)
+        >>> smoother.alphas_.shape
+        (2,)
         """
         embedder, clusterer = check_embedder(self.embedder), check_clusterer(self.clusterer)
         self._check_numbers(embedder)
@@ -153,18 +164,60 @@ class StructuralSmoother(BaseEstimator):
         return self
 
     def predict(self, x: Any) -> np.ndarray:
-        """Returns the cluster of each row. A data set must give its rows in a fixed order."""
+        """Assigns rows to the clusters.
+
+        Args:
+            x: Rows in the form that `fit` took. A data set must give them in a fixed order.
+
+        Returns:
+            An integer array with the cluster of each row.
+
+        Example:
+
+        >>> x, y = np.arange(100.0)[:, None], np.arange(100) // 30 % 2
+        >>> smoother = lk.structural.StructuralSmoother(2, seed=0, verbose=False).fit(x, y)
+        >>> first, second, last = smoother.predict(x[[0, 1, 99]])
+        >>> bool(first == second != last)
+        True
+        """
         return self._assign(Rows(x, labelled=False))[0]
 
     def sample_alphas(self, x: Any) -> np.ndarray:
-        """Returns the α of each row."""
+        """Looks up how strongly each row is smoothed.
+
+        Args:
+            x: Rows in the form that `fit` took. A data set must give them in a fixed order.
+
+        Returns:
+            An array with the α of each row's cluster.
+
+        Example:
+
+        >>> x, y = np.arange(100.0)[:, None], np.arange(100) // 30 % 2
+        >>> smoother = lk.structural.StructuralSmoother(2, seed=0, verbose=False).fit(x, y)
+        >>> round(float(smoother.sample_alphas(x).mean()), 3)
+        0.2
+        """
         clusters = self.predict(x)
         return self.alphas_[clusters]
 
     def targets(self, x: Any, y: Any = None) -> np.ndarray:
-        """Returns the `y_true` of the `StructuralSmoothing` loss, of shape (N, K + 1).
+        """Makes the `y_true` that the `StructuralSmoothing` loss takes.
 
-        A row holds the one-hot label and then −1 − its cluster, so that its argmax is the label.
+        Args:
+            x: Rows in the form that `fit` took. A data set must give them in a fixed order.
+            y: For arrays, a label for each row.
+
+        Returns:
+            An array of shape (N, K + 1). A row holds the one-hot label and then −1 − its cluster,
+            so that its argmax is still the label.
+
+        Example:
+
+        >>> x, y = np.arange(100.0)[:, None], np.arange(100) // 30 % 2
+        >>> smoother = lk.structural.StructuralSmoother(2, seed=0, verbose=False).fit(x, y)
+        >>> smoother.targets(x, y).shape
+        (100, 3)
         """
         clusters, labels = self._assign(Rows(x, y, labelled=True))
         size = len(self.classes_)
@@ -174,9 +227,21 @@ class StructuralSmoother(BaseEstimator):
         return targets
 
     def report(self, count: int = 10, names: Sequence[Any] | None = None) -> str:
-        """Returns tables of the `count` clusters, and class pairs, that overlap most.
+        """Lists the clusters, and the pairs of classes, that overlap most.
 
-        `names` has a name for each class.
+        Args:
+            count: The most rows in each table.
+            names: A name for each class.
+
+        Returns:
+            A summary and two tables, as text to print.
+
+        Example:
+
+        >>> x, y = np.arange(100.0)[:, None], np.arange(100) // 30 % 2
+        >>> smoother = lk.structural.StructuralSmoother(2, seed=0, verbose=False).fit(x, y)
+        >>> "off / on" in smoother.report(names=["off", "on"])
+        True
         """
         check_is_fitted(self)
         shown = self.classes_.tolist() if names is None else list(names)
@@ -187,12 +252,38 @@ class StructuralSmoother(BaseEstimator):
         return f"{self._headline()}\n\n{tables}"
 
     def plot(self, axes: Sequence[Axes] | None = None) -> Any:
-        """Draws a map of the clusters' Bayes errors, and α against them. Returns the two axes."""
+        """Draws a map of the clusters' Bayes errors, and each cluster's α against its error.
+
+        Args:
+            axes: Two Matplotlib axes to draw on. By default a new figure is made.
+
+        Returns:
+            The two axes.
+
+        Example:
+
+        >>> x, y = np.arange(100.0)[:, None], np.arange(100) // 30 % 2
+        >>> smoother = lk.structural.StructuralSmoother(2, seed=0, verbose=False).fit(x, y)
+        >>> smoother.plot()[1].get_title()
+        'Smoothing strength'
+        """
         check_is_fitted(self)
         return views.plot(self._fitted.overlap, self.alphas_, axes)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes one file without pickle, unless a part is your own scikit-learn-style object."""
+        """Writes the fitted smoother to one NumPy archive, which holds no pickle.
+
+        A smoother with your own scikit-learn transformer or clusterer cannot be saved.
+
+        Args:
+            path: The file to write.
+
+        Example:
+
+        >>> x, y = np.arange(100.0)[:, None], np.arange(100) // 30 % 2
+        >>> smoother = lk.structural.StructuralSmoother(2, seed=0, verbose=False).fit(x, y)
+        >>> smoother.save("smoother.npz")
+        """
         check_is_fitted(self)
         settings = self.get_params(deep=False)
         if isinstance(self.embedder, keras.Model):
@@ -201,7 +292,22 @@ class StructuralSmoother(BaseEstimator):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Reads what `save` wrote."""
+        """Reads a smoother from a file.
+
+        Args:
+            path: A file that `save` wrote.
+
+        Returns:
+            The fitted smoother.
+
+        Example:
+
+        >>> x, y = np.arange(100.0)[:, None], np.arange(100) // 30 % 2
+        >>> smoother = lk.structural.StructuralSmoother(2, seed=0, verbose=False).fit(x, y)
+        >>> smoother.save("smoother.npz")
+        >>> lk.structural.StructuralSmoother.load("smoother.npz").classes_.tolist()
+        [0, 1]
+        """
         settings, fitted = storage.read(path)
         if isinstance(fitted.embedder, Encoder):
             settings.setdefault("embedder", fitted.embedder.model)
@@ -265,7 +371,9 @@ class StructuralSmoother(BaseEstimator):
         return clusters.astype(np.int64), labels
 
     def _headline(self) -> str:
-        errors, alphas = (one[self.weights_ > 0] for one in (self.bayes_errors_, self.alphas_))
+        errors, alphas = (
+            values[self.weights_ > 0] for values in (self.bayes_errors_, self.alphas_)
+        )
         return (
             f"{self._fitted.description}\nBayes error from {errors.min():.1%} to "
             f"{errors.max():.1%}, α from {alphas.min():.3f} to {alphas.max():.3f}."

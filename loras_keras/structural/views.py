@@ -49,12 +49,12 @@ def tables(overlap: Overlap, alphas: np.ndarray, names: Sequence[Any], count: in
     errors, edges = overlap.bayes_errors, overlap.edges
 
     def pair(classes: np.ndarray) -> str:
-        return " / ".join(" ".join(str(names[one]).split()) for one in classes)
+        return " / ".join(" ".join(str(names[class_id]).split()) for class_id in classes)
 
     clusters = [["cluster", "points", "Bayes error", "α", "classes that overlap most"]]
     for cluster in [c for c in np.argsort(-errors, kind="stable") if overlap.sizes[c]][:count]:
-        own = edges[edges[:, 0] == cluster]
-        worst = pair(own[own[:, 3].argmax(), 1:3]) if len(own) else ""
+        inside = edges[edges[:, 0] == cluster]
+        worst = pair(inside[inside[:, 3].argmax(), 1:3]) if len(inside) else ""
         size, error = f"{overlap.sizes[cluster]:,}", f"{errors[cluster]:.1%}"
         clusters.append([str(cluster), size, error, f"{alphas[cluster]:.3f}", worst])
 
@@ -62,9 +62,9 @@ def tables(overlap: Overlap, alphas: np.ndarray, names: Sequence[Any], count: in
     distinct, inverse = np.unique(edges[:, 1:3], axis=0, return_inverse=True)
     totals = np.bincount(inverse.ravel(), edges[:, 3])
     for index in np.argsort(-totals, kind="stable")[:count]:
-        own, classes = edges[inverse.ravel() == index], distinct[index]
+        between, classes = edges[inverse.ravel() == index], distinct[index]
         share = totals[index] / overlap.class_sizes[classes].sum()
-        home = own[own[:, 3].argmax(), 0]
+        home = between[between[:, 3].argmax(), 0]
         pairs.append([pair(classes), f"{totals[index]:,.0f}", f"{share:.3f}", str(home)])
     return "\n\n".join(map(_aligned, (clusters, pairs)))
 
