@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: run test test-slow lint install
+.PHONY: run test test-slow lint docs pictures install
 
 # Trains and scores a parser with each smoothing method, and writes the report.
 run: install
@@ -22,6 +22,13 @@ lint: install
 	ruff check .
 	ruff format --check .
 	mypy
+
+# Writes the manual to site/index.html. A broken link or a page outside the menu is an error.
+docs: install
+	mkdocs build --strict
+
+pictures: install
+	python docs/tools/make_pictures.py
 
 install: $(VENV)/.installed
 
