@@ -61,21 +61,27 @@ def compare(
         log: A file that keeps each run as it ends. A later call reuses the runs in it.
         verbose: Whether to show progress, on standard error.
 
+    Returns:
+        A `Comparison`, which prints as a table.
+
     Example:
 
+    >>> from sklearn.datasets import load_digits
+    >>> x, y = load_digits(return_X_y=True)
     >>> def build_model():
-    ...     return keras.Sequential([keras.Input((8,)), keras.layers.Dense(3)])
-    >>> x, y = np.random.rand(300, 8), np.random.randint(3, size=300)
-    >>> train, validation, methods = (x[:200], y[:200]), (x[200:], y[200:]), ["none", "uniform"]
+    ...     return keras.Sequential([keras.Input((64,)), keras.layers.Dense(10)])
+    >>> train, validation, methods = (x[:300], y[:300]), (x[300:], y[300:]), ["none", "uniform"]
     >>> result = lk.compare(build_model, train, validation, methods=methods, seeds=1, epochs=1)
     >>> [(run["method"], run["seed"]) for run in result.runs]
     [('none', 0), ('uniform', 0)]
     """
     chosen = read_methods(methods)
     seeds = _read_seeds(seeds)
-    grid = [] if alphas is None else [check_number("alphas", alpha, below=1) for alpha in alphas]
+    alphas = [] if alphas is None else [check_number("alphas", alpha, below=1) for alpha in alphas]
     grids = [
-        [None] if method.own_alpha is None else list(dict.fromkeys(grid or [method.own_alpha]))
+        [None]
+        if method.default_alpha is None
+        else list(dict.fromkeys(alphas or [method.default_alpha]))
         for method in chosen
     ]
     data = {"train": train, "validation": validation} | ({} if test is None else {"test": test})
@@ -89,11 +95,11 @@ def compare(
         axis=axis,
     )
     kept = Log(log, {} if log is None else trainer.describe())
-    total = sum(len(own) + len(seeds) - 1 for own in grids)
+    total = sum(len(grid) + len(seeds) - 1 for grid in grids)
     progress = Progress(verbose)
-    for method, own in zip(chosen, grids, strict=True):
+    for method, grid in zip(chosen, grids, strict=True):
         method.check(trainer.task)
-        if not kept.find(method=method.name) and (headline := trainer.prepare(method, own)):
+        if not kept.find(method=method.name) and (headline := trainer.prepare(method, grid)):
             progress.say(f"{method.name}: {headline}")
     runs: list[Run] = []
     trials: list[Run] = []
@@ -106,25 +112,25 @@ def compare(
             nonlocal done
             title = method.name + ("" if alpha is None else f", α {alpha:g}") + f", seed {seed}"
             recipe = digest(method.describe())
-            found = kept.find(method=method.name, recipe=recipe, alpha=alpha, seed=seed)
-            if found is None:
+            scores = kept.find(method=method.name, recipe=recipe, alpha=alpha, seed=seed)
+            if scores is None:
                 try:
-                    found = trainer.run(method, alpha, seed, advance) | {"recipe": recipe}
+                    scores = trainer.run(method, alpha, seed, advance) | {"recipe": recipe}
                 except Exception as error:
                     error.add_note(f"This happened in the run of {title}.")
                     raise
-                kept.add(found)
+                kept.add(scores)
             done += 1
             progress.jump_to(done * epochs)
             progress.say(
-                f"[{done}/{total}] {title}: validation accuracy {found['val_accuracy']:.2%}"
+                f"[{done}/{total}] {title}: validation accuracy {scores['val_accuracy']:.2%}"
             )
-            return {key: value for key, value in found.items() if key != "recipe"}
+            return {key: value for key, value in scores.items() if key != "recipe"}
 
-        for method, own in zip(chosen, grids, strict=True):
-            tried = [run(method, alpha, seeds[0]) for alpha in own]
+        for method, grid in zip(chosen, grids, strict=True):
+            tried = [run(method, alpha, seeds[0]) for alpha in grid]
             best = best_trial(tried)
-            trials += [one for one in tried if one is not best]
+            trials += [trial for trial in tried if trial is not best]
             runs += [best, *(run(method, best["alpha"], seed) for seed in seeds[1:])]
     return Comparison(runs, trials, has_test=test is not None)
 
@@ -136,7 +142,7 @@ def best_trial(runs: Sequence[Run]) -> Run:
 def _read_seeds(seeds: Any) -> list[int]:
     if not hasattr(seeds, "__iter__"):
         return list(range(check_integer("seeds", seeds, minimum=1)))
-    found = [check_integer("seeds", seed, minimum=0) for seed in seeds]
-    if not found or len(set(found)) < len(found):
+    chosen = [check_integer("seeds", seed, minimum=0) for seed in seeds]
+    if not chosen or len(set(chosen)) < len(chosen):
         raise invalid("seeds", "a number, or distinct seeds", seeds)
-    return found
+    return chosen

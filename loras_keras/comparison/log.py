@@ -27,8 +27,10 @@ class Log:
         if self.path is None:
             return
         if self.path.exists() and self.path.stat().st_size:
-            found, self.runs = read_log(self.path)
-            if changed := [key for key, value in self.setup.items() if found.get(key) != value]:
+            setup_in_file, self.runs = read_log(self.path)
+            if changed := [
+                key for key, value in self.setup.items() if setup_in_file.get(key) != value
+            ]:
                 raise ValueError(
                     f"{self.path} holds runs with other {' and '.join(changed)}; "
                     "delete it, or name another `log`"

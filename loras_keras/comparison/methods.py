@@ -12,6 +12,7 @@ import numpy as np
 from loras_keras import losses
 from loras_keras.callbacks import AlphaSchedule
 from loras_keras.losses.smoothing_loss import SmoothingLoss
+from loras_keras.methods import METHODS, make_loss, takes
 from loras_keras.ops.arguments import invalid
 from loras_keras.ops.embeddings import HardLabelWarning
 from loras_keras.structural import StructuralSmoother, smoothing_strengths
@@ -30,16 +31,6 @@ class Task:
     label_counts: Callable[[], np.ndarray]
 
 
-_NAMED: dict[str, Callable[[Task], SmoothingLoss]] = {
-    "none": lambda task: losses.UniformSmoothing(0.0, **task.arguments),
-    "uniform": lambda task: losses.UniformSmoothing(**task.arguments),
-    "loras": lambda task: losses.LoRAS(task.num_classes, **task.arguments),
-    "confusion": lambda task: losses.ConfusionSmoothing(task.num_classes, **task.arguments),
-    "max_suppression": lambda task: losses.MaxSuppression(**task.arguments),
-    "prior": lambda task: losses.PriorSmoothing(task.label_counts(), **task.arguments),
-}
-
-
 @dataclass(frozen=True)
 class Method:
     name: str
@@ -47,30 +38,31 @@ class Method:
     schedule: AlphaSchedule | None
 
     @property
-    def own_alpha(self) -> float | None:
+    def default_alpha(self) -> float | None:
         """None for a method without any α to tune."""
         if isinstance(self.loss, str):
-            return None if self.loss == "none" else 0.1
+            return 0.1 if takes(self.loss, "alpha") or takes(self.loss, "alphas") else None
         if isinstance(self.loss, StructuralSmoother):
             return self.loss.alpha
         return self.loss._initial_alpha if isinstance(self.loss, SmoothingLoss) else None
 
     @property
     def _keeps_embeddings(self) -> bool:
-        return isinstance(self.loss, losses.LoRAS) or not getattr(self.loss, "trainable", True)
+        has_start = isinstance(self.loss, losses.LoRAS) or not getattr(self.loss, "trainable", True)
+        return has_start and hasattr(self.loss, "label_embeddings")
 
     def check(self, task: Task) -> None:
         """A loss that reads the model otherwise than the scores do would lose unfairly."""
         for key in ("from_logits", "ignore_class"):
-            if (own := getattr(self.loss, key, task.arguments[key])) != task.arguments[key]:
+            if (value := getattr(self.loss, key, task.arguments[key])) != task.arguments[key]:
                 raise ValueError(
                     f"Expected the loss of {self.name!r} to have {key}={task.arguments[key]}, as "
-                    f"the comparison does. Received: {key}={own}"
+                    f"the comparison does. Received: {key}={value}"
                 )
 
     def new_smoother(self, task: Task) -> StructuralSmoother | None:
         """Returns the smoother to fit on the training rows, if this method has one."""
-        if self.loss == _STRUCTURAL:
+        if isinstance(self.loss, str) and takes(self.loss, "alphas"):
             smoother = StructuralSmoother(clusters_for(int(task.label_counts().sum())), seed=0)
         elif isinstance(self.loss, StructuralSmoother):
             smoother = copy.copy(self.loss)
@@ -90,8 +82,9 @@ class Method:
             )
             return losses.StructuralSmoothing(strengths, **task.arguments), callbacks
         if isinstance(self.loss, str):
+            offered = {"num_classes": task.num_classes, "prior": task.label_counts}
             with warnings.catch_warnings(action="ignore", category=HardLabelWarning):
-                loss = _NAMED[self.loss](task)
+                loss = make_loss(self.loss, offered, **task.arguments)
         elif isinstance(self.loss, SmoothingLoss):
             loss = self.loss.from_config(self.loss.get_config())
             if self._keeps_embeddings:
@@ -116,18 +109,18 @@ class Method:
         return {"loss": loss, "schedule": schedule}
 
 
-def read_methods(given: Any) -> list[Method]:
-    given = DEFAULT if given is None else [given] if isinstance(given, str) else given
-    if not isinstance(given, Mapping):
-        if not isinstance(given, list | tuple):
-            raise invalid("methods", "a list or a dict", given)
-        names = [_name(one) for one in given]
+def read_methods(methods: Any) -> list[Method]:
+    methods = DEFAULT if methods is None else [methods] if isinstance(methods, str) else methods
+    if not isinstance(methods, Mapping):
+        if not isinstance(methods, list | tuple):
+            raise invalid("methods", "a list or a dict", methods)
+        names = [_name(method) for method in methods]
         if None in names or len(set(names)) < len(names):
-            raise invalid("methods", "distinct names, or a dict from a name to a method", given)
-        given = dict(zip(names, given, strict=True))
-    if not given:
-        raise invalid("methods", "at least one method", given)
-    return [_read(str(name), value) for name, value in given.items()]
+            raise invalid("methods", "distinct names, or a dict from a name to a method", methods)
+        methods = dict(zip(names, methods, strict=True))
+    if not methods:
+        raise invalid("methods", "at least one method", methods)
+    return [_read(str(name), value) for name, value in methods.items()]
 
 
 def _name(value: Any) -> str | None:
@@ -144,17 +137,17 @@ def _read(name: str, value: Any) -> Method:
             loss, schedule = loss.removesuffix(_ANNEALED), AlphaSchedule()
     if isinstance(loss, losses.StructuralSmoothing):
         raise invalid("methods", "a `StructuralSmoother` in place of its loss", value)
-    names = [*_NAMED, _STRUCTURAL]
     known = isinstance(loss, keras.losses.Loss | StructuralSmoother) or (
-        isinstance(loss, str) and loss in names
+        isinstance(loss, str) and loss in METHODS
     )
     method = Method(name, loss, schedule)
     if not known or (
-        schedule is not None and (method.own_alpha is None or type(schedule) is not AlphaSchedule)
+        schedule is not None
+        and (method.default_alpha is None or type(schedule) is not AlphaSchedule)
     ):
         raise invalid(
             "methods",
-            f"one of {', '.join(names)} (all but the first also with {_ANNEALED}), a Keras "
+            f"one of {', '.join(METHODS)} (all but the first also with {_ANNEALED}), a Keras "
             "loss, a `StructuralSmoother`, or a pair of one of ours and an `AlphaSchedule`",
             value,
         )

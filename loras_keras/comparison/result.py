@@ -34,13 +34,23 @@ SCORES = {
 
 
 class Comparison:
-    """Prints as a table.
+    """The result of `lk.compare`. It prints as a table.
 
     Attributes:
         runs: A dict for each method and seed: `method`, `alpha`, `seed`, `accuracy`, `nll`, `ece`,
             `temperature`, `nll_scaled`, `ece_scaled`, the scores on the validation rows
             (`val_accuracy`, `val_nll`, `val_ece`), the number of `rows` scored, and `seconds`.
         trials: The same for the values of α that were tried and not chosen.
+
+    Example:
+
+    >>> from sklearn.datasets import load_iris
+    >>> rows = load_iris(return_X_y=True)
+    >>> def build_model():
+    ...     return keras.Sequential([keras.Input((4,)), keras.layers.Dense(3)])
+    >>> result = lk.compare(build_model, rows, rows, methods=["none"], seeds=1, epochs=1)
+    >>> isinstance(result, lk.Comparison), len(result.runs)
+    (True, 1)
     """
 
     def __init__(self, runs: list[Run], trials: list[Run], has_test: bool) -> None:
@@ -52,6 +62,18 @@ class Comparison:
 
         It is a t interval over the seeds, paired by seed, and infinite for one seed. If it
         includes 0, the difference is within the noise.
+
+        Args:
+            method: The name of a method.
+            other: The name of the method to hold it against.
+            score: `accuracy`, `nll`, `ece`, `nll_scaled` or `ece_scaled`.
+
+        Returns:
+            The mean difference and the half-width.
+
+        Example:
+
+        >>> gap, noise = result.difference("uniform", "none")  # doctest: +SKIP
         """
         gaps = self._values(method, score) - self._values(other, score)
         if len(gaps) < 2:
@@ -63,7 +85,18 @@ class Comparison:
         return float(gaps.mean()), math.sqrt(by_seeds + by_rows)
 
     def plot(self, axes: Sequence[Axes] | None = None) -> Any:
-        """Draws accuracy, NLL and ECE on three axes, each seed as a dot, and returns the axes."""
+        """Draws accuracy, NLL and ECE on three axes, each seed as a dot, and returns the axes.
+
+        Args:
+            axes: Three Matplotlib axes. By default they are those of a new figure.
+
+        Returns:
+            The three axes.
+
+        Example:
+
+        >>> result.plot()[0].figure.savefig("comparison.png")  # doctest: +SKIP
+        """
         if axes is None:
             axes = new_axes(10, 1.5 + 0.35 * len(self._methods), ncols=3, sharey=True)
         if len(axes) != 3:
@@ -118,7 +151,7 @@ class Comparison:
         values = self._values(method, score) * factor
         spread = f" ± {values.std(ddof=1):.{digits}f}" if len(values) > 1 else ""
         pick = max if score == "accuracy" else min
-        best = pick(self._methods, key=lambda one: self._values(one, score).mean())
+        best = pick(self._methods, key=lambda name: self._values(name, score).mean())
         gap, noise = self.difference(method, best, score)
         mark = " *" if method == best else " ~" if abs(gap) <= noise else ""
         return f"{values.mean():.{digits}f}{spread}{mark}"

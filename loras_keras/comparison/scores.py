@@ -13,20 +13,20 @@ def score(validation: Predictions, test: Predictions | None) -> dict[str, float]
     Without test rows, each half of the validation examples gets the other half's temperature.
     """
     temperature = best_temperature(validation.logits, validation.labels)
-    own = _measures([(validation, 1.0)])
+    on_validation = _measures([(validation, 1.0)])
     if test is not None:
         raw, scaled = _measures([(test, 1.0)]), _measures([(test, temperature)])
     else:
         first, second = halves(validation)
         pairs = (first, second), (second, first)
-        raw = own
+        raw = on_validation
         scaled = _measures([(a, best_temperature(b.logits, b.labels)) for a, b in pairs])
     return {
         **raw,
         "temperature": temperature,
         "nll_scaled": scaled["nll"],
         "ece_scaled": scaled["ece"],
-        **{f"val_{key}": value for key, value in own.items()},
+        **{f"val_{key}": value for key, value in on_validation.items()},
         "rows": len((validation if test is None else test).labels),
     }
 

@@ -6,6 +6,7 @@ import keras
 from keras import ops
 
 from loras_keras.backend import Tensor, private_api
+from loras_keras.losses.rows import Rows
 from loras_keras.losses.smoothing_loss import SmoothingLoss
 from loras_keras.ops.arguments import check_integer, invalid
 from loras_keras.ops.fused import fused_losses
@@ -62,6 +63,7 @@ class FusedHead(keras.layers.Layer):
         self.num_classes = check_integer("num_classes", num_classes, minimum=2)
         if not isinstance(loss, SmoothingLoss) or loss._num_clusters:
             raise invalid("loss", "a loss from `lk.losses` that takes integer labels", loss)
+        loss._build(self.num_classes)
         if loss.num_classes not in (None, self.num_classes):
             raise ValueError(
                 f"Expected a loss for {num_classes} classes (`num_classes`). "
@@ -101,14 +103,18 @@ class FusedHead(keras.layers.Layer):
             self.loss_state.counter.assign_add(1)
 
         rows, kernel, bias = self._cast(ops.reshape(states, (-1, states.shape[-1])))
-        ids, kept = (ops.reshape(one, (-1,)) for one in (checked.values, counted))
-        found = fused_losses(loss._row_losses, ids, kept, rows, kernel, bias, loss._arguments(None))
-        losses, predicted, confidences = (ops.reshape(one, shape) for one in found)
+        ids, kept = ops.reshape(checked.values, (-1,)), ops.reshape(counted, (-1,))
+
+        def row_losses(*fields: Tensor) -> Tensor:
+            return loss.row_losses(Rows(*fields))
+
+        flat = fused_losses(row_losses, ids, kept, rows, kernel, bias, loss._read_variables(None))
+        losses, predicted, confidences = (ops.reshape(tensor, shape) for tensor in flat)
         losses = loss._weighed_and_masked(losses, checked, self.num_classes)
         results = losses, ops.cast(predicted, "int32"), ops.stop_gradient(confidences)
         if checked.counted is not None:
-            for one in results:
-                private_api.set_keras_mask(one, counted)
+            for result in results:
+                private_api.set_keras_mask(result, counted)
         if self.adds_loss:
             count = ops.sum(ops.cast(counted, losses.dtype))
             self.add_loss(ops.sum(losses) / ops.maximum(count, 1))
@@ -124,17 +130,17 @@ class FusedHead(keras.layers.Layer):
     def _cast(self, states: Tensor) -> list[Tensor]:
         bias = ops.zeros(self.num_classes) if self.bias is None else self.bias
         weights = map(ops.convert_to_tensor, (self.kernel, bias))
-        return [ops.cast(one, self.compute_dtype) for one in (states, *weights)]
+        return [ops.cast(tensor, self.compute_dtype) for tensor in (states, *weights)]
 
     @staticmethod
     def _check_shapes(states: Tensor, labels: Tensor) -> None:
-        found, expected = tuple(labels.shape), (*states.shape[:-1], 1)
-        if len(found) not in (len(expected), len(expected) - 1) or any(
-            None not in pair and pair[0] != pair[1] for pair in zip(found, expected, strict=False)
+        shape, expected = tuple(labels.shape), (*states.shape[:-1], 1)
+        if len(shape) not in (len(expected), len(expected) - 1) or any(
+            None not in pair and pair[0] != pair[1] for pair in zip(shape, expected, strict=False)
         ):
             raise ValueError(
                 "Expected one integer label for each state. Received: "
-                f"states.shape={tuple(states.shape)}, labels.shape={found}"
+                f"states.shape={tuple(states.shape)}, labels.shape={shape}"
             )
 
     def get_config(self) -> dict[str, Any]:

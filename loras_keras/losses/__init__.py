@@ -2,6 +2,7 @@
 
 from loras_keras.losses import attached  # noqa: F401 (registers the model that `attach` returns)
 from loras_keras.losses.confusion_smoothing import ConfusionSmoothing
+from loras_keras.losses.lookup import get
 from loras_keras.losses.loras import LoRAS
 from loras_keras.losses.max_suppression import MaxSuppression
 from loras_keras.losses.prior_smoothing import PriorSmoothing
@@ -15,4 +16,5 @@ __all__ = [
     "PriorSmoothing",
     "StructuralSmoothing",
     "UniformSmoothing",
+    "get",
 ]

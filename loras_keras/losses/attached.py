@@ -27,6 +27,9 @@ def attach(model: keras.Model, loss: Any) -> keras.Model:
         model: Any Keras model.
         loss: One of our losses, or the list or dict of losses that `compile` will get.
 
+    Returns:
+        A model with the same inputs and outputs, which is not compiled yet.
+
     Example:
 
     >>> inner = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3, "softmax")])
@@ -38,7 +41,7 @@ def attach(model: keras.Model, loss: Any) -> keras.Model:
     """
     if not isinstance(model, keras.Model):
         raise invalid("model", "a `keras.Model`", model)
-    losses = list({id(one): one for one in _ours(loss)}.values())
+    losses = list({id(smoothing): smoothing for smoothing in _ours(loss)}.values())
     if not losses:
         raise invalid("loss", "a loss from `lk.losses`, or a list or dict with one", loss)
     for method in ("train_step", "test_step", "predict_step", "compute_loss", "compute_metrics"):
@@ -48,7 +51,8 @@ def attach(model: keras.Model, loss: Any) -> keras.Model:
                 f"{type(model).__name__}.",
                 stacklevel=2,
             )
-    return Attached(model, [one._state_to_own() for one in losses])
+    _build_for(model, losses)
+    return Attached(model, [smoothing._state_to_own() for smoothing in losses])
 
 
 @keras.saving.register_keras_serializable(package="loras_keras")
@@ -75,21 +79,26 @@ class Attached(keras.Model):
     ) -> None:
         """A loss that is not attached yet takes over a free L of its shape, as after loading."""
         losses = _ours(loss)
-        free = [s for s in self.loss_states if not any(one._parts.state is s for one in losses)]
-        for one in losses:
-            own = one._parts.state
-            if own in self.loss_states:
+        _build_for(self.model, losses)
+        free = [
+            s
+            for s in self.loss_states
+            if not any(smoothing._parts.state is s for smoothing in losses)
+        ]
+        for smoothing in losses:
+            state = smoothing._parts.state
+            if state in self.loss_states:
                 continue
-            state = next((s for s in free if (s.shape, s.dtype) == (own.shape, own.dtype)), None)
-            if state is not None and not own.attached:
-                free.remove(state)
-                one._use_state(state)
-            elif own.shape:
+            twin = next((s for s in free if (s.shape, s.dtype) == (state.shape, state.dtype)), None)
+            if twin is not None and not state.attached:
+                free.remove(twin)
+                smoothing._use_state(twin)
+            elif state.shape:
                 raise ValueError(
                     "Expected the losses that were given to `attach`, whose L have the shapes "
                     f"{[s.shape for s in self.loss_states if s.shape]}. Received: another loss "
-                    f"{one.name!r} with an L of shape {own.shape}"
-                    + (", which is attached to another model" if own.attached else "")
+                    f"{smoothing.name!r} with an L of shape {state.shape}"
+                    + (", which is attached to another model" if state.attached else "")
                 )
         for state in self.loss_states:
             state.attached = True
@@ -125,13 +134,16 @@ class Attached(keras.Model):
         if not config:
             return config
         index = {id(state): i for i, state in enumerate(self.loss_states)}
-        return {**config, "states": [index.get(id(one._parts.state)) for one in _ours(self.loss)]}
+        return {
+            **config,
+            "states": [index.get(id(smoothing._parts.state)) for smoothing in _ours(self.loss)],
+        }
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         arguments = keras.saving.deserialize_keras_object(config)
-        for one, index in zip(_ours(arguments["loss"]), arguments.pop("states"), strict=True):
+        for smoothing, index in zip(_ours(arguments["loss"]), arguments.pop("states"), strict=True):
             if index is not None:
-                one._use_state(self.loss_states[index])
+                smoothing._use_state(self.loss_states[index])
         self.compile(**arguments)
         if self.built and self.optimizer is not None:
             self.optimizer.build(self.trainable_variables)
@@ -145,5 +157,15 @@ class Attached(keras.Model):
         return cls(**keras.saving.deserialize_keras_object(config, custom_objects))
 
 
+def _build_for(model: keras.Model, losses: Sequence[SmoothingLoss]) -> None:
+    """Tells the number of classes to the losses that were made without it."""
+    outputs = getattr(model, "outputs", None) or []
+    for loss in losses:
+        if loss.num_classes is None:
+            loss._build(outputs[0].shape[loss.axis] if len(outputs) == 1 else None)
+
+
 def _ours(loss: Any) -> list[SmoothingLoss]:
-    return [one for one in keras.tree.flatten(loss) if isinstance(one, SmoothingLoss)]
+    return [
+        smoothing for smoothing in keras.tree.flatten(loss) if isinstance(smoothing, SmoothingLoss)
+    ]

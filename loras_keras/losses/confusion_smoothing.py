@@ -7,6 +7,7 @@ from keras import ops
 
 from loras_keras.backend import Tensor
 from loras_keras.losses.learning_loss import LearningLoss
+from loras_keras.losses.rows import Rows
 from loras_keras.losses.smoothing_loss import ClassWeight
 from loras_keras.ops.confusion import START_DEVIATION, confusion_loss, confusion_noise
 
@@ -29,7 +30,7 @@ class ConfusionSmoothing(LearningLoss):
     `1 − y[j]`. L learns as that of `LoRAS` does: alone on TensorFlow, or through `lk.attach`.
 
     Args:
-        num_classes: The number of classes, K.
+        num_classes: The number of classes, K. `None` reads it from the model's output.
         alpha: The share of the target that is noise, in [0, 1).
         rank: The number of columns of L.
         seed: Fixes the start of L.
@@ -50,7 +51,7 @@ class ConfusionSmoothing(LearningLoss):
 
     def __init__(
         self,
-        num_classes: int,
+        num_classes: int | None,
         alpha: float = 0.1,
         *,
         rank: int = 25,
@@ -80,13 +81,16 @@ class ConfusionSmoothing(LearningLoss):
             name=name,
             dtype=dtype,
         )
+
+    def _initialise(self) -> None:
         start = keras.initializers.RandomNormal(stddev=START_DEVIATION, seed=self.seed)
         self.label_embeddings.assign(start(self.label_embeddings.shape, self._maths_dtype))
 
     def _noise(self, labels: Tensor, embeddings: Tensor, training: bool) -> Tensor:
-        one_hot = ops.one_hot(labels, self.num_classes, dtype=self._maths_dtype)
+        one_hot = ops.one_hot(labels, embeddings.shape[0], dtype=self._maths_dtype)
         return confusion_noise(one_hot, embeddings)
 
-    def _row_losses(self, labels: Tensor, logits: Tensor, *arguments: Tensor) -> Tensor:
-        alpha, embeddings = arguments
-        return confusion_loss(labels, logits, embeddings, alpha)
+    def row_losses(self, rows: Rows) -> Tensor:
+        return confusion_loss(
+            rows.labels, rows.logits, rows.embeddings, rows.alpha, rows.candidate_ids
+        )

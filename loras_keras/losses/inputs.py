@@ -54,18 +54,18 @@ def logits_and_labels(
         if len(labels.shape) == rank:
             labels = ops.moveaxis(labels, axis, -1)
 
-    found = scores.shape[-1]
-    if found == 1:
+    num_outputs = scores.shape[-1]
+    if num_outputs == 1:
         raise ValueError(
             "Expected one output for each of 2 or more classes; give a binary model two outputs. "
             f"Received: 1 output, {shapes}"
         )
-    if None not in (found, num_classes) and found != num_classes:
+    if None not in (num_outputs, num_classes) and num_outputs != num_classes:
         raise ValueError(
             f"Expected {num_classes} classes (`num_classes`) on axis {axis} of `y_pred`. "
-            f"Received: {found} classes, {shapes}"
+            f"Received: {num_outputs} classes, {shapes}"
         )
-    classes = found or num_classes
+    classes = num_outputs or num_classes
     clusters = None
     has_column = classes and len(labels.shape) == rank and labels.shape[-1] == classes + 1
     if num_clusters and not has_column:

@@ -65,7 +65,7 @@ class Learner:
 
         def step() -> None:
             strategy.extended.call_for_each_replica(
-                lambda own: self.optimizer.apply([own], [state.embeddings]), (gradient,)
+                lambda local: self.optimizer.apply([local], [state.embeddings]), (gradient,)
             )
 
         state.counter.assign_add(1)

@@ -1,12 +1,15 @@
 """What the losses that learn an L share: its optimizer, its two ways to learn, and saving."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from loras_keras import backend
 from loras_keras.backend import Tensor
+from loras_keras.losses.rows import Rows
 from loras_keras.losses.smoothing_loss import SmoothingLoss
 from loras_keras.losses.state import LossState
 from loras_keras.ops.arguments import check_integer
@@ -18,34 +21,39 @@ if backend.ON_TENSORFLOW:
 
 
 class LearningLoss(SmoothingLoss, ShowsNoise):
-    """A subclass gives `_row_losses` and `_noise`, and the starting value of L."""
-
-    num_classes: int
+    """A subclass overrides `row_losses` and `_noise`, and may give L its start in `_initialise`."""
 
     def __init__(
         self,
-        num_classes: int,
-        alpha: float,
+        num_classes: int | None,
+        alpha: float = 0.1,
         *,
-        rank: int,
-        seed: int | None,
-        optimizer: Any,
-        trainable: bool,
+        rank: int = 25,
+        seed: int | None = None,
+        optimizer: Any = "adam",
+        trainable: bool = True,
         **arguments: Any,
     ) -> None:
-        self.num_classes = check_integer("num_classes", num_classes, minimum=2)
+        if num_classes is not None:
+            self.num_classes = check_integer("num_classes", num_classes, minimum=2)
         self.rank = check_integer("rank", rank, minimum=1)
         self.seed = None if seed is None else check_integer("seed", seed)
-        super().__init__(alpha, embeddings_shape=(self.num_classes, self.rank), **arguments)
-        if self.class_weight is not None:
-            self._class_weights(self.num_classes)
+        shape = (self.num_classes, self.rank) if self.num_classes else None
+        super().__init__(alpha, embeddings_shape=shape, **arguments)
         self.trainable = trainable
         self._parts.optimizer_config = keras.optimizers.serialize(keras.optimizers.get(optimizer))
-        self._parts.learner = Learner(self._parts) if backend.ON_TENSORFLOW else None
+        self._parts.learner = None
+        if self.num_classes:
+            if self.class_weight is not None:
+                self._class_weights(self.num_classes)
+            self._parts.learner = Learner(self._parts) if backend.ON_TENSORFLOW else None
+            self._initialise()
 
     @property
     def label_embeddings(self) -> keras.Variable:
         """L, of shape `(num_classes, rank)`."""
+        if self.num_classes is None:
+            raise AttributeError("There is no L yet: call the loss once, or pass `num_classes`.")
         return self._parts.state.embeddings
 
     @property
@@ -58,19 +66,52 @@ class LearningLoss(SmoothingLoss, ShowsNoise):
         self._parts.state.trainable = value
 
     def noise(self, labels: Any, training: bool = False) -> Tensor:
-        """Returns n for each integer label, with shape `(len(labels), num_classes)`.
+        """Returns the noise n that the loss mixes into each label.
 
-        With `training=True`, L has a fresh dropout mask, if the method has dropout.
+        Args:
+            labels: Integer labels.
+            training: Whether L has a fresh dropout mask, if the method has dropout.
+
+        Returns:
+            A distribution over the classes for each label, of shape `(len(labels), num_classes)`.
+
+        Example:
+
+        >>> tuple(lk.losses.LoRAS(1000).noise([0, 2]).shape)
+        (2, 1000)
         """
-        labels = ops.cast(ops.convert_to_tensor(labels), self._maths_dtype)
-        checked = check_labels(labels, False, self.num_classes, None, None)
         embeddings = ops.convert_to_tensor(self.label_embeddings)
+        labels = ops.cast(ops.convert_to_tensor(labels), self._maths_dtype)
+        checked = check_labels(labels, False, embeddings.shape[0], None, None)
         return nan_where(checked.bad[..., None], self._noise(checked.values, embeddings, training))
 
     def _noise(self, labels: Tensor, embeddings: Tensor, training: bool) -> Tensor:
         raise NotImplementedError
 
+    def _initialise(self) -> None:
+        """L is all ones until this is called."""
+
+    def _build(self, num_classes: int | None) -> None:
+        if self.num_classes:
+            return
+        if not num_classes:
+            raise ValueError(
+                f"`{type(self).__name__}` cannot tell the number of classes from this model's "
+                "output. Pass `num_classes`."
+            )
+        self.num_classes = check_integer("num_classes", num_classes, minimum=2)
+
+        def make_variables() -> None:
+            self._use_state(LossState((num_classes, self.rank), dtype=self._maths_dtype))
+            self._initialise()
+
+        # The first call is usually being traced. Another thread is outside every trace and scope.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(make_variables).result()
+
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
+        if self.num_classes is None:
+            self._build((y_pred.shape if ops.is_tensor(y_pred) else np.shape(y_pred))[self.axis])
         if self._parts.state.attached or not (backend.ON_TENSORFLOW or self.trainable):
             return super().__call__(y_true, y_pred, sample_weight)
         if not backend.ON_TENSORFLOW:
@@ -81,17 +122,22 @@ class LearningLoss(SmoothingLoss, ShowsNoise):
             )
         step = self._parts.learner.begin_step()
 
-        def row_losses(labels: Tensor, logits: Tensor) -> Tensor:
+        def make_rows(labels: Tensor, logits: Tensor, _: None) -> Rows:
             logits, embeddings = step.enter(logits)
-            return self._row_losses(labels, logits, *self._arguments(logits, embeddings))
+            return Rows(labels, logits, *self._read_variables(logits, embeddings))
 
-        losses = self._sample_losses(y_true, y_pred, row_losses)
+        losses = self._sample_losses(y_true, y_pred, make_rows)
         return step.leave(self._reduce(losses, sample_weight))
 
-    def _arguments(self, logits: Tensor | None, embeddings: Tensor | None = None) -> list[Tensor]:
+    def _read_variables(
+        self, logits: Tensor | None, embeddings: Tensor | None = None
+    ) -> list[Tensor]:
         if embeddings is None:
             embeddings = ops.convert_to_tensor(self.label_embeddings)
-        return [*super()._arguments(logits), embeddings]
+        return [*super()._read_variables(logits), embeddings]
+
+    def _embeddings_at(self, step: Tensor | None) -> Tensor:
+        return ops.convert_to_tensor(self.label_embeddings)
 
     def save_own_variables(self, store: Any) -> None:
         self._parts.state.save_own_variables(store)

@@ -4,14 +4,21 @@ import random
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from loras_keras import backend
 from loras_keras.backend import Tensor
 from loras_keras.losses.learning_loss import LearningLoss
+from loras_keras.losses.rows import Rows
 from loras_keras.losses.smoothing_loss import ClassWeight
 from loras_keras.ops.arguments import check_number
-from loras_keras.ops.embeddings import QuietWhenLoaded, starting_embeddings, warn_of_hard_labels
+from loras_keras.ops.embeddings import (
+    QuietWhenLoaded,
+    hard_label_notice,
+    starting_embeddings,
+    warn_of_hard_labels,
+)
 from loras_keras.ops.loras import dropped, loras_loss, loras_noise
 
 _COUNTERS = 2**30
@@ -37,7 +44,7 @@ class LoRAS(QuietWhenLoaded, LearningLoss):
     loss then warns; `ConfusionSmoothing` has no such limit.
 
     Args:
-        num_classes: The number of classes, K.
+        num_classes: The number of classes, K. `None` reads it from the model's output.
         alpha: The share of the target that is noise, in [0, 1).
         rank: The number of columns of L.
         eta: The weight of the noise's entropy, which pushes the noise towards few classes.
@@ -68,9 +75,11 @@ class LoRAS(QuietWhenLoaded, LearningLoss):
     (2, 1000)
     """
 
+    supports = ("vocabulary", "candidates")
+
     def __init__(
         self,
-        num_classes: int,
+        num_classes: int | None,
         alpha: float = 0.1,
         *,
         rank: int = 25,
@@ -90,6 +99,7 @@ class LoRAS(QuietWhenLoaded, LearningLoss):
     ) -> None:
         self.eta = check_number("eta", eta)
         self.dropout = check_number("dropout", dropout, below=1)
+        self._start = initial_embeddings
         super().__init__(
             num_classes,
             alpha,
@@ -105,13 +115,32 @@ class LoRAS(QuietWhenLoaded, LearningLoss):
             name=name,
             dtype=dtype,
         )
-        generator: Any = random if seed is None else random.Random(self.seed)
+
+    def row_losses(self, rows: Rows) -> Tensor:
+        labels, logits, alpha, embeddings, shown, candidates = rows
+        support = candidates.support if candidates else "candidates"
+        return loras_loss(
+            labels, logits, embeddings, alpha, self.eta, rows.candidate_ids, support, shown
+        )
+
+    def hard_label_notice(self, num_classes: int, alternative: str) -> str | None:
+        return hard_label_notice(np.ones((num_classes, self.rank)), self.dropout, alternative)
+
+    def _initialise(self) -> None:
+        generator: Any = random if self.seed is None else random.Random(self.seed)
         self._parts.state.counter.assign(generator.randrange(_COUNTERS))
-        if initial_embeddings is not None:
-            start = starting_embeddings(initial_embeddings, self.num_classes, self.rank)
-            self.label_embeddings.assign(start)
+        embeddings = self.label_embeddings
+        if self._start is not None:
+            embeddings.assign(starting_embeddings(self._start, *embeddings.shape))
+            self._start = None
         better = "`UniformSmoothing` or `ConfusionSmoothing`, with `lk.callbacks.AlphaSchedule`"
-        warn_of_hard_labels(self.label_embeddings, self.dropout, better)
+        warn_of_hard_labels(embeddings, self.dropout, better, stacklevel=5)
+
+    def _embeddings_at(self, step: Tensor | None) -> Tensor:
+        embeddings = super()._embeddings_at(step)
+        if step is None:
+            return embeddings
+        return dropped(embeddings, self.dropout, self.seed or 0, step)
 
     def _noise(self, labels: Tensor, embeddings: Tensor, training: bool) -> Tensor:
         if training:
@@ -119,8 +148,10 @@ class LoRAS(QuietWhenLoaded, LearningLoss):
             embeddings = dropped(embeddings, self.dropout, random.randrange(_COUNTERS), counter)
         return loras_noise(labels, embeddings, dense=False)[0]
 
-    def _arguments(self, logits: Tensor | None, embeddings: Tensor | None = None) -> list[Tensor]:
-        alpha, embeddings = super()._arguments(logits, embeddings)
+    def _read_variables(
+        self, logits: Tensor | None, embeddings: Tensor | None = None
+    ) -> list[Tensor]:
+        alpha, embeddings = super()._read_variables(logits, embeddings)
         if not self.dropout:
             return [alpha, embeddings]
         counter = ops.convert_to_tensor(self._parts.state.counter)
@@ -129,10 +160,6 @@ class LoRAS(QuietWhenLoaded, LearningLoss):
             mixed = ops.sum(ops.tanh(ops.stop_gradient(ops.max(logits, axis=-1)) / 16)) * 1e5
             counter = counter + ops.cast(ops.mod(ops.nan_to_num(mixed), 1e6), counter.dtype)
         return [alpha, dropped(embeddings, self.dropout, 0, counter), ops.stop_gradient(embeddings)]
-
-    def _row_losses(self, labels: Tensor, logits: Tensor, *arguments: Tensor) -> Tensor:
-        alpha, embeddings, shown = (*arguments, None)[:3]
-        return loras_loss(labels, logits, embeddings, alpha, self.eta, shown=shown)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "eta": self.eta, "dropout": self.dropout}

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 
 from loras_keras.backend import Tensor
+from loras_keras.losses.rows import Rows
 from loras_keras.losses.smoothing_loss import ClassWeight, SmoothingLoss
 from loras_keras.ops.rivals import max_suppression_loss
 
@@ -53,5 +54,5 @@ class MaxSuppression(SmoothingLoss):
             dtype=dtype,
         )
 
-    def _row_losses(self, labels: Tensor, logits: Tensor, *arguments: Tensor) -> Tensor:
-        return max_suppression_loss(labels, logits, arguments[0])
+    def row_losses(self, rows: Rows) -> Tensor:
+        return max_suppression_loss(rows.labels, rows.logits, rows.alpha, rows.candidate_ids)

@@ -7,13 +7,14 @@ import numpy as np
 from keras import ops
 
 from loras_keras.backend import Tensor
+from loras_keras.losses.rows import Rows
 from loras_keras.losses.smoothing_loss import ClassWeight, SmoothingLoss
 from loras_keras.ops.rivals import prior_loss
 
 
 @keras.saving.register_keras_serializable(package="loras_keras.losses")
 class PriorSmoothing(SmoothingLoss):
-    """Label smoothing with given noise, such as the classes' frequencies (Szegedy et al., 2016).
+    """Label smoothing with values noise, such as the classes' frequencies (Szegedy et al., 2016).
 
     `loss = −(1−α) log p[y] − α Σ n[j] log p[j]`, where n is `prior` divided by its sum.
 
@@ -56,20 +57,20 @@ class PriorSmoothing(SmoothingLoss):
         self.prior = _check_prior(prior)
         self.num_classes = len(self.prior)
 
-    def _row_losses(self, labels: Tensor, logits: Tensor, *arguments: Tensor) -> Tensor:
+    def row_losses(self, rows: Rows) -> Tensor:
         prior = ops.convert_to_tensor(self.prior / self.prior.sum(), self._maths_dtype)
-        return prior_loss(labels, logits, prior, arguments[0])
+        return prior_loss(rows.labels, rows.logits, prior, rows.alpha, rows.candidate_ids)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "prior": self.prior.tolist()}
 
 
-def _check_prior(given: Any) -> np.ndarray:
-    prior = np.array(ops.convert_to_numpy(given) if ops.is_tensor(given) else given)
+def _check_prior(values: Any) -> np.ndarray:
+    prior = np.array(ops.convert_to_numpy(values) if ops.is_tensor(values) else values)
     if prior.ndim != 1 or len(prior) < 2 or prior.dtype.kind not in "fiu":
         raise ValueError(
             "Expected `prior` to be a list with a number for each of 2 or more classes. "
-            f"Received: a {type(given).__name__} of shape {prior.shape} and type {prior.dtype}"
+            f"Received: a {type(values).__name__} of shape {prior.shape} and type {prior.dtype}"
         )
     if not (np.isfinite(prior).all() and prior.min() >= 0 and prior.max() > 0):
         raise ValueError(

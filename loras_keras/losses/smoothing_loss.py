@@ -11,6 +11,7 @@ from keras import ops
 from loras_keras import backend
 from loras_keras.backend import Tensor, private_api
 from loras_keras.losses.inputs import logits_and_labels
+from loras_keras.losses.rows import Candidates, Rows
 from loras_keras.losses.state import LossState
 from loras_keras.ops.arguments import check_integer, check_number, invalid
 from loras_keras.ops.blocks import set_aside
@@ -20,22 +21,26 @@ ClassWeight = Mapping[int, float] | Sequence[float] | None
 
 
 class SmoothingLoss(keras.losses.Loss):
-    """A subclass gives `_row_losses`. It runs in float32 or float64, whatever the `dtype`."""
+    """The base of every smoothing loss. A subclass overrides `row_losses`.
+
+    The maths runs in float32 or float64, whatever the `dtype`.
+    """
 
     num_classes: int | None = None
-    _num_clusters: int | None = None  # if set, `_row_losses` also gets each row's cluster
+    supports: tuple[str, ...] = ("candidates",)  # of `Candidates.support`; the default is first
+    _num_clusters: int | None = None  # if set, `y_true` also holds each row's cluster
 
     def __init__(
         self,
-        alpha: float,
+        alpha: float = 0.1,
         *,
-        from_logits: bool,
-        ignore_class: int | None,
-        axis: int,
-        class_weight: ClassWeight,
-        reduction: str | None,
-        name: str | None,
-        dtype: Any,
+        from_logits: bool = False,
+        ignore_class: int | None = None,
+        axis: int = -1,
+        class_weight: ClassWeight = None,
+        reduction: str | None = "sum_over_batch_size",
+        name: str | None = None,
+        dtype: Any = None,
         embeddings_shape: tuple[int, int] | None = None,
     ) -> None:
         super().__init__(name=name, reduction=reduction, dtype=dtype)
@@ -87,13 +92,34 @@ class SmoothingLoss(keras.losses.Loss):
         return self._reduce(self.call(y_true, y_pred), sample_weight)
 
     def call(self, y_true: Any, y_pred: Any) -> Tensor:
-        return self._sample_losses(
-            y_true,
-            y_pred,
-            lambda labels, logits, *clusters: self._row_losses(
-                labels, logits, *self._arguments(logits), *clusters
-            ),
-        )
+        return self._sample_losses(y_true, y_pred, self._rows)
+
+    def row_losses(self, rows: Rows) -> Tensor:
+        """Returns the loss of each row.
+
+        It reads no variable and no other tensor than those in `rows`, so that `FusedHead` can call
+        it block by block.
+        """
+        raise NotImplementedError
+
+    def step_losses(
+        self,
+        labels: Tensor,
+        logits: Tensor,
+        alpha: Tensor,
+        candidates: Candidates | None = None,
+        step: Tensor | None = None,
+    ) -> Tensor:
+        """Returns the loss of each row, for a training loop that updates L and α itself.
+
+        Any dropout follows from the `seed` and the number of the `step`. Without one, it is off.
+        """
+        embeddings = self._embeddings_at(step)
+        return self.row_losses(Rows(labels, logits, alpha, embeddings, candidates=candidates))
+
+    def hard_label_notice(self, num_classes: int, alternative: str) -> str | None:
+        """Returns what to tell a user if, among so few classes, this loss would hardly smooth."""
+        return None
 
     def get_config(self) -> dict[str, Any]:
         weights = self.class_weight
@@ -117,15 +143,20 @@ class SmoothingLoss(keras.losses.Loss):
         loss._initial_alpha = config.get("initial_alpha", loss.alpha)
         return loss
 
-    def _arguments(self, logits: Tensor | None) -> list[Tensor]:
-        """Reads the variables that `_row_losses` needs: α, and then any of a subclass."""
+    def _rows(self, labels: Tensor, logits: Tensor, clusters: Tensor | None) -> Rows:
+        return Rows(labels, logits, *self._read_variables(logits))
+
+    def _read_variables(self, logits: Tensor | None) -> list[Tensor]:
+        """Returns the fields of `Rows` that follow the logits: α, and then any of a subclass."""
         state = self._parts.state
         alpha = self.alpha if state is None else state.alpha
         return [ops.convert_to_tensor(alpha, self._maths_dtype)]
 
-    def _row_losses(self, labels: Tensor, logits: Tensor, *arguments: Tensor) -> Tensor:
-        """A pure function of tensors, so that `FusedHead` can call it block by block."""
-        raise NotImplementedError
+    def _embeddings_at(self, step: Tensor | None) -> Tensor | None:
+        return None
+
+    def _build(self, num_classes: int | None) -> None:
+        """Makes the variables that had to wait for the number of classes."""
 
     def _state_to_own(self) -> LossState:
         """Returns the variables for a model to own, made in the current distribution scope."""
@@ -137,7 +168,7 @@ class SmoothingLoss(keras.losses.Loss):
         self._parts.state = state
         state.alpha.assign(self.alpha)
 
-    def _sample_losses(self, y_true: Any, y_pred: Any, row_losses: Callable[..., Tensor]) -> Tensor:
+    def _sample_losses(self, y_true: Any, y_pred: Any, make_rows: Callable[..., Rows]) -> Tensor:
         logits, labels = logits_and_labels(
             y_true,
             y_pred,
@@ -148,10 +179,10 @@ class SmoothingLoss(keras.losses.Loss):
             dtype=self._maths_dtype,
             num_clusters=self._num_clusters,
         )
-        clusters = [] if labels.clusters is None else [labels.clusters]
         self._was_compiled_by_jax |= backend.ON_JAX and backend.is_traced(logits)
-        losses = row_losses(*set_aside(labels.values, logits, labels.counted), *clusters)
-        return self._weighed_and_masked(losses, labels, self.num_classes or logits.shape[-1])
+        rows = make_rows(*set_aside(labels.values, logits, labels.counted), labels.clusters)
+        num_classes = self.num_classes or logits.shape[-1]
+        return self._weighed_and_masked(self.row_losses(rows), labels, num_classes)
 
     def _weighed_and_masked(self, losses: Tensor, labels: Labels, num_classes: int) -> Tensor:
         losses = nan_where(labels.bad, losses)

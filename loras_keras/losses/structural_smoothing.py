@@ -5,6 +5,7 @@ from typing import Any, Self
 import keras
 
 from loras_keras.backend import Tensor
+from loras_keras.losses.rows import Rows
 from loras_keras.losses.smoothing_loss import ClassWeight, SmoothingLoss
 from loras_keras.ops.structural import check_alphas, row_alphas
 from loras_keras.ops.uniform import uniform_loss
@@ -59,10 +60,12 @@ class StructuralSmoothing(SmoothingLoss):
             dtype=dtype,
         )
 
-    def _row_losses(self, labels: Tensor, logits: Tensor, *arguments: Tensor) -> Tensor:
-        mean, clusters = arguments
-        alphas = row_alphas(self.alphas, mean, clusters, self._maths_dtype)
-        return uniform_loss(labels, logits, alphas, "others")
+    def row_losses(self, rows: Rows) -> Tensor:
+        return uniform_loss(rows.labels, rows.logits, rows.alpha, "others")
+
+    def _rows(self, labels: Tensor, logits: Tensor, clusters: Tensor | None) -> Rows:
+        (mean,) = self._read_variables(logits)
+        return Rows(labels, logits, row_alphas(self.alphas, mean, clusters, self._maths_dtype))
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "alphas": self.alphas.tolist()}

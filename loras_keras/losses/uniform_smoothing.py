@@ -1,10 +1,12 @@
 """Uniform label smoothing as a loss."""
 
+import functools
 from typing import Any
 
 import keras
 
 from loras_keras.backend import Tensor
+from loras_keras.losses.rows import Rows
 from loras_keras.losses.smoothing_loss import ClassWeight, SmoothingLoss
 from loras_keras.ops.arguments import check_spread
 from loras_keras.ops.uniform import uniform_loss
@@ -39,6 +41,8 @@ class UniformSmoothing(SmoothingLoss):
     0.463
     """
 
+    supports = ("candidates", "vocabulary")
+
     def __init__(
         self,
         alpha: float = 0.1,
@@ -64,8 +68,15 @@ class UniformSmoothing(SmoothingLoss):
         )
         self.spread = check_spread(spread)
 
-    def _row_losses(self, labels: Tensor, logits: Tensor, *arguments: Tensor) -> Tensor:
-        return uniform_loss(labels, logits, arguments[0], self.spread)
+    def row_losses(self, rows: Rows) -> Tensor:
+        candidates = rows.candidates
+        size = candidates.num_classes if candidates and candidates.support == "vocabulary" else None
+        return uniform_loss(
+            rows.labels, rows.logits, rows.alpha, self.spread, rows.candidate_ids, size
+        )
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "spread": self.spread}
+
+
+no_smoothing = functools.partial(UniformSmoothing, 0.0)

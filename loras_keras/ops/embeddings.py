@@ -14,9 +14,9 @@ _MOST_ON_THE_LABEL = 0.9
 _LABELS_SAMPLED, _CLASSES_SAMPLED, _ROWS_SAMPLED = 128, 4096, 512
 
 
-def starting_embeddings(given: Any, num_classes: int, rank: int) -> np.ndarray:
-    """Returns the K × r matrix whose dot products are closest to those of the `given` rows."""
-    rows = np.asarray(ops.convert_to_numpy(given), np.float64)
+def starting_embeddings(vectors: Any, num_classes: int, rank: int) -> np.ndarray:
+    """Returns the K × r matrix whose dot products are closest to those of the `vectors`."""
+    rows = np.asarray(ops.convert_to_numpy(vectors), np.float64)
     if rows.ndim != 2 or len(rows) != num_classes or not rows.size:
         raise ValueError(
             f"Expected `initial_embeddings` to have a row for each of the {num_classes} classes. "
@@ -55,9 +55,11 @@ def hard_label_notice(embeddings: np.ndarray, dropout: float, alternative: str) 
     )
 
 
-def warn_of_hard_labels(embeddings: Any, dropout: float, alternative: str) -> None:
+def warn_of_hard_labels(
+    embeddings: Any, dropout: float, alternative: str, stacklevel: int = 3
+) -> None:
     if notice := hard_label_notice(embeddings.numpy(), dropout, alternative):
-        warnings.warn(notice, HardLabelWarning, stacklevel=3)
+        warnings.warn(notice, HardLabelWarning, stacklevel=stacklevel)
 
 
 class HardLabelWarning(UserWarning):
@@ -87,9 +89,10 @@ def label_id(label: Any, num_classes: int, names: Sequence[str] | None) -> int:
 
 
 class ShowsNoise:
-    """For a loss or layer that has `num_classes` and `noise(labels)`."""
+    """For a loss or layer that has `label_embeddings` and `noise(labels)`."""
 
-    num_classes: int
+    num_classes: Any
+    label_embeddings: Any
     noise: Any
 
     def nearest_labels(
@@ -97,10 +100,22 @@ class ShowsNoise:
     ) -> list[tuple[Any, float]]:
         """Returns the other classes that get most of the label's noise, each with its share.
 
-        With `names`, one for each class, they are returned in place of ids, and `label` may be one.
+        Args:
+            label: A class id, or one of `names`.
+            count: How many classes to return.
+            names: A name for each class. They are returned in place of ids.
+
+        Returns:
+            Pairs of a class and its share of the noise, the largest share first.
+
+        Example:
+
+        >>> loss = lk.losses.ConfusionSmoothing(3)
+        >>> sorted(name for name, _ in loss.nearest_labels("cat", names=["cat", "dog", "fox"]))
+        ['dog', 'fox']
         """
-        own = label_id(label, self.num_classes, names)
-        shares = ops.convert_to_numpy(self.noise([own]))[0]
+        index = label_id(label, self.label_embeddings.shape[0], names)
+        shares = ops.convert_to_numpy(self.noise([index]))[0]
         order = np.argsort(-shares, kind="stable")
-        nearest = order[order != own][: check_integer("count", count, minimum=1)].tolist()
+        nearest = order[order != index][: check_integer("count", count, minimum=1)].tolist()
         return [(k if names is None else list(names)[k], float(shares[k])) for k in nearest]

@@ -34,18 +34,18 @@ def fused_losses(
     def project(states: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
         return ops.cast(ops.add(ops.matmul(states, kernel), bias), dtype)  # `add` works in place
 
-    def losses(logits: Tensor, rows: Tensor, given: Tensors) -> Tensor:
-        labels, counted = (take_rows(one, rows) for one in given[-2:])
-        alpha = ops.stop_gradient(given[0])  # its gradient would need the loss's value again
-        return row_losses(*blocks.set_aside(labels, logits, counted), alpha, *given[1:-2])
+    def losses(logits: Tensor, rows: Tensor, tensors: Tensors) -> Tensor:
+        labels, counted = (take_rows(values, rows) for values in tensors[-2:])
+        alpha = ops.stop_gradient(tensors[0])  # its gradient would need the loss's value again
+        return row_losses(*blocks.set_aside(labels, logits, counted), alpha, *tensors[1:-2])
 
     def forward(states: Tensor, kernel: Tensor, bias: Tensor, *rest: Tensor) -> Tensors:
         def visit(rows: Tensor, _: Tensor, results: Tensors) -> Tensors:
             logits = project(take_rows(states, rows), kernel, bias)
             best = ops.cast(ops.argmax(logits, axis=-1), "int32")
             log_confidence = summarise(best, logits).label
-            found = losses(logits, rows, rest), ops.cast(best, dtype), ops.exp(log_confidence)
-            return [put_rows(into, rows, one) for into, one in zip(results, found, strict=True)]
+            outputs = losses(logits, rows, rest), ops.cast(best, dtype), ops.exp(log_confidence)
+            return [put_rows(into, rows, part) for into, part in zip(results, outputs, strict=True)]
 
         count = ops.shape(states)[0]
         results = [backend.new_buffer((count,), dtype) for _ in range(3)]
@@ -61,13 +61,17 @@ def fused_losses(
                 return losses(project(states, kernel, bias), rows, (*arguments, *rest[-2:]))
 
             upstream = ops.where(fresh, take_rows(upstreams[0], rows), 0)
-            own, *others = backend.gradients(block, (take_rows(states, rows), *shared), upstream)
-            own = take_rows(own, rows - rows[0])  # a repeated row has its gradient in one place
-            others = [ops.cast(one, dtype) for one in others]
-            return put_rows(sums[0], rows, own), *map(backend.add_into, sums[1:], others)
+            by_block, *others = backend.gradients(
+                block, (take_rows(states, rows), *shared), upstream
+            )
+            by_block = take_rows(
+                by_block, rows - rows[0]
+            )  # a repeated row has its gradient in one place
+            others = [ops.cast(gradient, dtype) for gradient in others]
+            return put_rows(sums[0], rows, by_block), *map(backend.add_into, sums[1:], others)
 
         sums = [backend.new_buffer(ops.shape(states), states.dtype)]
-        sums += [backend.new_buffer(tuple(one.shape), dtype) for one in shared]
+        sums += [backend.new_buffer(tuple(tensor.shape), dtype) for tensor in shared]
         by_states, *sums = blocks.over_blocks(visit, 0, ops.shape(states)[0], size, sums)
         return by_states, *(ops.cast(a, b.dtype) for a, b in zip(sums, shared, strict=True))
 

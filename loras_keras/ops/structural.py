@@ -8,12 +8,12 @@ from keras import ops
 from loras_keras.backend import Tensor
 
 
-def check_alphas(given: Any) -> np.ndarray:
-    alphas = np.array(ops.convert_to_numpy(given) if ops.is_tensor(given) else given)
+def check_alphas(values: Any) -> np.ndarray:
+    alphas = np.array(ops.convert_to_numpy(values) if ops.is_tensor(values) else values)
     if alphas.ndim != 1 or not alphas.size or alphas.dtype.kind not in "fiu":
         raise ValueError(
             "Expected `alphas` to be a list with a number for each cluster, such as "
-            f"`smoother.alphas_`. Received: a {type(given).__name__} of shape {alphas.shape}"
+            f"`smoother.alphas_`. Received: a {type(values).__name__} of shape {alphas.shape}"
         )
     if not ((alphas >= 0) & (alphas < 1)).all():
         raise ValueError(

@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from loras_keras.backend import Tensor
 from loras_keras.parsing.data.trees.tree import Tree
-from loras_keras.parsing.networks.parser_network import Decoded, Encoder
-from loras_keras.parsing.tokenizers.tokenizer import Row, Tokenizer
+from loras_keras.parsing.networks.parser_network import Decoded, ParserNetwork
+from loras_keras.parsing.tokenizers.tokenizer import Row
 
 
 class Guess(NamedTuple):
@@ -25,9 +25,8 @@ class Guess(NamedTuple):
 
 
 class Predictor:
-    def __init__(self, tokenizer: Tokenizer, network: Encoder) -> None:
-        self.tokenizer = tokenizer
-        self.network = network
+    def __init__(self, network: ParserNetwork) -> None:
+        self.network, self.tokenizer = network, network.tokenizer
         self._graphs: dict[int, tf.types.experimental.PolymorphicFunction] = {}
 
     def graph(self, beam: int) -> tf.types.experimental.PolymorphicFunction:
@@ -49,19 +48,19 @@ class Predictor:
         for first in range(0, len(usable), batch_size):
             batch = usable[first : first + batch_size]
             decoded = self.graph(beam)(tf.constant([utterances[i].encode() for i in batch]))
-            for i, *own in zip(batch, *(x.numpy() for x in decoded), strict=True):
-                guesses[i] = self._guess(utterances[i], rows[i], Decoded(*own))
+            for i, *fields in zip(batch, *(x.numpy() for x in decoded), strict=True):
+                guesses[i] = self._guess(utterances[i], rows[i], Decoded(*fields))
         return guesses
 
-    def _guess(self, utterance: str, row: Row, found: Decoded) -> Guess:
-        acted, chose = found.actions >= 0, found.choices >= 0
-        actions = found.actions[acted].tolist()
+    def _guess(self, utterance: str, row: Row, decoded: Decoded) -> Guess:
+        acted, chose = decoded.actions >= 0, decoded.choices >= 0
+        actions = decoded.actions[acted].tolist()
         return Guess(
             row,
             self.network.grammar.tree(actions, utterance, row, self.tokenizer),
             actions,
-            found.log_probabilities[acted],
-            found.intents,
-            found.choices[chose].tolist(),
-            found.choice_log_probabilities[chose],
+            decoded.log_probabilities[acted],
+            decoded.intents,
+            decoded.choices[chose].tolist(),
+            decoded.choice_log_probabilities[chose],
         )

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
-from pydantic_core import PydanticCustomError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from loras_keras.errors import InputError
+from loras_keras.methods import METHODS
 from loras_keras.parsing.data.text_files import read_lines
 
 READING = {"format", "encoding", "columns", "skip_invalid"}  # the arguments of `lk.data.read`
@@ -22,11 +22,11 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     backbone: str = Field("bart-fast", min_length=1)
+    network: str | None = Field(None, min_length=1)
     seed: int = Field(0, ge=0, lt=2**31)
     init_from: str | None = Field(None, min_length=1)
 
-    # Unless it is given, `training.defaults.with_smoothing` has the last word.
-    smoothing: Literal["none", "uniform", "loras", "confusion", "structural"] = "loras"
+    smoothing: str = "uniform"  # which is annealed unless it is named; see `training.defaults`
     alpha: float = Field(0.1, ge=0, lt=1)
     final_alpha: float | None = Field(None, ge=0, lt=1)
     support: Literal["vocabulary", "candidates"] | None = None
@@ -65,7 +65,9 @@ class Settings(BaseModel):
     def anneals(self) -> bool:
         return self.final_alpha is not None and self.smoothing != "none"
 
-    @field_validator("smoothing", "support", "form", "precision", "strategy", mode="before")
+    @field_validator(
+        "network", "smoothing", "support", "form", "precision", "strategy", mode="before"
+    )
     @classmethod
     def _any_case(cls, value: object) -> object:
         return value.strip().lower() if isinstance(value, str) else value
@@ -75,18 +77,11 @@ class Settings(BaseModel):
     def _any_path(cls, value: object) -> object:
         return str(value) if isinstance(value, Path) else value
 
-    @field_validator("support")
-    @classmethod
-    def _within_reach(cls, value: str | None, info: ValidationInfo) -> str | None:
-        if value == "vocabulary" and info.data.get("smoothing") == "confusion":
-            raise PydanticCustomError("support", "should be 'candidates' for confusion smoothing")
-        return value
-
 
 def make_settings(values: Mapping[str, Any]) -> Settings:
     """Validates `values`, and puts the first mistake into one line."""
     try:
-        return Settings.model_validate(values)
+        settings = Settings.model_validate(values)
     except ValidationError as error:
         problem = error.errors()[0]
         key = str(problem["loc"][0])
@@ -97,13 +92,21 @@ def make_settings(values: Mapping[str, Any]) -> Settings:
             raise InputError(f"unknown setting {key!r}; {advice}") from None
         expected = problem["msg"].removeprefix("Input ")
         raise InputError(f"the setting {key} {expected}, got {_brief(problem['input'])}") from None
+    # The model itself takes any name, so that a parser opens without the loss that trained it.
+    if settings.smoothing not in METHODS:
+        *names, last = map(repr, METHODS)
+        raise InputError(
+            f"the setting smoothing should be {', '.join(names)} or {last}, "
+            f"got {_brief(settings.smoothing)}"
+        )
+    return settings
 
 
 def read_config(path: Path, smoothing: str | None = None) -> dict[str, Any]:
     """Reads settings from a YAML file: plain keys, or the sections of `params.yaml`.
 
     There `data` and `export` belong to the pipeline, `train` holds more settings, and `methods`
-    holds those of each smoothing method.
+    holds those of each smoothing method. If no method is named, a section for `loras` names it.
     """
     try:
         document = YAML(typ="safe", pure=True).load("\n".join(read_lines(path, None)))
@@ -123,14 +126,14 @@ def read_config(path: Path, smoothing: str | None = None) -> dict[str, Any]:
     values = {key: value for key, value in values.items() if key not in ("data", "export")}
     methods = section(values.pop("methods", None), "methods")
     values.update(section(values.pop("train", None), "train"))
-    by_method = {name: section(own, f"methods.{name}") for name, own in methods.items()}
+    by_method = {name: section(keys, f"methods.{name}") for name, keys in methods.items()}
     try:
-        default = make_settings(values).smoothing
-        for name, own in by_method.items():
-            make_settings({**own, "smoothing": name})
+        make_settings(values)
+        for name, keys in by_method.items():
+            make_settings({**keys, "smoothing": name})
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    method = (smoothing or default).lower()
+    method = (smoothing or values.get("smoothing", "loras")).strip().lower()
     return values | ({"smoothing": method} | by_method[method] if method in by_method else {})
 
 

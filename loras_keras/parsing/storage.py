@@ -1,54 +1,32 @@
 """The model folder: JSON and safetensors files, which replace an older folder all at once."""
 
 import json
-import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import safetensors
 import safetensors.numpy
-from pydantic import BaseModel, Field
 
 from loras_keras.errors import InputError
-from loras_keras.parsing.backbones.backbone import Family, Start, blank_backbone, tokenizer_class
+from loras_keras.parsing import migrations
+from loras_keras.parsing.backbones import FAMILIES
+from loras_keras.parsing.card import FORMAT_VERSION, Card
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.jsonl import to_json
-from loras_keras.parsing.networks.architectures import Grammar, make_network
-from loras_keras.parsing.networks.parser_network import Encoder
-from loras_keras.parsing.settings import Settings
-from loras_keras.parsing.tokenizers.tokenizer import Tokenizer
+from loras_keras.parsing.networks import NETWORKS
+from loras_keras.parsing.networks.parser_network import ParserNetwork
+from loras_keras.utils import atomic
 
-FORMAT_VERSION = 2
 CARD = "parser.json"
 ROWS = "held_out.jsonl"
 _TRAINED_ON = "trained_on.txt"
 _TOKENIZER = "tokenizer.json"
 _WEIGHTS = "weights.safetensors"
 _LABEL_EMBEDDINGS = "label_embeddings"
-
-
-class Card(BaseModel):
-    """The contents of `parser.json`."""
-
-    format_version: int = FORMAT_VERSION
-    architecture: Literal["seq2seq", "tagger"]
-    grammar: Literal["top", "sexpr"]
-    family: Family = "bart"
-    rules: Grammar
-    sizes: dict[str, int]
-    decoder_layers: int
-    settings: Settings
-    confidence_weights: tuple[float, ...] = Field(min_length=4, max_length=4)
-    slot_weights: tuple[float, ...] = Field(min_length=4, max_length=4)
-    intent_temperature: float = Field(gt=0)
-    threshold: float | None = Field(None, ge=0, le=1)
-    data_fingerprint: str
-    history: list[dict[str, float]]
 
 
 def check_destination(folder: Path, overwrite: bool) -> None:
@@ -63,8 +41,8 @@ def check_destination(folder: Path, overwrite: bool) -> None:
         if not overwrite:
             raise InputError(f"{folder} already holds a model; pass --overwrite to replace it")
     try:
-        folder.resolve().parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryDirectory(dir=folder.resolve().parent).cleanup()
+        with atomic.draft_beside(folder.resolve()):
+            pass
     except OSError as error:
         raise InputError(f"cannot write {folder}: {error.strerror}; name another folder") from None
 
@@ -72,62 +50,42 @@ def check_destination(folder: Path, overwrite: bool) -> None:
 def write(
     folder: Path,
     card: Card,
-    tokenizer: Tokenizer,
-    network: Encoder,
+    network: ParserNetwork,
     label_embeddings: Any,
     held_out: Sequence[Example],
     trained_on: Iterable[str] = (),
 ) -> None:
-    folder = folder.resolve()
     weights = {name: weight.numpy() for name, weight in network.named_weights().items()}
     if label_embeddings is not None:
         weights[_LABEL_EMBEDDINGS] = label_embeddings.numpy()
     texts = {
         CARD: card.model_dump_json(indent=2),
-        _TOKENIZER: json.dumps(tokenizer.config()),
+        _TOKENIZER: json.dumps(network.tokenizer.config()),
         ROWS: "\n".join(map(to_json, held_out)),
         _TRAINED_ON: "\n".join(sorted(trained_on)),
     }
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}.") as scratch:
-        new, old = Path(scratch, "new"), Path(scratch, "old")
-        new.mkdir()
+    with atomic.replacing(folder) as draft:
+        draft.mkdir()
         for name, text in texts.items():
-            (new / name).write_text(text + "\n", "utf-8")
-        safetensors.numpy.save_file(weights, new / _WEIGHTS)
-        shutil.copymode(new / CARD, new / _WEIGHTS)
-        for path in new.iterdir():
-            with path.open("r+b") as file:
-                os.fsync(file)
-        try:
-            if folder.exists():
-                folder.rename(old)
-            new.rename(folder)
-        finally:
-            if old.exists() and not folder.exists():
-                old.rename(folder)
+            (draft / name).write_text(text + "\n", "utf-8")
+        safetensors.numpy.save_file(weights, draft / _WEIGHTS)
+        shutil.copymode(draft / CARD, draft / _WEIGHTS)
 
 
-def replace_card(folder: Path, old: Card, new: Card) -> None:
-    """Stores what was chosen for a model after its training."""
-    if read_card(folder).model_copy(update={"threshold": old.threshold}) != old:
+def write_threshold(folder: Path, card: Card, threshold: float | None) -> None:
+    """Changes only that field, so the folder keeps its format."""
+    if read_card(folder).model_copy(update={"threshold": card.threshold}) != card:
         raise InputError(f"{folder} holds another model by now; load it again")
+    fields = _stored_card(folder) | {"threshold": threshold}
     try:
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            with Path(scratch, CARD).open("w", encoding="utf-8") as file:
-                print(new.model_dump_json(indent=2), file=file, flush=True)
-                os.fsync(file)
-            Path(file.name).replace(folder / CARD)
+        atomic.write_text(folder / CARD, json.dumps(fields, indent=2, ensure_ascii=False) + "\n")
     except OSError as error:
         raise InputError(f"cannot write {folder / CARD}: {error.strerror}") from None
 
 
 def read_card(folder: Path) -> Card:
-    if not (folder / CARD).is_file():
-        raise InputError(f"{folder} is not a model folder (no {CARD}); make one with `loras train`")
-    with _reading(folder / CARD) as path:
-        fields = json.loads(path.read_text("utf-8"))
-        if fields["format_version"] == 1:
-            fields = _from_version_1(fields)
+    with _reading(folder / CARD):
+        fields = migrations.current_card(_stored_card(folder))
         if fields["format_version"] != FORMAT_VERSION:
             raise InputError(
                 f"{folder} has format version {fields['format_version']}, and this loras_keras "
@@ -136,23 +94,21 @@ def read_card(folder: Path) -> Card:
         return Card.model_validate(fields)
 
 
-def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
-    """It calibrated whole trees only, so a slot is judged as a tree of its own steps would be."""
-    slot_weights = fields["confidence_weights"]
-    return fields | {"format_version": 2, "slot_weights": slot_weights, "intent_temperature": 1}
-
-
-def read(folder: Path) -> tuple[Card, Tokenizer, Encoder]:
+def read(folder: Path) -> tuple[Card, ParserNetwork]:
     card = read_card(folder)
+    family = FAMILIES.named(card.family)
     with _reading(folder / _TOKENIZER) as path:
-        tokenizer = tokenizer_class(card.family)(**json.loads(path.read_text("utf-8")))
+        tokenizer = family.tokenizer_class(**json.loads(path.read_text("utf-8")))
     with _reading(folder / CARD):
-        start = Start(tokenizer, blank_backbone(card.family, card.sizes), card.decoder_layers)
-        network = make_network(start, card.rules, card.settings.tagging)
+        backbone = family.untrained(card.sizes, tokenizer, card.decoder_layers)
+        network = NETWORKS.named(card.network)(backbone, card.rules, card.settings)
+        version = _stored_card(folder)["format_version"]
     with _reading(folder / _WEIGHTS) as path, safetensors.safe_open(path, "numpy") as stored:
+        stored_names = stored.keys()
+        keys = {migrations.current_weight_name(key, version): key for key in stored_names}
         for name, weight in network.named_weights().items():
-            weight.assign(stored.get_tensor(name))
-    return card, tokenizer, network
+            weight.assign(stored.get_tensor(keys[name]))
+    return card, network
 
 
 def read_label_embeddings(folder: Path) -> np.ndarray | None:
@@ -168,6 +124,12 @@ def read_trained_on(folder: Path | None) -> set[str]:
         return set()
     with _reading(folder / _TRAINED_ON) as path:
         return set(path.read_text("ascii").split())
+
+
+def _stored_card(folder: Path) -> dict[str, Any]:
+    if not (folder / CARD).is_file():
+        raise InputError(f"{folder} is not a model folder (no {CARD}); make one with `loras train`")
+    return json.loads((folder / CARD).read_text("utf-8"))
 
 
 @contextmanager

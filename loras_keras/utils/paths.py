@@ -6,8 +6,8 @@ from pathlib import Path
 from loras_keras.errors import InputError
 
 
-def local_path(given: str | os.PathLike[str]) -> Path:
+def local_path(path: str | os.PathLike[str]) -> Path:
     """`Path` would take `gs://bucket` for the local folder `gs:/bucket`."""
-    if "://" in str(given):
-        raise InputError(f"{given} is a URL; name a local folder, and copy it there afterwards")
-    return Path(given).expanduser()
+    if "://" in str(path):
+        raise InputError(f"{path} is a URL; name a local folder, and copy it there afterwards")
+    return Path(path).expanduser()

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import loras_keras as lk
+from loras_keras.methods import METHODS
 from loras_keras.parsing.cli.options import (
     AsJson,
     Beam,
@@ -35,9 +36,7 @@ def train(
     out: Annotated[Path, Option(help="The model folder to write.")] = Path("model"),
     smoothing: Annotated[
         str | None,
-        Option(
-            help="none, uniform, loras, confusion or structural. The default is uniform, annealed."
-        ),
+        Option(help=f"One of {', '.join(METHODS)}. The default is uniform, annealed."),
     ] = None,
     alpha: Annotated[float | None, Option(help="How much to smooth, in [0, 1).")] = None,
     backbone: Annotated[

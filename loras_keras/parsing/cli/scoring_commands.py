@@ -63,7 +63,7 @@ def threshold(
     """Choose, on validation rows, the confidence under which a parse is a fallback; store it."""
     options = reading(format, encoding, columns, skip_invalid)
     load_parser_code()
-    found = lk.choose_threshold(
+    result = lk.choose_threshold(
         lk.Parser.load(model),
         data,
         split,
@@ -71,7 +71,7 @@ def threshold(
         out_of_scope=out_of_scope,
         **options,
     )
-    print(json.dumps(found) if as_json else "\n".join(summaries.of_threshold(found)))
+    print(json.dumps(result) if as_json else "\n".join(summaries.of_threshold(result)))
 
 
 def report(

@@ -18,9 +18,9 @@ def of_scores(scores: dict[str, Any]) -> Iterator[str]:
     for kind in "intents", "slots":
         if scores[kind]:
             yield f"\nprecision  recall      f1  support  {kind}"
-        for name, own in scores[kind].items():
-            shares = f"{own['precision']:9.1%}{own['recall']:8.1%}{own['f1']:8.1%}"
-            yield f"{shares}{own['support']:9}  {printable(name)}"
+        for name, label in scores[kind].items():
+            shares = f"{label['precision']:9.1%}{label['recall']:8.1%}{label['f1']:8.1%}"
+            yield f"{shares}{label['support']:9}  {printable(name)}"
     if scores["confusions"]:
         yield "\n    times  most confused"
     for pair in scores["confusions"][:_SHOWN]:
@@ -28,20 +28,20 @@ def of_scores(scores: dict[str, Any]) -> Iterator[str]:
         yield f"{pair['count']:9}  {pair['kind']} {expected} taken for {predicted}"
 
 
-def of_threshold(found: dict[str, Any]) -> Iterator[str]:
-    yield f"{found['rows']} rows: {found['scored']}"
-    yield "threshold  " + ("none" if found["threshold"] is None else f"{found['threshold']:.3f}")
-    yield f"answered   {found['answered']:.1%}"
-    yield f"precision  {found['precision']:.1%} (95% sure of at least {found['lower_bound']:.1%})"
-    if rows := found["out_of_scope_rows"]:
-        yield f"refused    {found['out_of_scope_refused']:.1%} of {rows} out-of-scope rows"
+def of_threshold(result: dict[str, Any]) -> Iterator[str]:
+    yield f"{result['rows']} rows: {result['scored']}"
+    yield "threshold  " + ("none" if result["threshold"] is None else f"{result['threshold']:.3f}")
+    yield f"answered   {result['answered']:.1%}"
+    yield f"precision  {result['precision']:.1%} (95% sure of at least {result['lower_bound']:.1%})"
+    if rows := result["out_of_scope_rows"]:
+        yield f"refused    {result['out_of_scope_refused']:.1%} of {rows} out-of-scope rows"
 
 
 def of_check(report: dict[str, Any]) -> str:
     """Gives the first few findings of each kind."""
 
-    def counts(title: str, found: dict[str, int]) -> str:
-        parts = capped([f"{brief(name, 60)} {count:,}" for name, count in found.items()], _SHOWN)
+    def counts(title: str, by_name: dict[str, int]) -> str:
+        parts = capped([f"{brief(name, 60)} {count:,}" for name, count in by_name.items()], _SHOWN)
         return listing(title, [", ".join(parts)] if parts else [])
 
     def quoted(item: dict[str, Any], places: Iterable[str], between: str = ", ") -> str:

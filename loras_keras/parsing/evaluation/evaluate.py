@@ -48,6 +48,12 @@ def evaluate(
         with a threshold `answered` and `answered_accuracy`. `intents` and `slots` give each name's
         `precision`, `recall`, `f1` and `support`, and `confusions` lists the pairs of labels that
         were mixed up, the most frequent first.
+
+    Example:
+
+    >>> scores = lk.evaluate(lk.Parser.load("model"))
+    >>> scores["split"], scores["intent_accuracy"] > 0.5
+    ('test', True)
     """
     path = None if errors is None else error_file.check_destination(errors)
     reading: dict[str, Any] = {"format": format, "encoding": encoding, "columns": columns}
@@ -66,11 +72,11 @@ def evaluate(
 
 
 def overall(judged: Sequence[Judged], threshold: float | None = None) -> dict[str, float | None]:
-    found = outcomes(judged)
-    confidences, correct = found["tree_ece_calibrated"]
+    by_error = outcomes(judged)
+    confidences, correct = by_error["tree_ece_calibrated"]
     scores: dict[str, float | None] = {
         **tree_scores([row.example for row in judged], [row.tree for row in judged]),
-        **{k: expected_calibration_error(*o) if o.correct else None for k, o in found.items()},
+        **{k: expected_calibration_error(*o) if o.correct else None for k, o in by_error.items()},
         "auroc": float(roc_auc_score(correct, confidences)) if len(set(correct)) > 1 else None,
     }
     if isinstance(judged[0].example.tree, LogicalForm):

@@ -9,10 +9,9 @@ import numpy as np
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.trees.canonical import in_form
-from loras_keras.parsing.data.trees.logical_form import LogicalForm
 from loras_keras.parsing.data.trees.tree import Tree
 from loras_keras.parsing.evaluation.scores import judged_slots, matches
-from loras_keras.parsing.parser import Parse, Parser
+from loras_keras.parsing.parser import Parse, Parser, model_of
 
 
 class Outcomes(NamedTuple):
@@ -34,14 +33,14 @@ class Judged(NamedTuple):
 
 def judge(parser: Parser, rows: Sequence[Example], beam: int | None = None) -> list[Judged]:
     """The right trees are put into the form that the parser was trained on."""
-    if isinstance(rows[0].tree, LogicalForm) != (parser._card.grammar == "sexpr"):
+    model = model_of(parser)
+    if not model.network.grammar.accepts(rows[0].tree):
         raise InputError("of the model and the data, one has logical forms and one has intents")
-    network, tokenizer = parser._predictor.network, parser._predictor.tokenizer
-    judged, rows = [], in_form(rows, parser._card.settings.form)
-    for row, guess in zip(rows, parser._guess([row.utterance for row in rows], beam), strict=True):
-        right = network.judge(guess.choices, row.tree, guess.row, tokenizer)
+    judged, rows = [], in_form(rows, model.card.settings.form)
+    for row, guess in zip(rows, model.guess([row.utterance for row in rows], beam), strict=True):
+        right = model.network.judge(guess.choices, row.tree, guess.row)
         steps = Outcomes(np.exp(guess.choice_log_probabilities[: len(right)]).tolist(), right)
-        parse = parser._describe(row.utterance, guess)
+        parse = model.describe(row.utterance, guess)
         judged.append(Judged(row, guess.tree, parse, matches(row, guess.tree), steps))
     return judged
 

@@ -12,7 +12,7 @@ from loras_keras.parsing.data.holdout import digest, with_validation
 from loras_keras.parsing.data.jsonl import fingerprint
 from loras_keras.parsing.data.reading import Data, gather, select
 from loras_keras.parsing.data.splits import split_named
-from loras_keras.parsing.parser import Parser
+from loras_keras.parsing.parser import Parser, model_of
 
 logger = logging.getLogger(__name__)
 
@@ -37,16 +37,16 @@ def choose_rows(
     **reading: Any,
 ) -> Chosen:
     """Returns `split`, or else the first `preferred` split that the data has, or else all rows."""
-    card, split = parser._card, split_named(split)
+    card, split = model_of(parser).card, split_named(split)
     examples = _saved_rows(parser) if data is None else gather(data, **reading)
-    given = [data] if isinstance(data, str | os.PathLike) else data or []
-    names = [str(item) for item in given if not isinstance(item, Example)]
-    source = " and ".join(names) if 0 < len(names) == len(given) <= 3 else "the given data"
-    trained_on = storage.read_trained_on(parser._folder)
-    is_own = data is None or fingerprint(examples) == card.data_fingerprint
+    sources = [data] if isinstance(data, str | os.PathLike) else data or []
+    names = [str(item) for item in sources if not isinstance(item, Example)]
+    source = " and ".join(names) if 0 < len(names) == len(sources) <= 3 else "the given data"
+    trained_on = storage.read_trained_on(model_of(parser).folder)
+    is_training_data = data is None or fingerprint(examples) == card.data_fingerprint
     if data is None:
         source = "the data saved with the model"
-    elif is_own:
+    elif is_training_data:
         examples = with_validation(examples, card.settings.holdout, card.settings.seed, trained_on)
     elif not trained_on:
         logger.warning("The model does not list its training rows; see that none is among these.")
@@ -56,14 +56,14 @@ def choose_rows(
     if split is None:
         return Chosen(examples, None, f"all rows of {source}")
     description = f"{_DESCRIPTIONS[split]} of {source}"
-    if split == "valid" and is_own:
+    if split == "valid" and is_training_data:
         description += ", which also chose the epoch and fitted the confidence"
     return Chosen(select(examples, split, source), split, description)
 
 
 def unseen(parser: Parser, rows: Sequence[Example]) -> list[Example]:
     """Returns the rows whose utterances the parser has not trained on."""
-    trained_on = storage.read_trained_on(parser._folder)
+    trained_on = storage.read_trained_on(model_of(parser).folder)
     return [row for row in rows if digest(row.utterance) not in trained_on]
 
 
@@ -73,8 +73,8 @@ def warn_of_training_rows(parser: Parser, chosen: Chosen) -> None:
 
 
 def _saved_rows(parser: Parser) -> list[Example]:
-    if parser._folder is None:
+    if (folder := model_of(parser).folder) is None:
         raise InputError("only the chief's parser has saved rows; pass the data to score")
-    if not (parser._folder / storage.ROWS).exists():
-        raise InputError(f"{parser._folder} has no {storage.ROWS}; pass the data to score")
-    return gather(parser._folder / storage.ROWS)
+    if not (folder / storage.ROWS).exists():
+        raise InputError(f"{folder} has no {storage.ROWS}; pass the data to score")
+    return gather(folder / storage.ROWS)

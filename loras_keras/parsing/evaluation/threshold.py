@@ -11,11 +11,10 @@ from scipy.stats import binomtest
 
 from loras_keras.calibration.risk import risk_coverage_curve
 from loras_keras.errors import InputError
-from loras_keras.parsing import storage
 from loras_keras.parsing.data.reading import Data, read_utterances
 from loras_keras.parsing.evaluation.judging import judge
 from loras_keras.parsing.evaluation.rows import Chosen, choose_rows, unseen
-from loras_keras.parsing.parser import Parser
+from loras_keras.parsing.parser import Parser, model_of
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +55,15 @@ def choose_threshold(
         `enough_rows`; and `out_of_scope_rows` with the share `out_of_scope_refused`.
 
     Raises:
-        ValueError: If no threshold reaches the precision. The model stays as it was.
+        InputError: If no threshold reaches the precision. The model stays as it was.
+
+    Example:
+
+    >>> parser = lk.Parser.load("model")
+    >>> lk.choose_threshold(parser, precision=0.6)["threshold"] == parser.threshold
+    True
+    >>> lk.choose_threshold(parser, precision=0)["threshold"] is None
+    True
     """
     if not 0 <= precision < 1:
         raise InputError(f"precision must be a fraction under 1, such as 0.95, got {precision!r}")
@@ -79,10 +86,7 @@ def choose_threshold(
             f"Too few rows to tell: {count} are answered, and showing {precision:.1%} precision "
             f"takes {needed} without a mistake. Label more rows, and choose again."
         )
-    card = parser._card.model_copy(update={"threshold": threshold})
-    if parser._folder:
-        storage.replace_card(parser._folder, parser._card, card)
-    parser._card = card
+    model_of(parser).set_threshold(threshold)
     return {
         "threshold": threshold,
         "scored": chosen.description,

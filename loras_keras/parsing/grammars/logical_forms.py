@@ -13,8 +13,14 @@ from loras_keras.backend import Tensor
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.trees.logical_form import LogicalForm, atoms_of
 from loras_keras.parsing.data.trees.tree import MAX_DEPTH, Tree
-from loras_keras.parsing.grammars.top import MAX_STEPS, State
-from loras_keras.parsing.grammars.top_actions import CLOSE, IMPOSSIBLE
+from loras_keras.parsing.grammars.grammar import (
+    CLOSE,
+    IMPOSSIBLE,
+    MAX_STEPS,
+    Grammar,
+    SlotConfidence,
+    State,
+)
 from loras_keras.parsing.tokenizers.byte_pairs import BytePairs
 from loras_keras.parsing.tokenizers.tokenizer import Row, Tokenizer, Tokens
 
@@ -23,7 +29,7 @@ _PLAIN = re.compile("[A-Za-z0-9]+")
 
 
 @dataclass(frozen=True)
-class FormGrammar:
+class FormGrammar(Grammar):
     """The ontology, and which actions may follow which.
 
     An action below `len(symbols)` is a symbol, and `len(symbols) + i` the vocabulary's token `i`.
@@ -34,6 +40,8 @@ class FormGrammar:
         symbols: The closing bracket, those that open a list, then the atoms.
         max_steps: The longest sequence that may be decoded.
     """
+
+    tree_class = LogicalForm
 
     symbols: tuple[str, ...]
     max_steps: int
@@ -52,16 +60,8 @@ class FormGrammar:
         return self._of({*self.symbols, *other.symbols}, max(self.max_steps, other.max_steps))
 
     @cached_property
-    def index(self) -> dict[str, int]:
-        return {symbol: i for i, symbol in enumerate(self.symbols)}
-
-    @cached_property
     def first_atom(self) -> int:
         return 1 + sum(symbol[0] == "(" for symbol in self.symbols)
-
-    @property
-    def intents(self) -> list[str]:
-        return []
 
     def actions(self, tree: Tree, row: Row, tokenizer: Tokenizer) -> list[int]:
         assert isinstance(tokenizer, BytePairs)
@@ -82,24 +82,30 @@ class FormGrammar:
     def tree(self, actions: Sequence[int], utterance: str, row: Row, tokenizer: Tokenizer) -> Tree:
         return LogicalForm("".join(self.spelling(action, tokenizer) for action in actions)[1:])
 
-    def slot_steps(self, actions: Sequence[int]) -> list[slice]:
-        return []
+    def render(
+        self,
+        actions: Tensor,
+        texts: Tensor,
+        tokens: Tokens,
+        tokenizer: Tokenizer,
+        slot_confidence: SlotConfidence,
+    ) -> dict[str, Tensor]:
+        count = len(self.symbols) + tokenizer.size
+        spellings = ["", *(self.spelling(action, tokenizer) for action in range(count))]
+        joined = tf.strings.reduce_join(tf.gather(tf.constant(spellings), actions + 1), 1)
+        return {"tree": tf.strings.regex_replace(joined, "^ ", "")}
 
     def start(self, tokens: Tokens, width: int) -> State:
         """Here `brackets` counts the steps, and nothing is copied."""
         zeros = tf.zeros([tf.shape(tokens.ids)[0], width], tf.int32)
         return State(zeros + CLOSE, zeros, zeros, zeros, tf.zeros_like(zeros[..., None], tf.bool))
 
-    def finished(self, state: State) -> Tensor:
-        return (state.depth <= 0) & (state.brackets > 0)
-
     def advance(self, state: State, action: Tensor) -> State:
         change = tf.where(action == CLOSE, -1, tf.cast(action < self.first_atom, tf.int32))
         depth = tf.maximum(state.depth + change, 0)
         return state._replace(previous=action, depth=depth, brackets=state.brackets + 1)
 
-    def allowed(self, state: State, tokenizer: Tokenizer) -> Tensor:
-        """Returns a mask of shape (B, W, symbols + tokens). There is always room left to close."""
+    def allowed(self, state: State, tokens: Tokens, tokenizer: Tokenizer) -> Tensor:
         size, vocabulary = len(self.symbols), tokenizer.vocabulary
         previous, depth = state.previous[..., None], state.depth[..., None]
         room = self.max_steps - state.brackets[..., None] - depth > 1  # to open and to close

@@ -1,4 +1,4 @@
-"""Which actions may follow which, so that decoding can only give well-formed trees."""
+"""The grammar of intents and slots, in the bracketed notation of the TOP data set."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -21,25 +20,16 @@ from loras_keras.parsing.data.trees.tree import (
     squeeze,
     subtrees,
 )
-from loras_keras.parsing.grammars.top_actions import CLOSE, slot_steps, to_actions, to_tree
+from loras_keras.parsing.grammars import top_text
+from loras_keras.parsing.grammars.grammar import CLOSE, MAX_STEPS, Grammar, SlotConfidence, State
+from loras_keras.parsing.grammars.top_actions import slot_steps, to_actions, to_tree
 from loras_keras.parsing.tokenizers.tokenizer import MAX_TOKENS, Row, Tokenizer, Tokens
 
-MAX_STEPS = 1024  # BART's position embeddings
 _MAX_BRACKETS = (MAX_STEPS - MAX_TOKENS) // 2
 
 
-class State(NamedTuple):
-    """Where each of W hypotheses of each of B utterances stands. All have shape (B, W, ...)."""
-
-    previous: Tensor  # the last action; at the start, a copy of <s>
-    cursor: Tensor  # the position copied last
-    depth: Tensor  # brackets still open: odd inside an intent, even inside a slot
-    brackets: Tensor  # brackets opened so far
-    used: Tensor  # (B, W, S): positions that cannot be copied any more
-
-
 @dataclass(frozen=True)
-class TopGrammar:
+class TopGrammar(Grammar):
     """Trees of intents and slots, shaped like those of the training rows.
 
     Attributes:
@@ -49,6 +39,8 @@ class TopGrammar:
         ordered: Whether trees follow the order of the utterance.
         complete: Whether trees hold every word of the utterance, and every node some word.
     """
+
+    tree_class = Tree
 
     symbols: tuple[str, ...]
     max_depth: int
@@ -79,7 +71,6 @@ class TopGrammar:
         )
 
     def joined(self, other: TopGrammar) -> TopGrammar:
-        """Returns the grammar that allows the trees of both."""
         return TopGrammar(
             symbols=("]", *sorted({*self.symbols[1:], *other.symbols[1:]})),
             max_depth=max(self.max_depth, other.max_depth),
@@ -90,12 +81,7 @@ class TopGrammar:
 
     @cached_property
     def intents(self) -> list[str]:
-        """The names of the intents, in the order of their symbols."""
         return [Tree(label).name for label in self.symbols[1 : self.first_slot]]
-
-    @cached_property
-    def index(self) -> dict[str, int]:
-        return {symbol: i for i, symbol in enumerate(self.symbols)}
 
     @cached_property
     def first_slot(self) -> int:
@@ -110,13 +96,27 @@ class TopGrammar:
     def slot_steps(self, actions: Sequence[int]) -> list[slice]:
         return slot_steps(actions, len(self.symbols))
 
+    def render(
+        self,
+        actions: Tensor,
+        texts: Tensor,
+        tokens: Tokens,
+        tokenizer: Tokenizer,
+        slot_confidence: SlotConfidence,
+    ) -> dict[str, Tensor]:
+        steps = top_text.read_steps(actions, tokens, len(self.symbols))
+        slots = top_text.find_slots(steps, self.symbols)
+        confidences = slot_confidence(slots.opened[:, 0], slots.steps)
+        return {
+            "tree": top_text.trees(texts, steps, self.symbols),
+            "intent": top_text.intents(steps, self.symbols),
+            "slots": top_text.slots(texts, steps, self.symbols, slots, confidences),
+        }
+
     def start(self, tokens: Tokens, width: int) -> State:
         zeros = tf.zeros([tf.shape(tokens.ids)[0], width], tf.int32)
         used = tf.tile((tokens.starts < 0)[:, None, :], [1, width, 1])
         return State(zeros + len(self.symbols), zeros, zeros, zeros, used)
-
-    def finished(self, state: State) -> Tensor:
-        return (state.depth <= 0) & (state.brackets > 0)
 
     def advance(self, state: State, action: Tensor) -> State:
         copies = action >= len(self.symbols)
@@ -127,8 +127,7 @@ class TopGrammar:
         depth = tf.maximum(state.depth + opens - tf.cast(action == CLOSE, tf.int32), 0)
         return State(action, cursor, depth, state.brackets + opens, state.used | passed)
 
-    def allowed(self, state: State, tokens: Tokens) -> Tensor:
-        """Returns a mask of shape (B, W, symbols + S). No allowed action leads to a dead end."""
+    def allowed(self, state: State, tokens: Tokens, tokenizer: Tokenizer) -> Tensor:
         previous, cursor, depth, brackets = (x[..., None] for x in state[:4])
         at_root = depth == 0
         in_intent = depth % 2 == 1

@@ -9,10 +9,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from loras_keras.parsing.data.trees.tree import Tree, Words, enclosing, is_slot
+from loras_keras.parsing.grammars.grammar import CLOSE, IMPOSSIBLE
 from loras_keras.parsing.tokenizers.tokenizer import Row
-
-CLOSE = 0
-IMPOSSIBLE = -1  # a label that is not a symbol, words that cannot be copied, or an empty slot
 
 
 def to_actions(tree: Tree, row: Row, symbols: dict[str, int]) -> list[int]:
@@ -56,12 +54,12 @@ def to_tree(actions: Iterable[int], utterance: str, row: Row, symbols: Sequence[
 
 def slot_steps(actions: Iterable[int], num_symbols: int) -> list[slice]:
     """Returns the steps from each slot's opening to its closing, in the order of `Tree.slots`."""
-    opened, found = [], []
+    opened, spans = [], []
     for step, action in enumerate(actions):
         if CLOSE < action < num_symbols:
             opened.append(step)
         elif action == CLOSE:
             first = opened.pop()
             if len(opened) % 2:
-                found.append((first, step + 1))
-    return [slice(*steps) for steps in sorted(found)]
+                spans.append((first, step + 1))
+    return [slice(*steps) for steps in sorted(spans)]

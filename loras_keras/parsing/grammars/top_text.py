@@ -1,4 +1,4 @@
-"""Writes decoded actions as a tree, JSON slots or a form, in core TensorFlow ops.
+"""Writes decoded actions as a tree and as JSON slots, in core TensorFlow ops.
 
 It gives the text of `str(to_tree(...))`, and tests hold the two equal.
 """
@@ -11,9 +11,8 @@ import tensorflow as tf
 
 from loras_keras.backend import Tensor
 from loras_keras.parsing.data.trees.tree import Tree, is_slot
-from loras_keras.parsing.grammars.logical_forms import FormGrammar
-from loras_keras.parsing.grammars.top_actions import CLOSE
-from loras_keras.parsing.tokenizers.tokenizer import Tokenizer, Tokens
+from loras_keras.parsing.grammars.grammar import CLOSE
+from loras_keras.parsing.tokenizers.tokenizer import Tokens
 
 _WHITE_SPACE = r"[\p{Z}\t-\r\x1c-\x1f\x85]+"  # where Python's `split` splits
 _IN_JSON = [json.dumps(chr(b))[1:-1].encode() if b < 127 else bytes([b]) for b in range(256)]
@@ -66,13 +65,6 @@ def trees(texts: Tensor, steps: Steps, symbols: Sequence[str]) -> Tensor:
     return tf.strings.reduce_join(tf.ragged.boolean_mask(pieces, shown), 1, separator=" ")
 
 
-def forms(actions: Tensor, grammar: FormGrammar, tokenizer: Tokenizer) -> Tensor:
-    count = len(grammar.symbols) + tokenizer.size
-    spellings = ["", *(grammar.spelling(action, tokenizer) for action in range(count))]
-    joined = tf.strings.reduce_join(tf.gather(tf.constant(spellings), actions + 1), 1)
-    return tf.strings.regex_replace(joined, "^ ", "")
-
-
 def find_slots(steps: Steps, symbols: Sequence[str]) -> Slots:
     opened = tf.where(tf.gather([is_slot(Tree(label)) for label in symbols], steps.symbols))
     rows, step = opened[:, 0], tf.range(tf.shape(steps.opens, tf.int64)[1])
@@ -84,13 +76,13 @@ def find_slots(steps: Steps, symbols: Sequence[str]) -> Slots:
 
 
 def slots(
-    texts: Tensor, steps: Steps, symbols: Sequence[str], found: Slots, confidences: Tensor
+    texts: Tensor, steps: Steps, symbols: Sequence[str], slot_steps: Slots, confidences: Tensor
 ) -> Tensor:
     """A slot spans all that is copied inside it. An empty one stands after the last copy."""
-    opened = found.opened
+    opened = slot_steps.opened
     rows, step = opened[:, 0], tf.range(tf.shape(steps.opens, tf.int64)[1])
     copies, starts, ends = (tf.gather(x, rows) for x in (steps.copies, steps.starts, steps.ends))
-    inside = copies & found.steps
+    inside = copies & slot_steps.steps
 
     last_before = tf.reduce_max(tf.where(copies & (step < opened[:, 1:]), step, 0), 1)
     place = tf.maximum(tf.gather(ends, last_before, batch_dims=1), 0)

@@ -1,21 +1,20 @@
 """Beam search under a grammar, in core TensorFlow ops. A beam of one is greedy decoding."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from loras_keras.backend import Tensor
-from loras_keras.parsing.grammars.top import MAX_STEPS, State
-from loras_keras.parsing.grammars.top_actions import CLOSE
+from loras_keras.parsing.grammars.grammar import CLOSE, MAX_STEPS, Grammar, State
 from loras_keras.parsing.networks.parser_network import Decoded
-from loras_keras.parsing.networks.transformer import Cache, Packing
-from loras_keras.parsing.tokenizers.tokenizer import Tokens
+from loras_keras.parsing.networks.transformer import Cache
+from loras_keras.parsing.tokenizers.tokenizer import Tokenizer, Tokens
 
-if TYPE_CHECKING:
-    from loras_keras.parsing.networks.seq2seq import Seq2Seq
+# From the step, the state, the beams that are still live (B, W) and the decoder's caches, to the
+# logits of the next action and the new caches.
+NextLogits = Callable[[Tensor, State, Tensor, list[Cache]], tuple[Tensor, list[Cache]]]
 
 
 class _Beams(NamedTuple):
@@ -26,8 +25,14 @@ class _Beams(NamedTuple):
     intents: Tensor
 
 
-def decode(network: Seq2Seq, tokens: Tokens, width: int) -> Decoded:
-    grammar, memory = network.grammar, network.encode(tokens.ids, tokens.lengths)
+def beam_search(
+    next_logits: NextLogits,
+    caches: list[Cache],
+    grammar: Grammar,
+    tokens: Tokens,
+    tokenizer: Tokenizer,
+    width: int,
+) -> Decoded:
     num_intents = len(grammar.intents)
     rows = tf.shape(tokens.ids)[0]
 
@@ -38,17 +43,13 @@ def decode(network: Seq2Seq, tokens: Tokens, width: int) -> Decoded:
     def extend(step: Tensor, beams: _Beams) -> tuple[Tensor, _Beams]:
         state = beams.state
         finished = grammar.finished(state)
-        live = Packing(~finished & (beams.scores > -math.inf))
-        x = live.pack(network.embed(memory, state.previous, step))
-        caches = []
-        for (block, read), cache in zip(memory.readers, beams.caches, strict=True):
-            x, cache = block.step(x, live, cache, read, memory.source)
-            caches.append(cache)
-        logits = network.logits(memory, live.unpack(x), state.previous, state.cursor, state.depth)
+        live = ~finished & (beams.scores > -math.inf)
+        logits, caches = next_logits(step, state, live, beams.caches)
         choices = tf.shape(logits)[-1]
 
         # A finished beam keeps its score, and goes on with one free action.
-        log_p = tf.where(network.allowed(state, tokens), tf.nn.log_softmax(logits), -math.inf)
+        allowed = grammar.allowed(state, tokens, tokenizer)
+        log_p = tf.where(allowed, tf.nn.log_softmax(logits), -math.inf)
         wait = tf.where(tf.range(choices) == CLOSE, 0.0, -math.inf)
         log_p = tf.where(finished[..., None], wait, log_p)
         flat = [rows, width * choices]
@@ -73,7 +74,7 @@ def decode(network: Seq2Seq, tokens: Tokens, width: int) -> Decoded:
     first = _Beams(
         tf.tile([[0.0] + [-math.inf] * (width - 1)], [rows, 1]),
         grammar.start(tokens, width),
-        [block.empty_cache(rows, width) for block, _ in memory.readers],
+        caches,
         (tf.zeros([rows, width, 0], tf.int32), tf.zeros([rows, width, 0])),
         tf.zeros([rows, num_intents]),
     )

@@ -1,19 +1,24 @@
-"""What every architecture has: the encoder of its backbone, and the labels that it knows."""
+"""What every network has: the encoder of its backbone, its tokenizer and its grammar."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import keras
+import numpy as np
 from keras import ops
 
 from loras_keras.backend import Tensor
-from loras_keras.parsing.backbones.backbone import family_of, sizes_of
+from loras_keras.parsing.backbones.backbone import Backbone
+from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.trees.tree import Tree
+from loras_keras.parsing.grammars.grammar import Grammar
 from loras_keras.parsing.networks.transformer import Block, Dropout, Packing, no_dropout
-from loras_keras.parsing.tokenizers.tokenizer import Row, Tokenizer, Tokens
+from loras_keras.parsing.settings import Settings
+from loras_keras.parsing.tokenizers.tokenizer import Row, Tokens
 
-# At the pace of the heads, a new decoder's attention saturates and it stops reading its inputs.
-_HEAD_PACE, _DECODER_PACE = 10.0, 2.0
+Target = dict[str, np.ndarray]  # one training row, as int32 scalars and vectors
+
+_NEW_WEIGHT_RATE = 10.0  # as a multiple of the learning rate
 
 
 class Encoded(NamedTuple):
@@ -34,79 +39,134 @@ class Decoded(NamedTuple):
     choice_log_probabilities: Tensor  # (B, C)
 
 
-class Encoder(keras.layers.Layer):
-    """Takes over the encoder layers of a keras-nlp backbone. An architecture adds the rest."""
+class NoiseClasses(NamedTuple):
+    """The classes that the smoothing loss sees: so many tokens, and then these labels."""
 
-    def __init__(self, backbone: Any, grammar: Any) -> None:
+    num_tokens: int
+    labels: Sequence[str]
+
+    @property
+    def size(self) -> int:
+        return self.num_tokens + len(self.labels)
+
+
+class TrainingStep(NamedTuple):
+    """A batch of targets, and all else that a network needs for their loss."""
+
+    batch: dict[str, Tensor]
+    dropout: Dropout
+    dtype: str  # of the large matrix products
+    alpha: Tensor  # (B, 1)
+    smoothed: Callable[..., Tensor]  # from labels, logits, α and any candidate ids to the losses
+    steps_a_row: float
+    tokens_a_row: float
+
+    def over_steps(self, losses: Tensor) -> Tensor:
+        """Sums each row's losses (B, T), and divides them by the steps of an average row."""
+        is_step = ops.arange(ops.shape(losses)[1]) < self.batch["steps"][:, None]
+        return ops.sum(ops.where(is_step, losses, 0), axis=1) / self.steps_a_row
+
+    def over_tokens(self, losses: Tensor) -> Tensor:
+        """Sums each row's losses (B, S), and divides them by the tokens of an average row."""
+        position = ops.arange(ops.shape(losses)[1])
+        is_token = (position > 0) & (position <= self.batch["lengths"][:, None])
+        return ops.sum(ops.where(is_token, losses, 0), axis=1) / self.tokens_a_row
+
+
+class ParserNetwork(keras.layers.Layer):
+    """Takes over the encoder of a backbone. A subclass adds heads, targets and loss terms."""
+
+    grammar_class: ClassVar[type[Grammar]]
+    num_decoder_layers = 0
+
+    def __init__(self, backbone: Backbone, grammar: Any, settings: Settings) -> None:
         super().__init__(dtype="float32", name="network")
-        self.grammar, self.family, self.sizes = grammar, family_of(backbone), sizes_of(backbone)
-        self.token_embedding = backbone.token_embedding
-        if self.family == "bart":
-            self.encoder_positions = backbone.encoder_position_embedding
-            self.encoder_norm = backbone.encoder_embeddings_layer_norm
-            self.encoder_layers = list(backbone.encoder_transformer_layers)
-        else:
-            embeddings = backbone.embeddings if self.family == "roberta" else backbone
-            self.encoder_positions = embeddings.position_embedding
-            self.encoder_norm = backbone.embeddings_layer_norm
-            self.encoder_layers = list(backbone.transformer_layers)
-        self.segments = backbone.segment_embedding if self.family == "bert" else None
-        self.decoder_layers: list[Any] = []
+        self.family, self.sizes = type(backbone), backbone.sizes
+        self.tokenizer, self.grammar = backbone.tokenizer, grammar
+        self.token_embedding = backbone.model.token_embedding
+        self.encoder = backbone.encoder()
         self.built = True
 
+    @classmethod
+    def check(cls, family: type[Backbone], grammar: Any, examples: Sequence[Example]) -> None:
+        """Refuses a backbone or examples that this network cannot use, before any download."""
+
     def predict(self, tokens: Tokens, beam: int) -> Decoded:
+        """Uses only core TensorFlow ops, since validation, parsing and the export all run it."""
         raise NotImplementedError
 
-    def judge(
-        self, choices: Sequence[int], tree: Tree, row: Row, tokenizer: Tokenizer
-    ) -> list[bool]:
+    def judge(self, choices: Sequence[int], tree: Tree, row: Row) -> list[bool]:
         """Says for each of the first choices, as far as `tree` can tell, whether it is right."""
         raise NotImplementedError
+
+    def target(self, tree: Tree, row: Row, actions: Sequence[int]) -> Target:
+        """Returns what `row_losses` needs of one example. A subclass adds to these entries."""
+        return {
+            "ids": row.ids,
+            "lengths": np.array(len(row.ids) - 2, np.int32),
+            "actions": np.array(actions, np.int32),
+            "steps": np.array(len(actions), np.int32),
+        }
+
+    def row_losses(self, step: TrainingStep) -> Tensor:
+        """Returns each row's loss, as a sum divided by what an average row holds."""
+        raise NotImplementedError
+
+    def noise_classes(self) -> NoiseClasses:
+        raise NotImplementedError
+
+    def target_classes(self, target: Target) -> np.ndarray:
+        """Returns the index among the `noise_classes` of each of a target's smoothed labels."""
+        raise NotImplementedError
+
+    def num_candidates(self, num_tokens: int) -> int:
+        """Returns how many of the `noise_classes` have a logit, for an utterance of that length."""
+        return self.noise_classes().size
 
     def labelled_rows(self) -> dict[str, Sequence[str]]:
         """Returns, for each weight that has a row for each label, its name and those labels."""
         raise NotImplementedError
 
-    def noise_classes(self) -> tuple[int, Sequence[str]]:
-        """Returns what the rows of L stand for: so many tokens, and then these labels."""
-        raise NotImplementedError
-
-    def paces(self) -> dict[str, float]:
-        """Returns the multiple of the learning rate for each weight that the backbone lacked."""
-        if self.family == "bart":
-            return {}
-        old = {w.path for layer in self._lowest(len(self.encoder_layers)) for w in layer.weights}
-        new = {w.path: _HEAD_PACE for w in self.weights if w.path not in old}
-        return new | {w.path: _DECODER_PACE for layer in self._decoder() for w in layer.weights}
-
-    def _decoder(self) -> list[Any]:
-        return list(self.decoder_layers)
-
     def named_weights(self) -> dict[str, keras.Variable]:
-        """The weights under the names that a model folder stores."""
-        return {weight.path: weight for weight in self.weights}
+        """Returns the weights under the names that model folders and checkpoints store."""
+        weights = self._transformer_weights()
+        taken = set(map(id, weights.values()))
+        return weights | {head.path: head for head in self.weights if id(head) not in taken}
 
-    def freeze_encoder(self, layers: int) -> None:
+    def learning_rate_factors(self) -> dict[str, float]:
+        """Returns the multiple of the learning rate for each weight that is not pretrained."""
+        pretrained = "token_embedding", "encoder/"
+        names = (name for name in self.named_weights() if not name.startswith(pretrained))
+        return dict.fromkeys(names, _NEW_WEIGHT_RATE)
+
+    def use_pretrained_embeddings(self) -> None:
+        self.token_embedding.trainable = False
+
+    def freeze_encoder(self, num_layers: int) -> None:
         """Fixes the lowest encoder layers and all below them, so no gradient has to reach them."""
-        for layer in self._lowest(layers):
-            layer.trainable = False
-
-    def _lowest(self, layers: int) -> list[Any]:
-        """Returns that many encoder layers, and the embeddings below them."""
-        below = [self.token_embedding, self.encoder_positions, self.encoder_norm, self.segments]
-        return [*filter(None, below), *list(self.encoder_layers)[:layers]]
+        self.token_embedding.trainable = False
+        self.encoder.freeze(num_layers)
 
     def read(
         self, ids: Tensor, lengths: Tensor, dropout: Dropout = no_dropout, dtype: str = "float32"
     ) -> Encoded:
+        """Runs the encoder."""
         position = ops.arange(ops.shape(ids)[1])[None, :]
         source = Packing(position <= lengths[:, None] + 1)
         copyable = (position > 0) & (position <= lengths[:, None])
         tokens = self.token_embedding(ids)
-        placed = tokens + self.encoder_positions(tokens)
-        if self.segments is not None:
-            placed += self.segments.embeddings[0]
-        packed = source.pack(dropout(self.encoder_norm(placed)))
-        for layer in self.encoder_layers:
+        placed = tokens + self.encoder.positions(tokens)
+        if self.encoder.segments is not None:
+            placed += self.encoder.segments.embeddings[0]
+        packed = source.pack(dropout(self.encoder.norm(placed)))
+        for layer in self.encoder.layers:
             packed = Block(layer, dropout, dtype).encode(packed, source)
         return Encoded(tokens, packed, source.unpack(packed), source, copyable)
+
+    def _transformer_weights(self) -> dict[str, keras.Variable]:
+        embedding = {"token_embedding": self.token_embedding.embeddings}
+        return embedding | self.encoder.named_weights("encoder")
+
+
+def small_weights() -> keras.Initializer:
+    return keras.initializers.TruncatedNormal(stddev=0.02)

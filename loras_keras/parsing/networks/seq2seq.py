@@ -1,22 +1,37 @@
 """What the networks with a decoder share."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import keras
 import keras_nlp
+import numpy as np
 from keras import ops
 
 from loras_keras.backend import Tensor
+from loras_keras.parsing.backbones.backbone import Backbone
+from loras_keras.parsing.backbones.stack import Stack
 from loras_keras.parsing.data.trees.tree import Tree
-from loras_keras.parsing.grammars.top import MAX_STEPS, State
-from loras_keras.parsing.networks.beam_search import decode
-from loras_keras.parsing.networks.parser_network import Decoded, Encoded, Encoder
+from loras_keras.parsing.grammars.grammar import MAX_STEPS, Grammar, State
+from loras_keras.parsing.networks.beam_search import beam_search
+from loras_keras.parsing.networks.parser_network import (
+    Decoded,
+    Encoded,
+    NoiseClasses,
+    ParserNetwork,
+    small_weights,
+)
 from loras_keras.parsing.networks.tagging_head import Tags
 from loras_keras.parsing.networks.transformer import Block, Cache, Dropout, Packing, no_dropout
-from loras_keras.parsing.tokenizers.tokenizer import Row, Tokenizer, Tokens
+from loras_keras.parsing.settings import Settings
+from loras_keras.parsing.tokenizers.tokenizer import Row, Tokens
 
-_NEW_WIDTH, _NEW_HEADS = 256, 4
+_NEW_LAYERS, _NEW_WIDTH, _NEW_HEADS = 3, 256, 4
+# At the rate of the heads, a new decoder's attention saturates and it stops reading its inputs.
+_NEW_DECODER_RATE = 2.0
+_IN_DECODER = re.compile(r"decoder/\d|copied_state/")
+_BETWEEN_WORDS = re.compile(r"^(?:IN:|SL:|\( call SW|en\.)|(?<=[a-z])(?=[A-Z])|[\W_]+")
 
 
 class Memory(NamedTuple):
@@ -30,45 +45,19 @@ class Memory(NamedTuple):
     tags: Tags | None = None
 
 
-class Seq2Seq(Encoder):
-    """Keeps the first decoder layers of BART. Any other backbone gets new and narrow ones.
+class Seq2Seq(ParserNetwork):
+    """Keeps the first decoder layers of its backbone, or else adds new and narrow ones.
 
     A subclass adds `head`, which has `symbol_embeddings` and `symbol_bias`.
     """
 
     head: Any
 
-    def __init__(self, backbone: Any, decoder_layers: int, grammar: Any) -> None:
-        super().__init__(backbone, grammar)
-        if self.family == "bart":
-            self.width = backbone.hidden_dim
-            self.decoder_positions = backbone.decoder_position_embedding
-            self.decoder_norm = backbone.decoder_embeddings_layer_norm
-            self.decoder_layers = list(backbone.decoder_transformer_layers)[:decoder_layers]
-            return
-        self.width = min(_NEW_WIDTH, backbone.hidden_dim // 12 * _NEW_HEADS)
-        self.decoder_positions = keras_nlp.layers.PositionEmbedding(
-            MAX_STEPS, small_weights(), dtype="float32", name="decoder_position_embedding"
-        )
-        self.decoder_norm = keras.layers.LayerNormalization(
-            epsilon=1e-5, dtype="float32", name="decoder_embeddings_layer_norm"
-        )
-        self.decoder_layers = [
-            keras_nlp.layers.TransformerDecoder(
-                4 * self.width,
-                _NEW_HEADS,
-                activation="gelu",
-                kernel_initializer=small_weights(),
-                dtype="float32",
-                name=f"transformer_decoder_layer_{i}",
-            )
-            for i in range(decoder_layers)
-        ]
-        states = None, None, self.width
-        self.decoder_positions.build(states)
-        self.decoder_norm.build(states)
-        for layer in self.decoder_layers:
-            layer.build(states, (None, None, backbone.hidden_dim))
+    def __init__(self, backbone: Backbone, grammar: Grammar, settings: Settings) -> None:
+        super().__init__(backbone, grammar, settings)
+        self.decoder = backbone.decoder() if backbone.has_decoder else _new_decoder(backbone)
+        self.num_decoder_layers = len(self.decoder.layers)
+        self.width = self.decoder.norm.gamma.shape[0]
 
     def logits(
         self, memory: Memory, states: Tensor, previous: Tensor, cursor: Tensor, depth: Tensor
@@ -83,18 +72,28 @@ class Seq2Seq(Encoder):
     def _remember(self, memory: Memory, encoded: Encoded) -> Memory:
         return memory
 
-    def allowed(self, state: State, tokens: Tokens) -> Tensor:
-        return self.grammar.allowed(state, tokens)
-
     def predict(self, tokens: Tokens, beam: int) -> Decoded:
-        return decode(self, tokens, beam)
+        memory = self.encode(tokens.ids, tokens.lengths)
 
-    def judge(
-        self, choices: Sequence[int], tree: Tree, row: Row, tokenizer: Tokenizer
-    ) -> list[bool]:
+        def next_logits(
+            step: Tensor, state: State, live: Tensor, caches: list[Cache]
+        ) -> tuple[Tensor, list[Cache]]:
+            beams, extended = Packing(live), []
+            x = beams.pack(self.embed(memory, state.previous, step))
+            for (block, read), cache in zip(memory.readers, caches, strict=True):
+                x, cache = block.step(x, beams, cache, read, memory.source)
+                extended.append(cache)
+            logits = self.logits(memory, beams.unpack(x), state.previous, state.cursor, state.depth)
+            return logits, extended
+
+        caches = [block.empty_cache(ops.shape(tokens.ids)[0], beam) for block, _ in memory.readers]
+        return beam_search(next_logits, caches, self.grammar, tokens, self.tokenizer, beam)
+
+    def judge(self, choices: Sequence[int], tree: Tree, row: Row) -> list[bool]:
         """Judges the steps whose predicted prefix is right."""
+        actions = self.grammar.actions(tree, row, self.tokenizer)
         outcomes = []
-        for choice, right in zip(choices, self.grammar.actions(tree, row, tokenizer), strict=False):
+        for choice, right in zip(choices, actions, strict=False):
             outcomes.append(choice == right)
             if choice != right:
                 break
@@ -104,14 +103,34 @@ class Seq2Seq(Encoder):
         weights = self.head.symbol_embeddings, self.head.symbol_bias
         return {weight.path: self.grammar.symbols for weight in weights}
 
-    def noise_classes(self) -> tuple[int, Sequence[str]]:
-        return self.sizes["vocabulary_size"], self.grammar.symbols
+    def noise_classes(self) -> NoiseClasses:
+        return NoiseClasses(self.sizes["vocabulary_size"], self.grammar.symbols)
+
+    def learning_rate_factors(self) -> dict[str, float]:
+        if self.family.has_decoder:
+            return {}
+        factors = super().learning_rate_factors()
+        return factors | dict.fromkeys(filter(_IN_DECODER.match, factors), _NEW_DECODER_RATE)
+
+    def use_pretrained_embeddings(self) -> None:
+        """Where the decoder knows the tokens, a symbol starts as the mean of those in its name."""
+        super().use_pretrained_embeddings()
+        if self.family.has_decoder:
+            symbols, table = self.grammar.symbols, self.token_embedding.embeddings.numpy()
+            names = [_BETWEEN_WORDS.sub(" ", name).lower().strip() or name for name in symbols]
+            spelled = (
+                row.ids if row.error else row.ids[1:-1] for row in self.tokenizer.rows(names)
+            )
+            self.head.symbol_embeddings.assign(np.stack([table[ids].mean(0) for ids in spelled]))
+
+    def _transformer_weights(self) -> dict[str, keras.Variable]:
+        return super()._transformer_weights() | self.decoder.named_weights("decoder")
 
     def encode(
         self, ids: Tensor, lengths: Tensor, dropout: Dropout = no_dropout, dtype: str = "float32"
     ) -> Memory:
         encoded = self.read(ids, lengths, dropout, dtype)
-        blocks = [Block(layer, dropout, dtype) for layer in self.decoder_layers]
+        blocks = [Block(layer, dropout, dtype) for layer in self.decoder.layers]
         readers = [(block, block.read(encoded.packed, encoded.source)) for block in blocks]
         memory = Memory(encoded.states, encoded.source, encoded.copyable, readers)
         return self._remember(memory, encoded)
@@ -122,8 +141,8 @@ class Seq2Seq(Encoder):
         symbols = ops.take(self.head.symbol_embeddings, ops.minimum(previous, num_symbols - 1), 0)
         others = self._inputs(memory, ops.maximum(previous - num_symbols, 0))
         inputs = ops.where((previous < num_symbols)[..., None], symbols, others)
-        return self.decoder_norm(
-            inputs + ops.take(self.decoder_positions.position_embeddings, steps, 0)
+        return self.decoder.norm(
+            inputs + ops.take(self.decoder.positions.position_embeddings, steps, 0)
         )
 
     def forced(
@@ -139,5 +158,23 @@ class Seq2Seq(Encoder):
         return packed, target, memory
 
 
-def small_weights() -> keras.Initializer:
-    return keras.initializers.TruncatedNormal(stddev=0.02)
+def _new_decoder(backbone: Backbone) -> Stack:
+    encoder_width = backbone.model.hidden_dim
+    width = min(_NEW_WIDTH, encoder_width // 12 * _NEW_HEADS)
+    positions = keras_nlp.layers.PositionEmbedding(MAX_STEPS, small_weights(), dtype="float32")
+    norm = keras.layers.LayerNormalization(epsilon=1e-5, dtype="float32")
+    layers = [
+        keras_nlp.layers.TransformerDecoder(
+            4 * width,
+            _NEW_HEADS,
+            activation="gelu",
+            kernel_initializer=small_weights(),
+            dtype="float32",
+        )
+        for _ in range(backbone.decoder_layers or _NEW_LAYERS)
+    ]
+    positions.build((None, None, width))
+    norm.build((None, None, width))
+    for layer in layers:
+        layer.build((None, None, width), (None, None, encoder_width))
+    return Stack(positions, norm, layers)

@@ -7,7 +7,7 @@ from keras import ops
 
 from loras_keras.backend import Tensor
 from loras_keras.ops.crossentropy import at_labels
-from loras_keras.parsing.grammars.top_actions import CLOSE
+from loras_keras.parsing.grammars.grammar import CLOSE
 
 OUTSIDE, BEGINS, CONTINUES = range(3)
 

@@ -1,4 +1,4 @@
-"""Runs the Transformer layers of a keras-nlp BART backbone, from their weights.
+"""Runs the Transformer layers of a keras-nlp backbone, from their weights.
 
 The layers' own `call` does not suit the parser. Its cache is updated by an XLA op, which compiles
 again for every shape and is not a core TensorFlow op. Its projections cover the padding too, as
@@ -11,6 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from loras_keras.backend import Tensor, has_static_shapes
+from loras_keras.parsing.backbones.stack import layer_weights
 
 Cache = tuple[Tensor, Tensor]  # keys and values, each (..., heads, positions, depth)
 Dropout = Callable[[Tensor], Tensor]
@@ -49,10 +50,7 @@ class Block:
     """One encoder or decoder layer. Its projections run in `dtype`, and all else in float32."""
 
     def __init__(self, layer: Any, dropout: Dropout = no_dropout, dtype: str = "float32") -> None:
-        self._weights = {
-            weight.path.split(layer.name + "/")[-1].replace("_layer/", "/"): weight.value
-            for weight in layer.weights
-        }
+        self._weights = {name: weight.value for name, weight in layer_weights(layer).items()}
         self._epsilon = layer.layer_norm_epsilon
         self._dropout = dropout
         self._dtype = dtype
@@ -92,7 +90,7 @@ class Block:
         )
         cache = tf.concat([cache[0], key], axis=3), tf.concat([cache[1], value], axis=3)
         attended = beams.pack(self._attend(query, cache, 0.0))
-        x = self._add(x, attended, "self_attention/attention_output", "self_attention")
+        x = self._add(x, attended, "self_attention")
         x = self._attention(x, beams, read, source.padding, "cross_attention")
         return self._feed_forward(x), cache
 
@@ -121,16 +119,16 @@ class Block:
     ) -> Tensor:
         attended = self._attend(self._by_head(x, packing, f"{name}/query"), cache, hidden)
         attended = packing.pack(tf.transpose(attended, [0, 2, 1, 3]))
-        return self._add(x, attended, f"{name}/attention_output", name)
+        return self._add(x, attended, name)
 
     def _feed_forward(self, x: Tensor) -> Tensor:
-        hidden = tf.nn.gelu(self._project(x, "feedforward_intermediate_dense"))
-        return self._add(x, hidden, "feedforward_output_dense", "feedforward")
+        hidden = tf.nn.gelu(self._project(x, "feedforward/hidden"))
+        return self._add(x, hidden, "feedforward")
 
-    def _add(self, x: Tensor, branch: Tensor, projection: str, norm: str) -> Tensor:
+    def _add(self, x: Tensor, branch: Tensor, name: str) -> Tensor:
         """Adds the projected branch to `x`, and normalises the sum."""
-        x += self._dropout(self._project(branch, projection))
+        x += self._dropout(self._project(branch, f"{name}/output"))
         x -= tf.reduce_mean(x, -1, keepdims=True)
         x *= tf.math.rsqrt(tf.reduce_mean(tf.square(x), -1, keepdims=True) + self._epsilon)
-        gamma, beta = (self._weights[f"{norm}_layer_norm/{name}"] for name in ("gamma", "beta"))
+        gamma, beta = (self._weights[f"{name}/norm/{part}"] for part in ("gamma", "beta"))
         return tf.nn.bias_add(x * gamma, beta)

@@ -4,7 +4,6 @@ import dataclasses
 import json
 import logging
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,8 +14,9 @@ import tensorflow as tf
 from loras_keras.errors import InputError
 from loras_keras.parsing import storage
 from loras_keras.parsing.data.reading import gather
-from loras_keras.parsing.parser import Parser
+from loras_keras.parsing.parser import Parser, model_of
 from loras_keras.parsing.serving.signature import make_module
+from loras_keras.utils import atomic
 from loras_keras.utils.paths import local_path
 
 logger = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ _TOLERANCE = 1e-3  # of a confidence: float32 sums depend a little on the batch'
 
 
 def export(parser: Parser | str | os.PathLike[str], out: str | os.PathLike[str]) -> Path:
-    """Writes a SavedModel to `out/1`, or to the next free number, and returns that folder.
+    """Writes a SavedModel to `out/1`, or to the next free number.
 
     Its `serving_default` takes `utterance`, a batch of strings, and returns `tree`, `intent`,
     `slots` (JSON), `confidence`, `fallback` and `error`. It loads with TensorFlow alone. The
@@ -36,6 +36,14 @@ def export(parser: Parser | str | os.PathLike[str], out: str | os.PathLike[str])
     Args:
         parser: A parser, or its model folder.
         out: The folder of versions, which TensorFlow Serving calls `model_base_path`.
+
+    Returns:
+        The folder of the new version.
+
+    Example:
+
+    >>> lk.export("model", "export").as_posix()  # doctest: +SKIP
+    'export/1'
     """
     base = local_path(out)
     if base.exists() and not base.is_dir():
@@ -46,20 +54,18 @@ def export(parser: Parser | str | os.PathLike[str], out: str | os.PathLike[str])
                 f"{folder} is itself a model; name a folder for the exports outside it"
             )
     parser = parser if isinstance(parser, Parser) else Parser.load(parser)
-    module, rows = make_module(parser._predictor, parser._card), _sample(parser)
+    module, rows = make_module(model_of(parser)), _sample(model_of(parser).folder)
     try:
-        base.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=base, prefix=".unfinished.") as scratch:
-            new = Path(scratch, "new")
+        with atomic.draft_beside(base / "version") as draft:
             options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-            tf.saved_model.save(module, new, module.serve, options)
-            saved = tf.saved_model.load(new)
+            tf.saved_model.save(module, draft, module.serve, options)
+            saved = tf.saved_model.load(draft)
             with _true_float32():
-                found = differences(parser, saved.signatures["serving_default"], rows)
-            if found:
-                raise InputError(f"nothing was exported, since the export differs {found[0]}")
+                mismatches = differences(parser, saved.signatures["serving_default"], rows)
+            if mismatches:
+                raise InputError(f"nothing was exported, since the export differs {mismatches[0]}")
             taken = [int(path.name) for path in base.iterdir() if path.name.isdecimal()]
-            version = new.rename(base / str(max(taken, default=0) + 1))
+            version = draft.rename(base / str(max(taken, default=0) + 1))
     except (OSError, tf.errors.ResourceExhaustedError) as error:
         raise InputError(f"cannot write {base} ({error}); name another folder") from error
     logger.info(f"The export gave the parser's answers on {len(rows)} sample rows")
@@ -70,7 +76,7 @@ def differences(parser: Parser, serve: Any, rows: Sequence[str]) -> list[str]:
     """Describes each row for which `serve` does not give the parser's answer."""
     served = serve(utterance=tf.constant([row.encode("utf-8", "surrogatepass") for row in rows]))
     columns = {key: values.numpy() for key, values in served.items()}
-    found = []
+    mismatches = []
     for i, parse in enumerate(parser.parse(rows)):
         answer = {key: columns[key][i].decode() for key in ("tree", "intent", "slots", "error")}
         answer |= {"slots": json.loads(answer["slots"]), "error": answer["error"] or None}
@@ -79,18 +85,20 @@ def differences(parser: Parser, serve: Any, rows: Sequence[str]) -> list[str]:
             answer["fallback"] = bool(columns["fallback"][i])
         expected = dataclasses.asdict(parse)
         if key := next((key for key in answer if not _agree(answer[key], expected[key])), None):
-            found.append(f"on {rows[i]!r}: its {key} is {answer[key]!r}, not {expected[key]!r}")
-    return found
+            mismatches.append(
+                f"on {rows[i]!r}: its {key} is {answer[key]!r}, not {expected[key]!r}"
+            )
+    return mismatches
 
 
-def _agree(found: Any, expected: Any) -> bool:
+def _agree(served: Any, expected: Any) -> bool:
     if isinstance(expected, float):
-        return abs(found - expected) <= _TOLERANCE
+        return abs(served - expected) <= _TOLERANCE
     if isinstance(expected, dict):
-        return all(_agree(found[key], expected[key]) for key in expected)
+        return all(_agree(served[key], expected[key]) for key in expected)
     if isinstance(expected, list):
-        return len(found) == len(expected) and all(map(_agree, found, expected))
-    return found == expected
+        return len(served) == len(expected) and all(map(_agree, served, expected))
+    return served == expected
 
 
 @contextmanager
@@ -104,8 +112,8 @@ def _true_float32() -> Iterator[None]:
         tf.config.experimental.enable_tensor_float_32_execution(before)
 
 
-def _sample(parser: Parser) -> list[str]:
+def _sample(folder: Path | None) -> list[str]:
     """Adds rows that were saved with the model, unless the user has deleted them."""
-    path = parser._folder and parser._folder / storage.ROWS
+    path = folder and folder / storage.ROWS
     saved = [row.utterance for row in gather(path)] if path and path.exists() else []
     return _AWKWARD_ROWS + saved[:: 1 + len(saved) // _SAMPLE_ROWS]

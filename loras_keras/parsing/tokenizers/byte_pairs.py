@@ -1,10 +1,8 @@
 """The byte-level BPE of BART and RoBERTa."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
@@ -40,7 +38,7 @@ class BytePairs(Tokenizer):
         self._merged_ids = tf.constant([index[a + b] for a, b in pairs] + [0], tf.int32)
 
     @classmethod
-    def learn(cls, texts: Sequence[str], size: int) -> BytePairs:
+    def learn(cls, texts: Sequence[str], size: int) -> Self:
         """Learns at most `size` tokens from `texts`."""
         words = split_words(tf.constant([text.encode() for text in texts]))[0].flat_values.numpy()
         symbols = _byte_symbols()
@@ -57,6 +55,11 @@ class BytePairs(Tokenizer):
         return cls(
             sorted(model["vocab"], key=model["vocab"].get), [*map(" ".join, model["merges"])]
         )
+
+    @classmethod
+    def from_keras_nlp(cls, tokenizer: Any) -> Self:
+        merges = [merge for merge in tokenizer.merges if not merge.startswith("#version")]
+        return cls(sorted(tokenizer.get_vocabulary(), key=tokenizer.token_to_id), merges)
 
     def config(self) -> dict[str, Any]:
         return {"vocabulary": self.vocabulary, "merges": self.merges}
@@ -88,10 +91,10 @@ class BytePairs(Tokenizer):
         def step(ids: Tensor, word_of: Tensor, _: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             position = tf.range(tf.size(ids))
             keys = tf.cast(ids, tf.int64) * self.size + tf.cast(tf.roll(ids, -1, 0), tf.int64)
-            found = tf.searchsorted(self._pair_keys, keys)
+            place = tf.searchsorted(self._pair_keys, keys)
             is_pair = (tf.roll(word_of, -1, 0) == word_of) & (position < tf.size(ids) - 1)
-            is_pair &= tf.gather(self._pair_keys, found) == keys
-            ranks = tf.where(is_pair, tf.gather(self._pair_ranks, found), no_merge)
+            is_pair &= tf.gather(self._pair_keys, place) == keys
+            ranks = tf.where(is_pair, tf.gather(self._pair_ranks, place), no_merge)
             # The lowest rank in each word, and of those the leftmost.
             order = tf.cast(ranks, tf.int64) * 2**32 + tf.cast(position, tf.int64)
             chosen = is_pair & (order == tf.gather(tf.math.segment_min(order, word_of), word_of))

@@ -1,7 +1,7 @@
 """Tokenizing in core TensorFlow ops, so that training, parsing and a SavedModel share it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
@@ -52,6 +52,15 @@ class Tokenizer:
         self.vocabulary = list(vocabulary)
         self.size = len(vocabulary)
         self.start_id, self.pad_id, self.end_id = map(self.vocabulary.index, special)
+
+    @classmethod
+    def learn(cls, texts: Sequence[str], size: int) -> Self:
+        """Learns a vocabulary of about `size` tokens, for a backbone that is not pretrained."""
+        raise NotImplementedError
+
+    @classmethod
+    def from_keras_nlp(cls, tokenizer: Any) -> Self:
+        raise NotImplementedError
 
     def config(self) -> dict[str, Any]:
         """Returns the arguments that make this tokenizer again."""

@@ -1,11 +1,9 @@
 """BERT's WordPiece, without `tensorflow_text`."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
@@ -39,14 +37,18 @@ class WordPieces(Tokenizer):
         self._readings = tf.constant(list(changed.values()), tf.string)
 
     @classmethod
-    def learn(cls, texts: Sequence[str], size: int) -> WordPieces:
+    def learn(cls, texts: Sequence[str], size: int) -> Self:
         """Takes the characters of `texts`, and then its most frequent words up to `size`."""
-        found = split_words(tf.constant([text.lower().encode() for text in texts]))[0]
-        words = Counter(word.decode().strip() for word in found.flat_values.numpy())
+        spaced = split_words(tf.constant([text.lower().encode() for text in texts]))[0]
+        words = Counter(word.decode().strip() for word in spaced.flat_values.numpy())
         letters = sorted(set("".join(words)))
         tokens = [*_SPECIAL, _UNKNOWN, *letters, *(_GOES_ON + letter for letter in letters)]
         frequent = [word for word, count in words.most_common() if count > 1 and len(word) > 1]
         return cls(tokens + frequent[: max(size - len(tokens), 0)], lowercase=True)
+
+    @classmethod
+    def from_keras_nlp(cls, tokenizer: Any) -> Self:
+        return cls(tokenizer.get_vocabulary(), tokenizer.lowercase)
 
     def config(self) -> dict[str, Any]:
         return {"vocabulary": self.vocabulary, "lowercase": self.lowercase}
@@ -77,10 +79,10 @@ class WordPieces(Tokenizer):
             grid = (tf.broadcast_to(x, shape) for x in (words[:, None] + " ", done[:, None], sizes))
             pieces = tf.strings.substr(*grid, unit="UTF8_CHAR")
             pieces = tf.where(done > first, _GOES_ON, "")[:, None] + pieces
-            found = _look_up(self._hashes, self._ids, tf.reshape(_hashed(pieces), [-1]), -1)
-            found = tf.where(sizes <= (lengths - done)[:, None], tf.reshape(found, shape), -1)
-            size = tf.reduce_max(tf.where(found >= 0, sizes, 0), axis=1)
-            token = tf.gather(found, tf.maximum(size - 1, 0), batch_dims=1)
+            matches = _look_up(self._hashes, self._ids, tf.reshape(_hashed(pieces), [-1]), -1)
+            matches = tf.where(sizes <= (lengths - done)[:, None], tf.reshape(matches, shape), -1)
+            size = tf.reduce_max(tf.where(matches >= 0, sizes, 0), axis=1)
+            token = tf.gather(matches, tf.maximum(size - 1, 0), batch_dims=1)
             failed |= (size == 0) & (done < lengths)
             return (
                 tf.where(failed, lengths, done + size),

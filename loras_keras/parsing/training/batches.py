@@ -11,46 +11,30 @@ import tensorflow as tf
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.example import Example
-from loras_keras.parsing.grammars.top import MAX_STEPS, TopGrammar
-from loras_keras.parsing.grammars.top_actions import CLOSE, IMPOSSIBLE
-from loras_keras.parsing.networks.architectures import Grammar
-from loras_keras.parsing.networks.tagger import tags_of
-from loras_keras.parsing.networks.tagging_head import BEGINS, CONTINUES
+from loras_keras.parsing.grammars.grammar import IMPOSSIBLE, MAX_STEPS
+from loras_keras.parsing.networks.parser_network import ParserNetwork, Target
 from loras_keras.parsing.settings import Settings
-from loras_keras.parsing.tokenizers.tokenizer import Row, Tokenizer
 
 logger = logging.getLogger(__name__)
-
-Target = dict[str, np.ndarray]
 
 _BATCHES_A_POOL = 40  # rows are sorted by length within a pool
 _BUCKET = 8
 
 
-def make_targets(
-    examples: Sequence[Example], tokenizer: Tokenizer, grammar: Grammar, tagged: bool = False
-) -> list[Target]:
-    """Encodes the training rows, and reports those whose trees no actions can build.
-
-    They are `tagged` for a tagger.
-    """
+def make_targets(examples: Sequence[Example], network: ParserNetwork) -> list[Target]:
+    """Encodes the training rows, and reports those whose trees no actions can build."""
     targets, unreachable = [], []
-    rows = tokenizer.rows([example.utterance for example in examples])
+    rows = network.tokenizer.rows([example.utterance for example in examples])
     for example, row in zip(examples, rows, strict=True):
         where = example.origin or repr(example.utterance[:40])
-        actions = grammar.actions(example.tree, row, tokenizer)
+        actions = network.grammar.actions(example.tree, row, network.tokenizer)
         if row.error or len(actions) > MAX_STEPS:
             cause = row.error or f"the tree takes more than {MAX_STEPS} steps"
             raise InputError(f"{where}: {cause}; shorten or remove the row")
         if IMPOSSIBLE in actions:
             unreachable.append(where)
-        elif not isinstance(grammar, TopGrammar):
-            previous = np.array([CLOSE, *actions[:-1]], np.int32)
-            targets.append(_sequence(actions, row) | {"previous": previous})
-        elif tagged:
-            targets.append(_sequence(actions, row) | {"tags": tags_of(example.tree, row, grammar)})
         else:
-            targets.append(make_target(actions, row, grammar))
+            targets.append(network.target(example.tree, row, actions))
     if unreachable:
         report = (
             f"{len(unreachable)} of {len(examples)} training rows are unreachable, because a slot "
@@ -61,42 +45,6 @@ def make_targets(
             raise InputError(f"{report}; mark whole words")
         logger.warning("%s. Training leaves them out.", report)
     return targets
-
-
-def make_target(actions: Sequence[int], row: Row, grammar: TopGrammar) -> Target:
-    """Returns the actions, the grammar's state before each, and the tags of the tokens."""
-    num_symbols = len(grammar.symbols)
-    labels, boundaries = np.zeros((2, len(row.ids)), np.int32)
-    previous, cursor = num_symbols, 0
-    states: list[tuple[int, int, int]] = []
-    stack: list[int] = []
-    for action in actions:
-        states.append((previous, cursor, len(stack)))
-        if action == CLOSE:
-            stack.pop()
-        elif action < num_symbols:
-            stack.append(action)
-        else:
-            cursor = action - num_symbols
-            if len(stack) > 1:
-                labels[cursor] = stack[-1 - len(stack) % 2]
-                boundaries[cursor] = CONTINUES if previous >= num_symbols else BEGINS
-        previous = action
-    return {
-        **_sequence(actions, row),
-        **dict(zip(("previous", "cursor", "depth"), np.array(states, np.int32).T, strict=True)),
-        "labels": labels,
-        "boundaries": boundaries,
-    }
-
-
-def _sequence(actions: Sequence[int], row: Row) -> Target:
-    return {
-        "ids": row.ids,
-        "lengths": np.array(len(row.ids) - 2, np.int32),
-        "actions": np.array(actions, np.int32),
-        "steps": np.array(len(actions), np.int32),
-    }
 
 
 def collate(targets: Sequence[Target], pad_id: int, multiple: int = 1) -> Target:
@@ -160,9 +108,9 @@ def make_dataset(targets: Sequence[Target], pad_id: int, settings: Settings, ste
             epochs = itertools.count(first_epoch)
             order = (rows for e in epochs for rows in epoch_order(targets, size, settings.seed, e))
             for rows in itertools.islice(order, done, None):
-                own = [targets[i] for i in rows]
-                every = split(own, pad_id, replicas, settings.accumulate, settings.xla)
-                yield from every[context.input_pipeline_id :: workers]
+                batch = [targets[i] for i in rows]
+                by_replica = split(batch, pad_id, replicas, settings.accumulate, settings.xla)
+                yield from by_replica[context.input_pipeline_id :: workers]
 
         # The tuning thread sleeps for up to a minute, and each epoch's end would wait for it.
         options = tf.data.Options()

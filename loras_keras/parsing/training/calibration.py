@@ -6,7 +6,7 @@ from typing import Any
 from loras_keras.parsing.confidence import fit_confidence, fit_intents
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.evaluation.scores import judged_slots, matches
-from loras_keras.parsing.networks.architectures import Grammar
+from loras_keras.parsing.grammars.grammar import Grammar
 from loras_keras.parsing.predictor import Guess
 
 

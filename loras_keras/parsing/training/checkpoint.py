@@ -1,8 +1,7 @@
 """What an interrupted run needs in order to go on: one file, which is replaced all at once."""
 
-import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -13,10 +12,13 @@ import safetensors.numpy
 from pydantic import BaseModel
 
 from loras_keras.errors import InputError
+from loras_keras.parsing.migrations import checkpoint_keys
 from loras_keras.parsing.settings import READING, Settings
+from loras_keras.utils import atomic
 
-FORMAT_VERSION = 2
-_READABLE = ("1", "2")  # they differ in the settings that exist
+Arrays = dict[str, np.ndarray]
+
+FORMAT_VERSION = 3
 _LOCAL = {"dvclive_dir", "tensorboard_dir", *READING}  # may differ among workers
 # These decide where and how a step is computed, or what is logged, and not what it is.
 _FREE = _LOCAL | {"strategy", "accumulate", "xla", "checkpoint_steps"}
@@ -66,29 +68,25 @@ class Checkpoint:
     def __init__(self, model: Path) -> None:
         self.folder = model.resolve().with_name(model.resolve().name + ".checkpoint")
         self._file = self.folder / "state.safetensors"
-        self._scratch = self.folder / "unfinished"
 
     def exists(self) -> bool:
         return self._file.exists()
 
-    def save(self, state: State, variables: Sequence[Any], best: Sequence[np.ndarray]) -> None:
-        arrays = {f"now/{i}": np.asarray(v.numpy()) for i, v in enumerate(variables)}
-        arrays |= {f"best/{i}": array for i, array in enumerate(best)}
+    def save(self, state: State, variables: Mapping[str, Any], best: Arrays) -> None:
+        """Stores the variables as they are now, and the weights of the best epoch."""
+        arrays = {f"now/{name}": np.asarray(value.numpy()) for name, value in variables.items()}
+        arrays |= {f"best/{name}": array for name, array in best.items()}
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise InputError("training diverged (a weight is not finite); lower learning_rate")
         header = {"format_version": str(FORMAT_VERSION), "state": state.model_dump_json()}
         try:
-            self._scratch.mkdir(parents=True, exist_ok=True)
-            safetensors.numpy.save_file(arrays, new := self._scratch / self._file.name, header)
-            with new.open("r+b") as file:
-                os.fsync(file)
-            new.replace(self._file)
+            atomic.remove_drafts(self._file)
+            with atomic.replacing(self._file) as draft:
+                safetensors.numpy.save_file(arrays, draft, header)
         except (OSError, safetensors.SafetensorError) as error:
             raise InputError(
                 f"cannot write {self.folder} ({error}); make room, and go on with --resume"
             ) from error
-        finally:
-            shutil.rmtree(self._scratch, ignore_errors=True)
 
     def stored_state(self) -> State:
         with self._open() as stored:
@@ -96,25 +94,30 @@ class Checkpoint:
 
     def state(self, run: State) -> State:
         """Returns the stored state, if it is that of `run`."""
-        found = self.stored_state()
-        changes = run.changes_since(found.settings, found.data_fingerprint)
-        if not changes and run.frozen_fingerprint not in ("", found.frozen_fingerprint):
+        stored = self.stored_state()
+        changes = run.changes_since(stored.settings, stored.data_fingerprint)
+        if not changes and run.frozen_fingerprint not in ("", stored.frozen_fingerprint):
             changes = ["the backbone's weights have changed"]
         if changes:
             raise ChangedError(self.folder, changes)
-        return found.model_copy(update={"settings": run.settings})
+        return stored.model_copy(update={"settings": run.settings})
 
-    def restore(self, variables: Sequence[Any]) -> list[np.ndarray]:
-        """Assigns the variables, and returns the weights of the best epoch."""
+    def restore(self, variables: Mapping[str, Any], weight_names: Sequence[str]) -> Arrays:
+        """Assigns the variables, and returns the weights of the best epoch, if there is one yet."""
         with self._open() as stored:
-            for i, variable in enumerate(variables):
-                variable.assign(stored.get_tensor(f"now/{i}"))
-            count = sum(name.startswith("best/") for name in stored.keys())  # noqa: SIM118
-            return [stored.get_tensor(f"best/{i}") for i in range(count)]
+            version = int(stored.metadata()["format_version"])
+            keys = checkpoint_keys("now", list(variables), version)
+            for variable, key in zip(variables.values(), keys, strict=True):
+                variable.assign(stored.get_tensor(key))
+            keys = checkpoint_keys("best", weight_names, version)
+            if keys[0] not in stored.keys():  # noqa: SIM118 (not a dict)
+                return {}
+            return dict(zip(weight_names, map(stored.get_tensor, keys), strict=True))
 
     def remove(self) -> None:
         self._file.unlink(missing_ok=True)
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        atomic.remove_drafts(self._file)
+        shutil.rmtree(self.folder / "unfinished", ignore_errors=True)  # the draft of format 2
         with suppress(OSError):  # it is gone, or holds files of the user's
             self.folder.rmdir()
 
@@ -122,7 +125,7 @@ class Checkpoint:
     def _open(self) -> Iterator[Any]:
         try:
             with safetensors.safe_open(self._file, "numpy") as stored:
-                if (version := stored.metadata()["format_version"]) not in _READABLE:
+                if (version := int(stored.metadata()["format_version"])) > FORMAT_VERSION:
                     raise InputError(
                         f"{self.folder} has format version {version}, and this loras_keras reads "
                         f"up to version {FORMAT_VERSION}; upgrade it"

@@ -14,30 +14,32 @@ _CURVES = {f"plots/metrics/{name}.tsv" for name in ("loss", "learning_rate", "va
 
 def check(settings: Settings, model: Path) -> None:
     for package in ("dvclive", "tensorboard"):
-        if not (given := getattr(settings, name := f"{package}_dir")):
+        if not (path_text := getattr(settings, name := f"{package}_dir")):
             continue
         if not find_spec(package):
             raise MissingExtraError(f"the setting {name} needs a package: pip install {package}")
-        folder = local_path(given).resolve()
+        folder = local_path(path_text).resolve()
         if folder.is_relative_to(model.resolve()) or folder.is_file():
-            raise InputError(f"{name} needs a folder of its own, outside the model; got {given}")
+            raise InputError(
+                f"{name} needs a folder of its own, outside the model; got {path_text}"
+            )
         if package == "dvclive" and (other := _other_file(folder)):
             raise InputError(
                 f"{name} needs a folder of its own, since DVCLive deletes files there; "
-                f"{given} holds {other}"
+                f"{path_text} holds {other}"
             )
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise InputError(f"cannot write {given}: {error.strerror}; change {name}") from None
+            raise InputError(f"cannot write {path_text}: {error.strerror}; change {name}") from None
 
 
 def _other_file(folder: Path) -> str | None:
     """Names a file that is not from an earlier run of ours."""
-    own = _CURVES | {"metrics.json"} if (folder / "plots/metrics/loss.tsv").exists() else _CURVES
+    ours = _CURVES | {"metrics.json"} if (folder / "plots/metrics/loss.tsv").exists() else _CURVES
     files = (path for path in folder.rglob("[!.]*") if path.is_file())
     names = (path.relative_to(folder).as_posix() for path in files)
-    return next((name for name in names if name not in own), None)
+    return next((name for name in names if name not in ours), None)
 
 
 class Curves:

@@ -10,9 +10,9 @@ import safetensors
 
 from loras_keras.errors import InputError
 from loras_keras.parsing import storage
-from loras_keras.parsing.networks.parser_network import Encoder
-from loras_keras.parsing.predictor import Predictor
+from loras_keras.parsing.networks.parser_network import ParserNetwork
 from loras_keras.parsing.settings import Settings
+from loras_keras.parsing.trained_model import TrainedModel
 from loras_keras.parsing.training.checkpoint import Checkpoint, State
 from loras_keras.parsing.training.devices import Devices
 
@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 
 def with_earlier_defaults(settings: Settings, folder: Path, overwrite: bool) -> Settings:
-    """A run may go on with another CPU's precision, or a release whose default was LoRAS."""
+    """Lets a run go on under another CPU's precision, or after a release that chose LoRAS."""
     checkpoint = Checkpoint(folder)
     if checkpoint.exists():
         before = checkpoint.stored_state().settings
@@ -51,9 +51,9 @@ class Destination:
             raise InputError("the workers differ in their settings or data; give all the same")
         with devices.together():
             # A kill can fall between writing the model and removing the checkpoint.
-            is_own = resume and not overwrite and self._holds_own_model()
-            self._overwrite = overwrite or is_own
-            self.is_done = is_own and not self._resumes
+            has_model = resume and not overwrite and self._holds_own_model()
+            self._overwrite = overwrite or has_model
+            self.is_done = has_model and not self._resumes
             if devices.is_chief:
                 self._check(resume)
             step = self.checkpoint.state(run).step if self._resumes else -self.is_done
@@ -66,11 +66,12 @@ class Destination:
         if resume and not step:
             logger.info(f"There is no {self.checkpoint.folder}, so training starts afresh")
 
-    def starting_state(self, network: Encoder) -> State:
+    def starting_state(self, network: ParserNetwork) -> State:
         """A checkpoint lacks the frozen weights, so it holds for the same ones only."""
         frozen = hashlib.sha256()
-        for weight in network.non_trainable_weights:
-            frozen.update(weight.numpy())
+        for weight in network.named_weights().values():
+            if not weight.trainable:
+                frozen.update(weight.numpy())
         if self._run.settings.init_from:  # the labels do not follow from the data alone
             frozen.update(repr(network.grammar).encode())
         run = self._run.model_copy(update={"frozen_fingerprint": frozen.hexdigest()})
@@ -81,11 +82,11 @@ class Destination:
         self.checkpoint.remove()  # or a later --resume could go on with the run given up
         return run
 
-    def write(self, card: storage.Card, predictor: Predictor, *contents: Any) -> None:
+    def write(self, model: TrainedModel, *contents: Any) -> None:
         """Once the chief has written the model, each worker removes its checkpoint."""
         with self._devices.together():
             if self._devices.is_chief:
-                self._write(card, predictor, *contents)
+                self._write(model, *contents)
         self.checkpoint.remove()
 
     def _check(self, resume: bool) -> None:
@@ -102,11 +103,11 @@ class Destination:
                 )
         storage.check_destination(self._folder, self._overwrite)
 
-    def _write(self, card: storage.Card, predictor: Predictor, *contents: Any) -> None:
+    def _write(self, model: TrainedModel, *contents: Any) -> None:
         folder = self._folder
         storage.check_destination(folder, self._overwrite)
         try:
-            storage.write(folder, card, predictor.tokenizer, predictor.network, *contents)
+            storage.write(folder, model.card, model.network, *contents)
         except (OSError, safetensors.SafetensorError) as error:
             raise InputError(
                 f"cannot write {folder} ({error}); make room, and finish with --resume"

@@ -84,11 +84,11 @@ class _MultiWorker(tf.distribute.MultiWorkerMirroredStrategy):
     """Keras's `fit` reduces whole structures, and scalars along an axis that they lack."""
 
     def reduce(self, reduce_op: Any, value: Any, axis: int | None) -> Any:
-        def one(part: Any) -> Any:
+        def reduced(part: Any) -> Any:
             is_scalar = self.experimental_local_results(part)[0].shape.rank == 0
             return super(_MultiWorker, self).reduce(reduce_op, part, None if is_scalar else axis)
 
-        return tf.nest.map_structure(one, value)
+        return tf.nest.map_structure(reduced, value)
 
 
 def _strategy(name: str) -> tf.distribute.Strategy:

@@ -8,20 +8,20 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
-import numpy as np
 
 from loras_keras.errors import InputError
 from loras_keras.ops import annealing
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.evaluation.scores import matches
+from loras_keras.parsing.networks.parser_network import Target
 from loras_keras.parsing.predictor import Predictor
-from loras_keras.parsing.training.batches import Target, make_dataset
-from loras_keras.parsing.training.checkpoint import Checkpoint, State
+from loras_keras.parsing.training.batches import make_dataset
+from loras_keras.parsing.training.checkpoint import Arrays, Checkpoint, State
 from loras_keras.parsing.training.curves import Curves
 from loras_keras.parsing.training.devices import Devices
 from loras_keras.parsing.training.interruption import Interruption
 from loras_keras.parsing.training.objective import Objective
-from loras_keras.parsing.training.progress import Progress
+from loras_keras.parsing.training.progress import TrainingProgress
 
 logger = logging.getLogger(__name__)
 
@@ -43,12 +43,13 @@ class Loop:
     ) -> None:
         self.objective, self.predictor, self.state = objective, predictor, state
         self.checkpoint, self.devices, self.settings = checkpoint, devices, state.settings
-        self.best: list[np.ndarray] = []
+        self.weights, self.variables = objective.trained_weights(), objective.checkpoint_variables()
+        self.best: Arrays = {}
         if state.step:
-            self.best = checkpoint.restore(objective.update.variables)
+            self.best = checkpoint.restore(self.variables, list(self.weights))
             logger.info(f"Resuming at step {state.step} of {objective.steps_a_run}")
         self.interruption = Interruption()
-        self.progress = Progress(state.step, objective.steps_a_run)
+        self.progress = TrainingProgress(state.step, objective.steps_a_run)
         folders = self.settings.dvclive_dir, self.settings.tensorboard_dir
         self.curves = Curves(*folders) if devices.is_chief else Curves(None, None)
         for point in state.curve:
@@ -59,7 +60,7 @@ class Loop:
         """Ends with the weights of the best epoch in the objective."""
         objective, state, pad_id = self.objective, self.state, self.predictor.tokenizer.pad_id
         callback = keras.callbacks.LambdaCallback(on_train_batch_end=self._after_step)
-        with self.progress.bar, self.interruption.held_back():
+        with self.progress, self.interruption.held_back():
             while not state.finished:
                 if steps := objective.steps_an_epoch - len(state.epoch_losses):
                     batches = make_dataset(targets, pad_id, self.settings, state.step)
@@ -71,8 +72,8 @@ class Loop:
                         verbose=0,
                     )
                 self._after_epoch(self._accuracy(validation), len(validation))
-        for weight, value in zip(objective.update.weights, self.best, strict=True):
-            weight.assign(value)
+        for name, weight in self.weights.items():
+            weight.assign(self.best[name])
 
     def _after_step(self, _: int, logs: dict[str, Any]) -> None:
         state, loss = self.state, float(logs["loss"])
@@ -80,7 +81,7 @@ class Loop:
             raise InputError("training diverged (the loss is not finite); lower learning_rate")
         state.step += 1
         state.epoch_losses.append(loss)
-        self.progress.advance(loss)
+        self.progress.after_step(state.step, loss)
         if state.step % _STEPS_A_POINT == 0 or state.step == 1:
             self._plot(
                 loss=statistics.fmean(state.epoch_losses[-_STEPS_A_POINT:]),
@@ -94,16 +95,17 @@ class Loop:
         """Each worker parses its share."""
         right = 0
         for first in range(0, len(rows), _ROWS_AT_ONCE):
-            own = rows[first : first + _ROWS_AT_ONCE][self.devices.worker :: self.devices.workers]
-            guesses = self.predictor([row.utterance for row in own], self.settings.beam)
-            right += sum(map(matches, own, (guess.tree for guess in guesses)))
+            chunk = rows[first : first + _ROWS_AT_ONCE]
+            share = chunk[self.devices.worker :: self.devices.workers]
+            guesses = self.predictor([row.utterance for row in share], self.settings.beam)
+            right += sum(map(matches, share, (guess.tree for guess in guesses)))
             self._stop_if_asked()
         return self.devices.total(right) / len(rows)
 
     def _after_epoch(self, accuracy: float, rows: int) -> None:
         state, epoch = self.state, len(self.state.history) + 1
         if judge_epoch(state, epoch, accuracy, rows):
-            self.best = [weight.numpy() for weight in self.objective.update.weights]
+            self.best = {name: weight.numpy() for name, weight in self.weights.items()}
         loss = sum(state.epoch_losses) * self.objective.rows_a_batch / self.objective.rows
         state.epoch_losses = []
         seconds = round(time.monotonic() - self.began, 1)
@@ -126,7 +128,7 @@ class Loop:
         self.state.seconds = time.monotonic() - self.began
         with self.devices.together():
             if self.devices.is_chief:
-                self.checkpoint.save(self.state, self.objective.update.variables, self.best)
+                self.checkpoint.save(self.state, self.variables, self.best)
 
     def _stop_if_asked(self) -> None:
         if self.devices.total(self.interruption.signal):

@@ -1,4 +1,4 @@
-"""The Keras model that `fit` trains: the network, L and the loss."""
+"""The Keras model that `fit` trains: the network and its smoothing loss."""
 
 import functools
 import itertools
@@ -12,23 +12,18 @@ import tensorflow as tf
 from keras import ops
 
 from loras_keras.backend import Tensor
+from loras_keras.losses.rows import Candidates
 from loras_keras.ops.annealing import annealed
-from loras_keras.ops.confusion import START_DEVIATION, confusion_loss
-from loras_keras.ops.embeddings import hard_label_notice
-from loras_keras.ops.loras import dropped, loras_loss
-from loras_keras.ops.uniform import uniform_loss
-from loras_keras.parsing.backbones.backbone import TINY
-from loras_keras.parsing.networks.parser_network import Encoder
-from loras_keras.parsing.networks.pointer_generator import Network
+from loras_keras.parsing.backbones.loading import is_pretrained
+from loras_keras.parsing.networks.parser_network import ParserNetwork, Target, TrainingStep
 from loras_keras.parsing.networks.transformer import Dropout, no_dropout
 from loras_keras.parsing.settings import Settings
-from loras_keras.parsing.training.batches import Target
-from loras_keras.parsing.training.row_losses import Step, row_losses
+from loras_keras.parsing.training.smoothing import make_smoothing
 from loras_keras.parsing.training.update import Update
 
 
 class Objective(keras.Model):
-    """Owns L, whose rows are the network's `noise_classes`.
+    """Owns any L of the loss, whose rows are the network's `noise_classes`.
 
     Each term of the loss is a sum divided by what an average batch holds. So a row weighs the
     same whatever its length bucket, and the sum over replicas is the loss of the whole batch.
@@ -37,7 +32,7 @@ class Objective(keras.Model):
 
     def __init__(
         self,
-        network: Encoder,
+        network: ParserNetwork,
         settings: Settings,
         targets: Sequence[Target],
         cluster_ratios: Sequence[float] = (),
@@ -46,37 +41,40 @@ class Objective(keras.Model):
         self.network = network
         self.settings = settings
         self.cluster_ratios = np.array(cluster_ratios, np.float32)
-        self.num_tokens, labels = network.noise_classes()
-        self.num_classes = self.num_tokens + len(labels)
         self.rows = len(targets)
         self.rows_a_batch = min(settings.batch_size or len(targets), len(targets))
         self.steps_an_epoch = math.ceil(len(targets) / self.rows_a_batch)
         self.steps_a_run = self.steps_an_epoch * (settings.epochs or 1)
         self.steps_a_row = float(np.mean([target["steps"] for target in targets]))
         self.tokens_a_row = float(np.mean([target["lengths"] for target in targets]))
-        self.label_embeddings = None
-        if settings.smoothing in ("loras", "confusion"):
-            small = keras.initializers.RandomNormal(stddev=START_DEVIATION, seed=settings.seed)
-            self.label_embeddings = self.add_weight(
-                shape=(self.num_classes, settings.rank),
-                initializer="ones" if settings.smoothing == "loras" else small,
-                name="label_embeddings",
-            )
+        self.smoothing = make_smoothing(settings, network, targets)
+        self.label_embeddings = getattr(self.smoothing, "label_embeddings", None)
         self.built = True
 
     def prepare(self, optimizer: keras.optimizers.Optimizer) -> None:
         """Compiles the model for `fit`, on the batches of `make_dataset`."""
         self.compile(optimizer, jit_compile=False)
-        paces = {} if self.settings.backbone in TINY else self.network.paces()
+        pretrained, weights = is_pretrained(self.settings.backbone), self.trained_weights()
+        factors = self.network.learning_rate_factors() if pretrained else {}
         self.update = Update(
             lambda rows, part: self.call(rows, True, part) * ops.cast(rows["counts"], "float32"),
-            self.trainable_weights,
+            list(weights.values()),
             optimizer,
             self.settings.accumulate,
             scaled=self.settings.precision == "mixed_float16",
             xla=self.settings.xla,
-            paces=[paces.get(weight.path, 1) for weight in self.trainable_weights],
+            rate_factors=[factors.get(name, 1) for name in weights],
         )
+
+    def trained_weights(self) -> dict[str, keras.Variable]:
+        weights = {"label_embeddings": self.label_embeddings, **self.network.named_weights()}
+        return {name: w for name, w in weights.items() if w is not None and w.trainable}
+
+    def checkpoint_variables(self) -> dict[str, Any]:
+        """Returns all that an update changes. `migrations` relies on their order."""
+        weights = self.trained_weights()
+        scaling = {"loss_scale": self.update.scale, "good_steps": self.update.good_steps}
+        return weights | self.optimizer.named_variables(list(weights)) | scaling
 
     @tf.autograph.experimental.do_not_convert
     def train_step(self, data: Any) -> Any:
@@ -90,8 +88,10 @@ class Objective(keras.Model):
         if self.cluster_ratios.size:
             alpha = ops.minimum(alpha * ops.take(self.cluster_ratios, batch["cluster"])[:, None], 1)
         smoothed = functools.partial(self._smoothed, training=training)
-        step = Step(batch, dropout, dtype, alpha, smoothed, self.steps_a_row, self.tokens_a_row)
-        return row_losses(self.network, step) / self.rows_a_batch
+        step = TrainingStep(
+            batch, dropout, dtype, alpha, smoothed, self.steps_a_row, self.tokens_a_row
+        )
+        return self.network.row_losses(step) / self.rows_a_batch
 
     def compute_loss(self, x: Any, y: Any, y_pred: Tensor, sample_weight: Any = None) -> Tensor:
         return ops.sum(y_pred)
@@ -108,41 +108,30 @@ class Objective(keras.Model):
         )
 
     def _smoothed(
-        self, labels: Tensor, logits: Tensor, alpha: Tensor, candidates: Tensor, training: bool
+        self,
+        labels: Tensor,
+        logits: Tensor,
+        alpha: Tensor,
+        candidate_ids: Tensor | None = None,
+        *,
+        training: bool,
     ) -> Tensor:
-        """Without `candidates`, the logits are of the labels and then of the tokens."""
-        settings = self.settings
-        if self.label_embeddings is None:
-            is_wider = settings.support == "vocabulary" and candidates is not None
-            size = self.num_classes if is_wider else None
-            return uniform_loss(labels, logits, alpha, candidates=candidates, vocabulary_size=size)
-        embeddings = ops.convert_to_tensor(self.label_embeddings)
-        if candidates is None:
-            embeddings = ops.roll(embeddings, -self.num_tokens, 0)
-        if settings.smoothing == "confusion":
-            return confusion_loss(labels, logits, embeddings, alpha, candidates)
-        if training:
-            step = self.optimizer.iterations
-            embeddings = dropped(embeddings, settings.label_dropout, settings.seed, step)
-        support = str(settings.support)
-        return loras_loss(labels, logits, embeddings, alpha, settings.eta, candidates, support)
+        candidates, size = None, self.network.noise_classes().size
+        if candidate_ids is not None:
+            candidates = Candidates(candidate_ids, size, str(self.settings.support))
+        step = self.optimizer.iterations if training else None
+        return self.smoothing.step_losses(labels, logits, alpha, candidates, step)
 
     def _alpha(self) -> Tensor:
         """Follows the default `AlphaSchedule` if there is a `final_alpha`, by the step count."""
-        settings = self.settings
-        if settings.smoothing == "none":
-            return 0.0
-        if settings.final_alpha is None:
-            return settings.alpha
+        alpha, final_alpha = self.smoothing.alpha, self.settings.final_alpha
+        if final_alpha is None or not self.settings.anneals:
+            return alpha
         done = ops.cast(self.optimizer.iterations, "float32") + 1
-        return annealed(settings.alpha, settings.final_alpha, done / self.steps_a_run)
+        return annealed(alpha, final_alpha, done / self.steps_a_run)
 
     def hard_label_notice(self) -> str | None:
-        settings = self.settings
-        if settings.smoothing != "loras":
-            return None
-        size = self.num_classes
-        if settings.support == "candidates" and isinstance(self.network, Network):
-            size += round(self.tokens_a_row) - self.num_tokens
-        start = np.ones((size, settings.rank))
-        return hard_label_notice(start, settings.label_dropout, "--smoothing confusion")
+        size = self.network.noise_classes().size
+        if self.settings.support == "candidates":
+            size = self.network.num_candidates(round(self.tokens_a_row))
+        return self.smoothing.hard_label_notice(size, "--smoothing confusion")

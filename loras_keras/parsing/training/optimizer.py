@@ -1,5 +1,6 @@
 """The parser's optimizer and its schedule."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -17,6 +18,12 @@ class FusedAdam(keras.optimizers.Optimizer):
         if not self.built:
             super().build(variables)
             self.moments = self.add_optimizer_variables(variables, ["momentum", "velocity"])
+
+    def named_variables(self, weight_names: Sequence[str]) -> dict[str, keras.Variable]:
+        variables = {"optimizer/iterations": self.iterations}
+        for name, momentum, velocity in zip(weight_names, *self.moments, strict=True):
+            variables |= {f"momentum/{name}": momentum, f"velocity/{name}": velocity}
+        return variables
 
     def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
         index = private_api.variable_index(self, variable)

@@ -1,7 +1,6 @@
 """One update of the weights, which is the same however its batch is split."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import keras
 import tensorflow as tf
@@ -27,7 +26,7 @@ class Update:
         parts: Into how many parts each replica cuts its rows.
         scaled: Whether to scale the loss, as float16 needs. A step that overflows is skipped.
         xla: Whether to compile the gradients of a part with XLA.
-        paces: Each weight's multiple of the learning rate, if not 1.
+        rate_factors: Each weight's multiple of the learning rate, if not 1.
     """
 
     def __init__(
@@ -38,33 +37,29 @@ class Update:
         parts: int = 1,
         scaled: bool = False,
         xla: bool = False,
-        paces: Sequence[float] = (),
+        rate_factors: Sequence[float] = (),
     ) -> None:
         self.losses, self.weights, self.optimizer = losses, list(weights), optimizer
         self.parts, self.scaled, self.xla = parts, scaled, xla
-        self.paces = paces or [1] * len(weights)
+        self.rate_factors = rate_factors or [1] * len(weights)
         self.scale = tf.Variable(_FIRST_SCALE if scaled else 1.0, trainable=False)
         self.good_steps = tf.Variable(0.0, trainable=False)
         optimizer.build(self.weights)
 
-    @property
-    def variables(self) -> list[Any]:
-        """All that an update changes."""
-        return [*self.weights, *self.optimizer.variables, self.scale, self.good_steps]
-
     def __call__(self, batch: Batch) -> Tensor:
         """Returns the loss of the whole batch, or NaN if training has diverged."""
         scale = tf.convert_to_tensor(self.scale)
-        own = self._accumulate(batch, scale)
-        loss, *gradients = tf.distribute.get_replica_context().all_reduce("SUM", own)
+        local = self._accumulate(batch, scale)
+        loss, *gradients = tf.distribute.get_replica_context().all_reduce("SUM", local)
         norm = tf.linalg.global_norm(gradients)
         finite = tf.math.is_finite(norm) & tf.math.is_finite(loss)
         factor = 1 / tf.maximum(norm / _MAX_NORM, scale)
         rate = tf.convert_to_tensor(self.optimizer.learning_rate)
 
         def apply() -> None:
-            for gradient, weight, pace in zip(gradients, self.weights, self.paces, strict=True):
-                self.optimizer.update_step(gradient * factor, weight.value, rate * pace)
+            updates = zip(gradients, self.weights, self.rate_factors, strict=True)
+            for gradient, weight, rate_factor in updates:
+                self.optimizer.update_step(gradient * factor, weight.value, rate * rate_factor)
 
         tf.cond(finite, apply, lambda: None)
         self.optimizer.iterations.assign_add(1)
@@ -89,9 +84,9 @@ class Update:
             return run(batch, tf.constant(0), scale)
 
         def add(index: Tensor, sums: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
-            found = run({key: x[index :: self.parts] for key, x in batch.items()}, index, scale)
+            terms = run({key: x[index :: self.parts] for key, x in batch.items()}, index, scale)
             return index + 1, [
-                a + tf.ensure_shape(b, a.shape) for a, b in zip(sums, found, strict=True)
+                a + tf.ensure_shape(b, a.shape) for a, b in zip(sums, terms, strict=True)
             ]
 
         zeros = [tf.zeros([]), *(tf.zeros(weight.shape) for weight in self.weights)]

@@ -3,31 +3,29 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import keras
 import numpy as np
 
 from loras_keras.errors import InputError
 from loras_keras.parsing import storage
-from loras_keras.parsing.backbones.backbone import Start, blank_backbone
 from loras_keras.parsing.data.collector import capped
-from loras_keras.parsing.networks.architectures import Grammar, make_network
-from loras_keras.parsing.networks.parser_network import Encoder
-from loras_keras.parsing.networks.tagger import Tagger, tag_names
+from loras_keras.parsing.data.example import Example
+from loras_keras.parsing.grammars.grammar import Grammar
+from loras_keras.parsing.networks import choose_network
+from loras_keras.parsing.networks.parser_network import ParserNetwork
 from loras_keras.parsing.settings import Settings, make_settings
-from loras_keras.parsing.tokenizers.tokenizer import Tokenizer
-from loras_keras.parsing.training.initial_network import prepare
+from loras_keras.parsing.training.initial_network import prepare_for_training
 
 logger = logging.getLogger(__name__)
 
-_OF_NETWORK = ("backbone", "tagging")
+_OF_NETWORK = ("backbone", "network", "tagging")
 _OF_METHOD = ("alpha", "final_alpha", "support", "rank", "eta", "label_dropout", "clusters", "beta")
 _INHERITED = (*_OF_NETWORK, "smoothing", "form", "dropout", "frozen_layers", "beam")
 _NAMES_SHOWN = 8
 
 
-class Earlier:
+class WarmStart:
     """Hands on a model's settings, labels and weights."""
 
     def __init__(self, folder: str) -> None:
@@ -35,13 +33,14 @@ class Earlier:
         self.card = storage.read_card(self.folder)
         self.trained_on = storage.read_trained_on(self.folder)
 
-    def settings(self, given: Settings) -> Settings:
+    def settings(self, requested: Settings) -> Settings:
         """Fills in how the earlier model was built and smoothed, but not its schedule."""
-        before, values = self.card.settings, given.model_dump(exclude_unset=True)
-        for key in _OF_NETWORK:
-            if values.get(key, getattr(before, key)) != getattr(before, key):
+        before, values = self.card.settings, requested.model_dump(exclude_unset=True)
+        fixed = before.model_dump(include={*_OF_NETWORK}) | {"network": self.card.network}
+        for key, stored in fixed.items():
+            if values.get(key) not in (None, stored):
                 raise InputError(
-                    f"{self.folder} has {key} {getattr(before, key)!r}, which continuing from it "
+                    f"{self.folder} has {key} {stored!r}, which continuing from it "
                     f"cannot change to {values[key]!r}; leave that setting out"
                 )
         same_method = values.get("smoothing", before.smoothing) == before.smoothing
@@ -65,40 +64,39 @@ class Earlier:
         if self.card.threshold is not None:
             logger.warning("The threshold is not carried over; run `loras threshold` afterwards.")
 
-    def joined(self, grammar: Grammar) -> Grammar:
-        """Returns the grammar that allows the earlier trees too."""
-        before: Any = self.card.rules
-        if not isinstance(grammar, type(before)):
+    def grown_network(
+        self, training: Sequence[Example], grammar: Grammar, settings: Settings
+    ) -> ParserNetwork:
+        """Returns the earlier network, with the labels of `grammar` added to its own."""
+        if type(grammar) is not type(self.card.rules):
             raise InputError(f"of {self.folder} and the data, only one has logical forms")
-        return before.joined(grammar)
-
-    def grown(self, grammar: Grammar, settings: Settings) -> tuple[Tokenizer, Encoder]:
-        """Returns the earlier network with the symbols of `grammar`, which holds all the old."""
-        card, tokenizer, old = storage.read(self.folder)
-        start = Start(tokenizer, blank_backbone(card.family, card.sizes), card.decoder_layers)
-        network = make_network(start, grammar, settings.tagging)
+        grammar = self.card.rules.joined(grammar)
+        card, old = storage.read(self.folder)
+        self._noise_labels = old.noise_classes().labels
+        backbone = old.family.untrained(card.sizes, old.tokenizer, card.decoder_layers)
+        network_class = choose_network(card.network, old.family, grammar, training)
+        network = network_class(backbone, grammar, settings)
         before, now, weights = old.labelled_rows(), network.labelled_rows(), network.named_weights()
         values = {name: weight.numpy() for name, weight in old.named_weights().items()}
         for name in values.keys() - before.keys():
             weights[name].assign(values[name])
-        prepare(network, tokenizer, settings)
+        prepare_for_training(network, settings)
         for name, labels in before.items():
             _assign_rows(weights[name], _places(labels, now[name]), values[name])
-        return tokenizer, network
+        return network
 
-    def grow_embeddings(
-        self, embeddings: keras.Variable, network: Encoder, settings: Settings
+    def copy_label_embeddings(
+        self, embeddings: keras.Variable, network: ParserNetwork, settings: Settings
     ) -> None:
-        """Copies the earlier rows of L into `embeddings`, which is that of `network`."""
+        """Copies the earlier rows of L into `embeddings`, which is that of the `grown_network`."""
         before = self.card.settings
         old = storage.read_label_embeddings(self.folder)
         if old is None or (before.smoothing, before.rank) != (settings.smoothing, settings.rank):
             logger.info("L starts afresh, since the earlier model has another smoothing or rank")
             return
-        rules: Any = self.card.rules
-        tokens, labels = network.noise_classes()
-        known = tag_names(rules) if isinstance(network, Tagger) else rules.symbols
-        _assign_rows(embeddings, np.r_[:tokens, tokens + _places(known, labels)], old)
+        num_tokens, labels = network.noise_classes()
+        places = np.r_[:num_tokens, num_tokens + _places(self._noise_labels, labels)]
+        _assign_rows(embeddings, places, old)
 
 
 def _places(old: Sequence[str], new: Sequence[str]) -> np.ndarray:

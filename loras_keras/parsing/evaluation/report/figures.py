@@ -18,16 +18,16 @@ def reliability(outcomes: Mapping[str, Outcomes]) -> str:
     shown = {title: outcomes[key] for key, title in _DIAGRAMS.items() if outcomes[key].correct}
     figure = Figure(figsize=(3.5 * len(shown), 3.6), layout="constrained")
     axes = figure.subplots(1, len(shown), squeeze=False)[0]
-    for ax, (title, own) in zip(axes, shown.items(), strict=True):
-        plot_reliability(*own, ax=ax).set_title(title)
+    for ax, (title, outcome) in zip(axes, shown.items(), strict=True):
+        plot_reliability(*outcome, ax=ax).set_title(title)
     return _address(figure)
 
 
 def risk_coverage(curves: Mapping[str, Outcomes]) -> str:
     figure = Figure(figsize=(7, 4), layout="constrained")
     ax = figure.subplots()
-    for name, own in curves.items():
-        plot_risk_coverage(*own, label=name, ax=ax)
+    for name, outcome in curves.items():
+        plot_risk_coverage(*outcome, label=name, ax=ax)
     return _address(figure)
 
 

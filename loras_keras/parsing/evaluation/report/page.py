@@ -10,6 +10,7 @@ import jinja2
 
 from loras_keras.errors import InputError
 from loras_keras.parsing import storage
+from loras_keras.parsing.card import Card
 from loras_keras.parsing.data.reading import Data
 from loras_keras.parsing.evaluation.evaluate import by_label, overall
 from loras_keras.parsing.evaluation.judging import Judged, Outcomes, judge, mistakes, outcomes
@@ -17,7 +18,7 @@ from loras_keras.parsing.evaluation.label_scores import describe_mistake, intent
 from loras_keras.parsing.evaluation.report import figures, matrices
 from loras_keras.parsing.evaluation.report.marks import marked
 from loras_keras.parsing.evaluation.rows import Chosen, choose_rows, unseen
-from loras_keras.parsing.parser import Parser
+from loras_keras.parsing.parser import Parser, model_of
 from loras_keras.utils import atomic
 from loras_keras.utils.paths import local_path
 
@@ -32,7 +33,7 @@ class _Section:
     """What the page shows of one model."""
 
     name: str
-    card: storage.Card
+    card: Card
     mistakes: list[Judged]
     outcomes: dict[str, Outcomes]
     trained_on: int  # how many of the scored utterances
@@ -53,7 +54,7 @@ def report(
     columns: Mapping[str, str] | None = None,
     skip_invalid: bool = False,
 ) -> Path:
-    """Writes `out/index.html`, one page that needs no other file, and returns its path.
+    """Writes `out/index.html`, one page that needs no other file.
 
     Args:
         models: A parser or a model folder, or a list of them to show side by side.
@@ -61,17 +62,28 @@ def report(
         data: What `lk.train` takes. The default is the rows saved with the first model.
         split: As in `lk.evaluate`.
         format, encoding, columns, skip_invalid: As in `lk.data.read`.
+
+    Returns:
+        The path of the page.
+
+    Example:
+
+    >>> lk.report("model", "report").as_posix()
+    'report/index.html'
     """
-    given = [models] if isinstance(models, Parser | str | os.PathLike) else list(models)
-    if not given:
+    models = [models] if isinstance(models, Parser | str | os.PathLike) else list(models)
+    if not models:
         raise InputError("name at least one model for the report")
-    folders = [m._folder if isinstance(m, Parser) else local_path(m).resolve() for m in given]
+    folders = [
+        model_of(model).folder if isinstance(model, Parser) else local_path(model).resolve()
+        for model in models
+    ]
     for folder in filter(None, folders):
         storage.read_card(folder)
     path = _destination(local_path(out))
     reading: dict[str, Any] = {"format": format, "encoding": encoding, "columns": columns}
     chosen, sections = None, []
-    for model, name in zip(given, short_names(folders), strict=True):
+    for model, name in zip(models, short_names(folders), strict=True):
         parser = model if isinstance(model, Parser) else Parser.load(model)
         chosen = chosen or choose_rows(parser, data, split, skip_invalid=skip_invalid, **reading)
         sections.append(_section(name, parser, chosen))
@@ -84,9 +96,9 @@ def short_names(folders: Sequence[Path | None]) -> list[str]:
     """Leaves out what the paths share at either end: `runs/a/model` and `runs/b/model` are a, b."""
     parts = [folder.parts if folder else ("model",) for folder in folders]
     for end, rest in (0, slice(1, None)), (-1, slice(-1)):
-        while min(map(len, parts)) > 1 and len({own[end] for own in parts}) == 1:
-            parts = [own[rest] for own in parts]
-    names = ["/".join(own) for own in parts]
+        while min(map(len, parts)) > 1 and len({path[end] for path in parts}) == 1:
+            parts = [path[rest] for path in parts]
+    names = ["/".join(path) for path in parts]
     return [f"{name} ({i})" if names.count(name) > 1 else name for i, name in enumerate(names, 1)]
 
 
@@ -102,18 +114,18 @@ def _destination(folder: Path) -> Path:
 
 
 def _section(name: str, parser: Parser, chosen: Chosen) -> _Section:
-    judged, card = judge(parser, chosen.rows), parser._card
-    embeddings = storage.read_label_embeddings(parser._folder) if parser._folder else None
-    labels = parser._predictor.network.noise_classes()[1][1:]  # all but the bracket, or O
-    found = outcomes(judged)
+    judged, model = judge(parser, chosen.rows), model_of(parser)
+    embeddings = storage.read_label_embeddings(model.folder) if model.folder else None
+    labels = model.network.noise_classes().labels[1:]  # all but the bracket, or O
+    by_error = outcomes(judged)
     return _Section(
         name=name,
-        card=card,
+        card=model.card,
         mistakes=mistakes(judged),
-        outcomes=found,
+        outcomes=by_error,
         trained_on=len(chosen.rows) - len(unseen(parser, chosen.rows)),
         scores=overall(judged, parser.threshold) | by_label(judged),
-        reliability=figures.reliability(found),
+        reliability=figures.reliability(by_error),
         confusion=matrices.confusion(intent_pairs(judged)),
         noise=None if embeddings is None else matrices.noise(embeddings, labels, chosen.rows),
     )
