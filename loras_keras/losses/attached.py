@@ -161,8 +161,7 @@ def _build_for(model: keras.Model, losses: Sequence[SmoothingLoss]) -> None:
     """Tells the number of classes to the losses that were made without it."""
     outputs = getattr(model, "outputs", None) or []
     for loss in losses:
-        if loss.num_classes is None:
-            loss._build(outputs[0].shape[loss.axis] if len(outputs) == 1 else None)
+        loss._build(loss._classes_in(outputs[0].shape) if len(outputs) == 1 else None)
 
 
 def _ours(loss: Any) -> list[SmoothingLoss]:

@@ -38,7 +38,7 @@ class LearningLoss(SmoothingLoss, ShowsNoise):
             self.num_classes = check_integer("num_classes", num_classes, minimum=2)
         self.rank = check_integer("rank", rank, minimum=1)
         self.seed = None if seed is None else check_integer("seed", seed)
-        shape = (self.num_classes, self.rank) if self.num_classes else None
+        shape = (self.num_classes, self.rank) if self.num_classes else ()
         super().__init__(alpha, embeddings_shape=shape, **arguments)
         self.trainable = trainable
         self._parts.optimizer_config = keras.optimizers.serialize(keras.optimizers.get(optimizer))
@@ -111,7 +111,8 @@ class LearningLoss(SmoothingLoss, ShowsNoise):
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
         if self.num_classes is None:
-            self._build((y_pred.shape if ops.is_tensor(y_pred) else np.shape(y_pred))[self.axis])
+            shape = y_pred.shape if ops.is_tensor(y_pred) else np.shape(y_pred)
+            self._build(self._classes_in(shape))
         if self._parts.state.attached or not (backend.ON_TENSORFLOW or self.trainable):
             return super().__call__(y_true, y_pred, sample_weight)
         if not backend.ON_TENSORFLOW:
@@ -145,6 +146,8 @@ class LearningLoss(SmoothingLoss, ShowsNoise):
             self._parts.learner.save(store)
 
     def load_own_variables(self, store: Any) -> None:
+        if "label_embeddings" in store.keys():  # noqa: SIM118 (not a dict)
+            self._build(store["label_embeddings"].shape[0])
         self._parts.state.load_own_variables(store)
         if self._parts.learner:
             self._parts.learner.load(store)

@@ -1,5 +1,6 @@
 """`get`: a loss from its name or its config."""
 
+import inspect
 from typing import Any
 
 import keras
@@ -42,4 +43,5 @@ def get(identifier: Any, num_classes: int | None = None, **arguments: Any) -> ke
     for name, description in _FROM_THE_DATA.items():
         if takes(identifier, name) and name not in arguments:
             raise ValueError(f"The method {identifier!r} needs `{name}`: pass {description}.")
+    inspect.signature(METHODS.named(identifier)).bind_partial(**arguments)  # names a wrong one
     return make_loss(identifier, {"num_classes": num_classes}, **arguments)

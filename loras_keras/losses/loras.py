@@ -100,6 +100,8 @@ class LoRAS(QuietWhenLoaded, LearningLoss):
         self.eta = check_number("eta", eta)
         self.dropout = check_number("dropout", dropout, below=1)
         self._start = initial_embeddings
+        if num_classes is None and initial_embeddings is not None:
+            num_classes = np.shape(initial_embeddings)[0]  # a config could not hold the start
         super().__init__(
             num_classes,
             alpha,

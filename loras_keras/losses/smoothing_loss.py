@@ -41,7 +41,7 @@ class SmoothingLoss(keras.losses.Loss):
         reduction: str | None = "sum_over_batch_size",
         name: str | None = None,
         dtype: Any = None,
-        embeddings_shape: tuple[int, int] | None = None,
+        embeddings_shape: tuple[int, ...] | None = None,  # empty while it is not known yet
     ) -> None:
         super().__init__(name=name, reduction=reduction, dtype=dtype)
         self.from_logits = bool(from_logits)
@@ -57,7 +57,7 @@ class SmoothingLoss(keras.losses.Loss):
         self._parts = SimpleNamespace(state=None)
         if backend.can_make_variables():
             self._parts.state = LossState(embeddings_shape, dtype=self._maths_dtype)
-        elif embeddings_shape:
+        elif embeddings_shape is not None:
             raise ValueError(
                 f"`{type(self).__name__}` has weights, so create it once, outside `tf.function` "
                 "and the training step."
@@ -157,6 +157,9 @@ class SmoothingLoss(keras.losses.Loss):
 
     def _build(self, num_classes: int | None) -> None:
         """Makes the variables that had to wait for the number of classes."""
+
+    def _classes_in(self, shape: Sequence[int | None]) -> int | None:
+        return shape[self.axis] if -len(shape) <= self.axis < len(shape) else None
 
     def _state_to_own(self) -> LossState:
         """Returns the variables for a model to own, made in the current distribution scope."""

@@ -12,7 +12,7 @@ import keras
 class LossState(keras.layers.Layer):
     """Holds α and, given a `shape`, L and the counter that its dropout masks follow."""
 
-    def __init__(self, shape: tuple[int, int] | None = None, **kwargs: Any) -> None:
+    def __init__(self, shape: tuple[int, ...] | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.shape = tuple(shape) if shape else None
         self.attached = False
