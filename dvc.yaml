@@ -23,6 +23,7 @@ stages:
         - loras_keras/backend
         - loras_keras/layers
         - loras_keras/losses
+        - loras_keras/methods.py
         - loras_keras/ops
         - loras_keras/parsing
         - loras_keras/structural
@@ -44,6 +45,7 @@ stages:
         - runs/${item}/model
         - pipelines/demo/evaluate.py
         - loras_keras/calibration
+        - loras_keras/layers
         - loras_keras/parsing
       outs:
         - runs/${item}/outcomes.json
@@ -59,6 +61,7 @@ stages:
       - runs/uniform/outcomes.json
       - runs/loras/outcomes.json
       - runs/structural/outcomes.json
+      - pipelines/common/reports.py
       - pipelines/demo/plot.py
       - loras_keras/calibration
     outs:

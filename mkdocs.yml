@@ -9,8 +9,8 @@ watch: [README.md, loras_keras]
 nav:
   - Overview: index.md
   - Keras classifiers:
-      - Choose a method: which-method.md
       - Train with label smoothing: losses.md
+      - Choose a method: which-method.md
       - Calibrate a model: calibration.md
       - Compare methods on your model: compare.md
       - Smooth by region of the data: structural.md

@@ -42,21 +42,22 @@ def our_parser(job: Job, task: str, xla: bool = False) -> Work:
     if task == "parse":
         return lambda rows: parser.parse([row["utterance"] for row in rows])
 
+    from loras_keras.parsing.parser import model_of
     from loras_keras.parsing.training.batches import make_targets, split
     from loras_keras.parsing.training.objective import Objective
     from loras_keras.parsing.training.optimizer import make_optimizer
 
-    tokenizer, network = parser._predictor.tokenizer, parser._predictor.network
+    card, network = model_of(parser).card, model_of(parser).network
     network.freeze_encoder(job.frozen_layers)
     targets = {}
     for rows in job.training:
         pairs = [(row["utterance"], parse_tree(row["tree"])) for row in rows]
         examples = [lk.data.Example(text, align(tree, text)) for text, tree in pairs]
-        targets[id(rows)] = make_targets(examples, tokenizer, network.grammar)
-    settings = parser._card.settings.model_copy(update={"precision": "float32", "xla": xla})
+        targets[id(rows)] = make_targets(examples, network)
+    settings = card.settings.model_copy(update={"precision": "float32", "xla": xla})
     model = Objective(network, settings, targets[id(job.training[0])])
     model.prepare(make_optimizer(1e-5, 1000, 0.1))
-    batches = {key: split(own, _PAD, 1, 1, xla)[0] for key, own in targets.items()}
+    batches = {key: split(batch, _PAD, 1, 1, xla)[0] for key, batch in targets.items()}
     step = _traced(model.train_step, batches[id(job.training[0])])
     return lambda rows: step(batches[id(rows)])["loss"].numpy()
 

@@ -39,7 +39,7 @@ def main(seed: int = 0) -> None:
         lk.calibration.plot_reliability(confidences, correct, ax=ax).set_title(title)
     legend = axes[0].get_legend_handles_labels()
     figure.legend(*legend, loc="outside lower center", ncols=3, frameon=False)
-    figure.savefig("reliability.png")
+    figure.savefig("reliability.png", bbox_inches="tight")
 
 
 if __name__ == "__main__":

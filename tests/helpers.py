@@ -1,8 +1,10 @@
+import contextlib
 import os
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from unittest import mock
 
 import keras
 import numpy as np
@@ -88,6 +90,24 @@ def in_mode(mode, function):
 
         return jax.jit(function)
     return tf.function(function, jit_compile=mode == "xla", autograph=False)
+
+
+def in_default_mode(function):
+    """Runs eagerly, but not on JAX, which would then compile every operation apart."""
+    return in_mode(MODES[0], function)
+
+
+@contextlib.contextmanager
+def untraced(unless=False):
+    """Makes TensorFlow run `fit`, `evaluate` and `predict` eagerly, in a sixth of the time.
+
+    Each feature keeps a case that is traced. With TRACE_EVERY_TEST set, all cases are.
+    """
+    if unless or BACKEND != "tensorflow" or os.environ.get("TRACE_EVERY_TEST"):
+        yield
+        return
+    with mock.patch.object(keras.Model, "run_eagerly", property(lambda _: True, lambda *_: None)):
+        yield
 
 
 def classifier(num_classes=5, activation=None, seed=0):

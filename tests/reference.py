@@ -46,14 +46,14 @@ def max_suppression(labels, logits, alpha):
 
 def confusion(labels, logits, embeddings, alpha):
     """Returns the loss, which gives the logits their gradient, and the term that gives L its."""
-    losses, lessons = [], []
+    losses, embedding_losses = [], []
     for y, z in zip(dense(labels, logits.shape[1]), logits, strict=True):
         exists = z > -np.inf
         y, p, alike = y[exists], softmax(z[exists]), softmax(embeddings[exists] @ (y @ embeddings))
         noise, q = ((1 - y) * x / ((1 - y) @ x) for x in (alike, p))
         losses.append(-((1 - alpha) * y + alpha * noise) @ np.log(p))
-        lessons.append(-q[y < 1] @ np.log(noise[y < 1]))
-    return np.array(losses), np.array(lessons)
+        embedding_losses.append(-q[y < 1] @ np.log(noise[y < 1]))
+    return np.array(losses), np.array(embedding_losses)
 
 
 def ece(confidences, correct, weights, bins=15):
@@ -88,6 +88,13 @@ def gradient(function, x, step=1e-6):
         change[index] = step
         result[index] = np.sum(function(x + change) - function(x - change)) / (2 * step)
     return result
+
+
+def row_gradient(function, logits, step=1e-6):
+    """Like `gradient`, but for a function with a value for each row that depends on it alone."""
+    changes = step * np.eye(logits.shape[-1])
+    slopes = [function(logits + change) - function(logits - change) for change in changes]
+    return np.stack(slopes, axis=-1) / (2 * step)
 
 
 def problem(seed, kind="integer", rows=7, num_classes=5, rank=3):

@@ -1,4 +1,4 @@
-"""Imports point down the table in docs/architecture.md."""
+"""The code keeps to what docs/architecture.md says of it."""
 
 import ast
 import re
@@ -7,33 +7,69 @@ import pytest
 
 from tests.helpers import ROOT
 
+PAGE = (ROOT / "docs/architecture.md").read_text("utf-8")
 PACKAGE = ROOT / "loras_keras"
-ROWS = re.findall(r"(?m)^\| (`.*?) \|", (ROOT / "docs/architecture.md").read_text("utf-8"))
-LEVELS = {name: level for level, row in enumerate(ROWS) for name in re.findall(r"`(\w+)", row)}
-PARTS = {
-    path.stem: path for path in PACKAGE.iterdir() if not path.name.startswith(("_", ".", "py."))
-}
+SECTIONS = {"loras_keras": "The library", "loras_keras.parsing": "The parser"}
+
+
+def levels(package):
+    section = PAGE.split(f"## {SECTIONS[package]}\n")[1].split("\n## ")[0]
+    rows = re.findall(r"(?m)^\| (`.*?) \|", section)
+    return {name: level for level, row in enumerate(rows) for name in re.findall(r"`(\w+)", row)}
+
+
+def parts(package):
+    paths = ROOT.joinpath(*package.split(".")).iterdir()
+    return {path.stem: path for path in paths if not path.name.startswith(("_", ".", "py."))}
+
+
+def nodes(path):
+    for file in path.rglob("*.py") if path.is_dir() else [path]:
+        yield from ((file, node) for node in ast.walk(ast.parse(file.read_text("utf-8"))))
 
 
 def imports(path):
-    for file in path.rglob("*.py") if path.is_dir() else [path]:
-        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
-            if isinstance(node, ast.Import):
-                yield from ((file, alias.name) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                assert not node.level, f"{file}: a relative import"
-                yield from ((file, f"{node.module}.{alias.name}") for alias in node.names)
+    for file, node in nodes(path):
+        if isinstance(node, ast.Import):
+            yield from ((file, alias.name) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{file}: a relative import"
+            yield from ((file, f"{node.module}.{alias.name}") for alias in node.names)
 
 
-def test_the_page_lists_every_part_of_the_package():
-    assert LEVELS.keys() == PARTS.keys()
+@pytest.mark.parametrize("package", SECTIONS)
+def test_the_page_lists_every_part_and_imports_point_down(package):
+    level = levels(package)
+    assert level.keys() == parts(package).keys()
+    for part, path in parts(package).items():
+        for file, name in imports(path):
+            other = name.removeprefix(f"{package}.").split(".")[0]
+            if name.startswith(f"{package}.") and other in level:
+                assert level[other] >= level[part], f"{file} imports {name}"
 
 
-@pytest.mark.parametrize("part", sorted(PARTS))
-def test_imports_point_down(part):
-    for file, name in imports(PARTS[part]):
-        package, other, *_ = f"{name}.".split(".")
-        if package == "loras_keras":
-            assert LEVELS.get(other, 0) >= LEVELS[part], f"{file} imports {name}"
-        if LEVELS[part] >= LEVELS["data"]:
-            assert package not in ("keras", "keras_nlp", "tensorflow"), f"{file} imports {name}"
+@pytest.mark.parametrize("part", ["data", "settings", "parse"])
+def test_the_data_and_the_settings_need_no_keras(part):
+    for file, name in imports(parts("loras_keras.parsing")[part]):
+        assert name.split(".")[0] not in ("keras", "keras_nlp", "tensorflow"), f"{file}: {name}"
+
+
+def test_every_path_on_the_page_exists():
+    for path in re.findall(r"`((?:\w+/)+[\w.]*)`", PAGE):
+        assert any((base / path).exists() for base in (ROOT, PACKAGE, PACKAGE / "parsing")), path
+
+
+def test_only_one_file_uses_private_names_of_keras_and_tensorflow():
+    private = r"(keras(_nlp|_hub)?\.src|tensorflow\.python)\b"
+    users = {file.name for file, name in imports(PACKAGE) if re.match(private, name)}
+    assert users == {"private_api.py"}
+
+
+def test_the_parser_reads_private_attributes_only_of_self():
+    of_named_tuples = {"_replace", "_asdict", "_fields"}
+    for file, node in nodes(PACKAGE / "parsing"):
+        if isinstance(node, ast.Attribute) and re.match("_[a-z]", node.attr):
+            is_own = ast.unparse(node.value) in ("self", "cls", "super()")
+            assert is_own or node.attr in of_named_tuples or file.name == "parser.py", (
+                f"{file}:{node.lineno}"
+            )

@@ -1,86 +1,82 @@
-"""The public names and their signatures are a promise, and their examples run."""
+"""The public names and their signatures are a promise, and each has a complete docstring."""
 
-import doctest
+import dataclasses
 import inspect
 import re
-import shutil
 from pathlib import Path
 
-import keras
-import numpy as np
 import pytest
 
 import loras_keras as lk
-from loras_keras.comparison.result import Comparison
-from loras_keras.parsing.settings import Settings
 from tests.helpers import ROOT
 
+SMOOTHER_METHODS = "fit", "predict", "sample_alphas", "targets", "report", "plot", "save", "load"
 
-def public(module=lk, prefix="lk"):
+
+def exported(module=lk, prefix="lk"):
     for name in module.__all__:
         value = getattr(module, name)
         if inspect.ismodule(value):
-            yield from public(value, f"{prefix}.{name}")
+            yield from exported(value, f"{prefix}.{name}")
         else:
             yield f"{prefix}.{name}", value
 
 
-def bare_signature(function):
-    parameters = inspect.signature(function).parameters.values()
+EXPORTED = dict(exported())
+PUBLIC = {
+    **EXPORTED,
+    "lk.Parser.load": lk.Parser.load,
+    "lk.Parser.parse": lk.Parser.parse,
+    "lk.layers.LoRAS.noise": lk.layers.LoRAS.noise,
+    "lk.losses.LoRAS.noise": lk.losses.LoRAS.noise,
+    "lk.losses.LoRAS.nearest_labels": lk.losses.LoRAS.nearest_labels,
+    "lk.compare().difference": lk.Comparison.difference,
+    "lk.compare().plot": lk.Comparison.plot,
+    **{
+        f"lk.structural.StructuralSmoother.{name}": getattr(lk.structural.StructuralSmoother, name)
+        for name in SMOOTHER_METHODS
+    },
+}
+# Users receive these and never construct them, so their constructors are no promise.
+RECEIVED = lk.Comparison, lk.InputError
+
+
+def bare_signature(value):
+    if value in RECEIVED:
+        return ""
+    parameters = inspect.signature(value).parameters.values()
     return str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters]))
 
 
 def signatures():
-    methods = {
-        "lk.Parser.load": lk.Parser.load,
-        "lk.Parser.parse": lk.Parser.parse,
-        "lk.layers.LoRAS.noise": lk.layers.LoRAS.noise,
-        "lk.losses.LoRAS.noise": lk.losses.LoRAS.noise,
-        "lk.losses.LoRAS.nearest_labels": lk.losses.LoRAS.nearest_labels,
-        "lk.compare().difference": Comparison.difference,
-        "lk.compare().plot": Comparison.plot,
-    }
-    for name in ("fit", "predict", "sample_alphas", "targets", "report", "plot", "save", "load"):
-        methods[f"lk.structural.StructuralSmoother.{name}"] = getattr(
-            lk.structural.StructuralSmoother, name
-        )
-    found = [name + bare_signature(value) for name, value in (dict(public()) | methods).items()]
-    return sorted(found)
+    return sorted(name + bare_signature(value) for name, value in PUBLIC.items())
+
+
+def entries(docstring, section):
+    """Returns the names that a section such as `Args` describes."""
+    body = "".join(re.findall(rf"(?m)^{section}:\n((?: {{4}}.*\n)+)", docstring + "\n"))
+    return set(re.findall(r"\w+", " ".join(re.findall(r"(?m)^ {4}([\w*, ]+):", body))))
 
 
 def test_signatures():
     assert signatures() == Path(__file__).with_name("interface.txt").read_text().splitlines()
 
 
-@pytest.mark.parametrize("name", [name for name, value in public() if ">>>" in value.__doc__])
-def test_docstring_examples(name):
-    names = {"lk": lk, "np": np, "keras": keras}
-    test = doctest.DocTestParser().get_doctest(dict(public())[name].__doc__, names, name, None, 0)
-    assert doctest.DocTestRunner().run(test).failed == 0
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_docstring_has_arguments_a_result_and_an_example(name):
+    value = PUBLIC[name]
+    docstring = inspect.cleandoc(value.__doc__)
+    assert "\nExample:\n\n>>> " in docstring
+    assert "+SKIP" not in docstring
+    if value in RECEIVED:
+        return
+    signature = inspect.signature(value)
+    section = "Attributes" if dataclasses.is_dataclass(value) else "Args"
+    assert set(signature.parameters) - {"self"} <= entries(docstring, section)
+    if not inspect.isclass(value) and signature.return_annotation not in (None, "None"):
+        assert "\nReturns:\n" in docstring
 
 
-@pytest.mark.parametrize("page", ["README.md", *(f"docs/{p.name}" for p in ROOT.glob("docs/*.md"))])
-def test_the_python_in_the_docs_runs(page, model_folder, tmp_path, monkeypatch):
-    """`lk.train` checks its arguments, then stands for a model that is already trained."""
-
-    def train(data, out, **settings):
-        assert lk.data.read(data)
-        Settings(**settings)
-        shutil.copytree(model_folder, out)
-        return lk.Parser.load(out)
-
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(lk, "train", train, raising=False)
-    text, names = (ROOT / page).read_text("utf-8"), {}
-    for name, content in re.findall(r'(?ms)^```\w+ title="(\S+)"\n(.*?)^```', text):
-        Path(name).write_text(content, "utf-8")
-    for code in re.findall(r"(?ms)^```python\n(.*?)^```", text):
-        exec(code, names)
-    prose = re.sub(r"(?ms)^```.*?^```|`[^`\n]+`", "", text)
-    for link in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
-        assert (ROOT / page).parent.joinpath(link).exists(), link
-
-
-def test_every_setting_is_documented():
-    documented = re.findall(r"(?m)^\| `(\w+)` \|", (ROOT / "docs/parser.md").read_text("utf-8"))
-    assert set(Settings.model_fields) <= set(documented)
+def test_the_api_reference_lists_every_public_name():
+    pages = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/api/*.md"))
+    assert sorted(re.findall(r"(?m)^\| `(lk\.[\w.]+)` \|", pages)) == sorted(EXPORTED)

@@ -30,7 +30,7 @@ def main() -> None:
         screenshot_report()
         for picture in Path().glob("*.png"):
             few_colours = Image.open(picture).convert("RGB").quantize(128)
-            few_colours.save(ROOT / "docs/pictures" / picture.name, optimize=True)
+            few_colours.save(ROOT / "docs/images" / picture.name, optimize=True)
 
 
 if __name__ == "__main__":

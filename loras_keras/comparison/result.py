@@ -73,7 +73,14 @@ class Comparison:
 
         Example:
 
-        >>> gap, noise = result.difference("uniform", "none")  # doctest: +SKIP
+        >>> rows = np.eye(3), np.arange(3)
+        >>> def build_model():
+        ...     return keras.Sequential([keras.Input((3,)), keras.layers.Dense(3)])
+        >>> methods = ["none", "uniform"]
+        >>> result = lk.compare(build_model, rows, rows, methods=methods, seeds=1, epochs=1)
+        >>> gap, half_width = result.difference("uniform", "none")
+        >>> half_width  # one seed cannot tell a difference from noise
+        inf
         """
         gaps = self._values(method, score) - self._values(other, score)
         if len(gaps) < 2:
@@ -95,7 +102,11 @@ class Comparison:
 
         Example:
 
-        >>> result.plot()[0].figure.savefig("comparison.png")  # doctest: +SKIP
+        >>> rows = np.eye(3), np.arange(3)
+        >>> def build_model():
+        ...     return keras.Sequential([keras.Input((3,)), keras.layers.Dense(3)])
+        >>> result = lk.compare(build_model, rows, rows, methods=["none"], seeds=1, epochs=1)
+        >>> result.plot()[0].figure.savefig("comparison.png")
         """
         if axes is None:
             axes = new_axes(10, 1.5 + 0.35 * len(self._methods), ncols=3, sharey=True)

@@ -36,6 +36,7 @@ class ConfusionSmoothing(LearningLayer):
         rank: The number of columns of L.
         seed: Fixes the start of L.
         ignore_class: A label whose target is all zeros, as that of a masked label is.
+        **kwargs: The arguments of every Keras layer, such as `name` and `dtype`.
 
     Returns:
         When called, the soft targets, with the `num_classes` classes on the last axis.

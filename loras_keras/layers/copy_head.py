@@ -22,6 +22,7 @@ class CopyHead(keras.layers.Layer):
 
     Args:
         num_symbols: How many symbols the decoder can generate.
+        **kwargs: The arguments of every Keras layer, such as `name` and `dtype`.
 
     Call arguments:
         decoder_states: Shape `(batch, steps, width)`.

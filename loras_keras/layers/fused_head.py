@@ -32,6 +32,7 @@ class FusedHead(keras.layers.Layer):
         adds_loss: Whether to add the mean loss of the tokens that count to the layer's `losses`.
             A model then trains with `compile(optimizer)` alone.
         use_bias, kernel_initializer, bias_initializer: As in `Dense`.
+        **kwargs: The arguments of every Keras layer, such as `name` and `dtype`.
 
     Example:
 

@@ -37,6 +37,7 @@ class LoRAS(QuietWhenLoaded, LearningLayer):
         seed: Fixes the dropout masks.
         initial_embeddings: A row for each class to start L from, as in `lk.losses.LoRAS`.
         ignore_class: A label whose target is all zeros, as that of a masked label is.
+        **kwargs: The arguments of every Keras layer, such as `name` and `dtype`.
 
     Returns:
         When called, the soft targets, with the `num_classes` classes on the last axis.

@@ -24,6 +24,7 @@ class StructuralSmoothing(SmoothingLayer):
         num_classes: The number of classes, K.
         alphas: An α in [0, 1) for each cluster: `StructuralSmoother.alphas_`.
         ignore_class: A label whose target is all zeros, as that of a masked label is.
+        **kwargs: The arguments of every Keras layer, such as `name` and `dtype`.
 
     Returns:
         When called, the soft targets, with the `num_classes` classes on the last axis.

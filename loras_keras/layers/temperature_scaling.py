@@ -21,6 +21,7 @@ class TemperatureScaling(keras.layers.Layer):
         temperature: T. Above 1 it lowers the confidence, and below 1 it raises it.
         from_logits: If false, the layer takes probabilities p and returns `softmax(log p / T)`.
         axis: The class axis.
+        **kwargs: The arguments of every Keras layer, such as `name` and `dtype`.
 
     Returns:
         When called, the scaled logits, or probabilities if `from_logits` is false.

@@ -23,6 +23,7 @@ class UniformSmoothing(SmoothingLayer):
         alpha: The share of the target that is noise, in [0, 1).
         spread: `"all"` gives each class α/K. `"others"` gives each wrong class α/(K−1).
         ignore_class: A label whose target is all zeros, as that of a masked label is.
+        **kwargs: The arguments of every Keras layer, such as `name` and `dtype`.
 
     Returns:
         When called, the soft targets, with the `num_classes` classes on the last axis.

@@ -12,6 +12,7 @@ stages:
       cmd: ${stage} loras_paper.prepare
       deps:
         - ../prepare.py
+        - ../study.py
         - ../../../loras_keras/parsing/data
       params: &plan
         - data
@@ -36,7 +37,10 @@ stages:
         - ../train.py
         - ../../common
         - ../../../loras_keras/backend
+        - ../../../loras_keras/calibration
+        - ../../../loras_keras/layers
         - ../../../loras_keras/losses
+        - ../../../loras_keras/methods.py
         - ../../../loras_keras/ops
         - ../../../loras_keras/parsing
       params: *plan
@@ -72,6 +76,8 @@ stages:
       deps:
         - scores
         - ../figures.py
+        - ../study.py
+        - ../../common
         - ../../../loras_keras/calibration
       params: *plan
       outs:

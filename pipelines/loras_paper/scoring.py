@@ -1,4 +1,4 @@
-"""Boils a trained model down to what the tables and figures need."""
+"""Reduces a trained model to the scores that the tables and figures need."""
 
 import json
 from collections.abc import Sequence
@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import entr, softmax
 
 import loras_keras as lk
 from loras_keras.data import Example
@@ -15,58 +14,54 @@ from loras_keras.parsing.data.trees.canonical import in_form
 from loras_keras.parsing.evaluation.evaluate import overall
 from loras_keras.parsing.evaluation.judging import Judged, Outcomes, judge
 from loras_keras.parsing.evaluation.scores import matches
-from loras_keras.parsing.networks.pointer_generator import Network
-from loras_keras.parsing.networks.tagger import Tagger, tags_of
-from loras_keras.parsing.networks.vocabulary_generator import Generator
+from loras_keras.parsing.parser import model_of
 from pipelines.common import intervals
 from pipelines.common.params import Values
 from pipelines.loras_paper import temperature
-
-_LOWEST, _HIGHEST = 10, 5  # the entropies that Figure 2 shows
+from pipelines.loras_paper.noise import learned_noise
 
 
 def score(parser: lk.Parser, rows: Sequence[Example], tests: dict[str, list[Example]]) -> Values:
-    rows = in_form(rows, parser._card.settings.form)
+    """`rows` holds the training and validation rows, and `tests` the test rows of each domain."""
+    model = model_of(parser)
+    assert model.folder is not None
+    rows = in_form(rows, model.card.settings.form)
     validation = [row for row in rows if row.split == "valid"]
-    by_domain = {domain: judge(parser, own) for domain, own in tests.items()}
-    judged = [row for own in by_domain.values() for row in own]
+    by_domain = {domain: judge(parser, test_rows) for domain, test_rows in tests.items()}
+    domains = {domain: _part_scores(part) for domain, part in by_domain.items()}
+    judged = [row for part in by_domain.values() for row in part]
+
     outcomes = {
         "step_ece": [row.steps for row in judged],
-        "tree_ece_raw": [_whole(row, np.exp(row.parse.log_probability)) for row in judged],
-        "tree_ece_calibrated": [_whole(row, row.parse.confidence) for row in judged],
+        "tree_ece_raw": [_tree_outcome(row, np.exp(row.parse.log_probability)) for row in judged],
+        "tree_ece_calibrated": [_tree_outcome(row, row.parse.confidence) for row in judged],
     }
     scale = None
-    if isinstance(parser._predictor.network, Network):
-        scale = temperature.fit(parser, validation)
-        pairs = list(zip(judged, temperature.chances(parser, judged, scale), strict=True))
-        outcomes["step_ece_scaled"] = [
-            Outcomes(own[: len(row.steps.correct)].tolist(), row.steps.correct)
-            for row, own in pairs
-        ]
-        outcomes["tree_ece_scaled"] = [
-            _whole(row, own.prod() * (own.size > 0)) for row, own in pairs
-        ]
+    if temperature.applies_to(model.network):
+        scale = temperature.fit(model.network, validation)
+        outcomes |= _scaled_outcomes(judged, temperature.chances(model.network, judged, scale))
     accuracies = {"frame_accuracy": [row.correct for row in judged]}
-    if not isinstance(parser._predictor.network, Generator):
-        accuracies["semantic_accuracy"] = [matches(r.example, r.tree, words=False) for r in judged]
-    assert parser._folder is not None
+    if all(scores["semantic_accuracy"] is not None for scores in domains.values()):
+        accuracies["semantic_accuracy"] = [
+            matches(row.example, row.tree, words=False) for row in judged
+        ]
     test = intervals.resample(accuracies, outcomes)
     resampled = test.pop("resampled")
     return _rounded(
         {
-            **of_training(parser._folder),
+            **training_summary(model.folder),
             "temperature": scale,
-            "validation": _of_part(judge(parser, validation)),
-            "domains": {name: _of_part(own) for name, own in by_domain.items()},
+            "validation": _part_scores(judge(parser, validation)),
+            "domains": domains,
             "test": test,
             "step_bins": intervals.bin_sums(outcomes["step_ece"]).sum(1).tolist(),
             "resampled": resampled,
-            "noise": _noise(parser, [row for row in rows if row.split == "train"]),
+            "noise": learned_noise(model, [row for row in rows if row.split == "train"]),
         }
     )
 
 
-def of_training(folder: Path) -> Values:
+def training_summary(folder: Path) -> Values:
     card = storage.read_card(folder)
     return {
         "precision": card.settings.precision,
@@ -75,51 +70,27 @@ def of_training(folder: Path) -> Values:
     }
 
 
-def _of_part(judged: Sequence[Judged]) -> Values:
-    drawn = intervals.resample(
+def _part_scores(judged: Sequence[Judged]) -> Values:
+    measures = intervals.resample(
         {"frame_accuracy": [row.correct for row in judged]},
         {"step_ece": [row.steps for row in judged]},
     )
-    return {"rows": len(judged), **overall(judged), "resampled": drawn["resampled"]}
+    return {"rows": len(judged), **overall(judged), "resampled": measures["resampled"]}
 
 
-def _whole(row: Judged, chance: float) -> Outcomes:
+def _scaled_outcomes(
+    judged: Sequence[Judged], chances: Sequence[np.ndarray]
+) -> dict[str, list[Outcomes]]:
+    """Returns the outcomes of the steps and of the trees, given each step's scaled probability."""
+    steps, trees = [], []
+    for row, by_step in zip(judged, chances, strict=True):
+        steps.append(Outcomes(by_step[: len(row.steps.correct)].tolist(), row.steps.correct))
+        trees.append(_tree_outcome(row, by_step.prod() if by_step.size else 0))
+    return {"step_ece_scaled": steps, "tree_ece_scaled": trees}
+
+
+def _tree_outcome(row: Judged, chance: float) -> Outcomes:
     return Outcomes([float(chance)], [row.correct])
-
-
-def _noise(parser: lk.Parser, rows: Sequence[Example]) -> Values | None:
-    """The noise among the training targets with the lowest and the highest entropy."""
-    assert parser._folder is not None
-    if parser._card.settings.smoothing != "loras":
-        return None
-    network, tokenizer = parser._predictor.network, parser._predictor.tokenizer
-    tokens, labels = network.noise_classes()
-    names = [*(token.replace("Ġ", "") for token in tokenizer.vocabulary[:tokens]), *labels]
-    targets: set[int] = set()
-    for row, own in zip(rows, tokenizer.rows([row.utterance for row in rows]), strict=True):
-        classes = np.r_[
-            tokens : len(names), range(tokens) if isinstance(network, Generator) else own.ids
-        ]
-        if isinstance(network, Tagger):
-            actions = tags_of(row.tree, own, network.grammar).tolist()
-        else:
-            actions = network.grammar.actions(row.tree, own, tokenizer)
-        targets.update(classes[[action for action in actions if action >= 0]].tolist())
-    table = np.array(storage.read_label_embeddings(parser._folder), np.float64)
-    used = np.array(sorted(targets))
-    entropies = np.array([entr(softmax(table @ table[target])).sum() for target in used])
-    order = np.argsort(entropies, kind="stable")
-    shown = used[
-        list(dict.fromkeys([*order[:_LOWEST], *order[-(_HIGHEST if tokens else _LOWEST) :]]))
-    ]
-    noise = softmax(table[shown] @ table.T, axis=1)
-    kinds = np.array(["word" if i < tokens else "label" if tokens else names[i][0] for i in used])
-    return {
-        "names": [names[i] for i in shown],
-        "millionths": np.rint(1e6 * noise[:, shown]).astype(int).tolist(),
-        "classes": len(names),
-        "entropy": {kind: entropies[kinds == kind].mean() for kind in sorted(set(kinds.tolist()))},
-    }
 
 
 def _rounded(scores: Values) -> Any:

@@ -1,59 +1,62 @@
-"""Temperature scaling of a copying decoder's steps. It changes no greedy parse."""
+"""Temperature scaling of a pointer-generator's steps. It changes no greedy parse."""
 
 from collections.abc import Iterator, Sequence
+from typing import TypeGuard
 
 import numpy as np
 import tensorflow as tf
 from scipy.special import softmax
 
 import loras_keras as lk
-from loras_keras.data import Example
+from loras_keras.data import Example, Tree
 from loras_keras.parsing.evaluation.judging import Judged
-from loras_keras.parsing.grammars.top_actions import IMPOSSIBLE
-from loras_keras.parsing.networks.pointer_generator import Network
-from loras_keras.parsing.training.batches import collate, make_target
+from loras_keras.parsing.grammars.grammar import IMPOSSIBLE
+from loras_keras.parsing.networks.parser_network import ParserNetwork
+from loras_keras.parsing.networks.pointer_generator import PointerGenerator
+from loras_keras.parsing.training.batches import collate
 
 _BATCH = 64
 
 
-def fit(parser: lk.Parser, rows: Sequence[Example]) -> float:
+def applies_to(network: ParserNetwork) -> TypeGuard[PointerGenerator]:
+    return isinstance(network, PointerGenerator)
+
+
+def fit(network: PointerGenerator, examples: Sequence[Example]) -> float:
     """Returns the temperature under which the right steps are likeliest."""
-    found = [(actions, logits) for _, actions, logits in _forced(parser, rows)]
-    width = max(logits.shape[1] for _, logits in found)
-    padded = [
-        np.pad(z, [(0, 0), (0, width - z.shape[1])], constant_values=-np.inf) for _, z in found
-    ]
-    return lk.calibration.fit_temperature(
-        np.concatenate(padded), np.concatenate([a for a, _ in found])
-    )
+    _, actions, logits = zip(*_teacher_forced(network, examples), strict=True)
+    width = max(z.shape[1] for z in logits)
+    padded = [np.pad(z, [(0, 0), (0, width - z.shape[1])], constant_values=-np.inf) for z in logits]
+    return lk.calibration.fit_temperature(np.concatenate(padded), np.concatenate(actions))
 
 
-def chances(parser: lk.Parser, judged: Sequence[Judged], temperature: float) -> list[np.ndarray]:
+def chances(
+    network: PointerGenerator, judged: Sequence[Judged], temperature: float
+) -> list[np.ndarray]:
     """Returns the probability of each step of each predicted tree."""
-    rows = [Example(row.example.utterance, row.tree or lk.data.Tree("")) for row in judged]
-    found = [np.zeros(0)] * len(rows)
-    for index, actions, logits in _forced(parser, rows):
-        found[index] = softmax(logits / temperature, axis=1)[range(len(actions)), actions]
-    return found
+    predicted = [Example(row.example.utterance, row.tree or Tree("")) for row in judged]
+    by_row = [np.zeros(0)] * len(predicted)
+    for index, actions, logits in _teacher_forced(network, predicted):
+        by_row[index] = softmax(logits / temperature, axis=1)[range(len(actions)), actions]
+    return by_row
 
 
-def _forced(
-    parser: lk.Parser, rows: Sequence[Example]
+def _teacher_forced(
+    network: PointerGenerator, examples: Sequence[Example]
 ) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
     """Yields the index, the actions and the logits of each row whose tree the decoder can write."""
-    network, tokenizer = parser._predictor.network, parser._predictor.tokenizer
-    assert isinstance(network, Network)
-    targets = {}
-    for index, own in enumerate(tokenizer.rows([row.utterance for row in rows])):
-        if IMPOSSIBLE not in (actions := network.grammar.actions(rows[index].tree, own, tokenizer)):
-            targets[index] = make_target(actions, own, network.grammar)
+    tokenizer, targets = network.tokenizer, {}
+    for index, row in enumerate(tokenizer.rows([example.utterance for example in examples])):
+        tree = examples[index].tree
+        if IMPOSSIBLE not in (actions := network.grammar.actions(tree, row, tokenizer)):
+            targets[index] = network.target(tree, row, actions)
     order = sorted(targets, key=lambda index: len(targets[index]["ids"]))
     signature = {
-        k: tf.TensorSpec([None] * (x.ndim + 1), tf.int32) for k, x in targets[order[0]].items()
+        key: tf.TensorSpec([None] * (x.ndim + 1), tf.int32) for key, x in targets[order[0]].items()
     }
     teach = tf.function(lambda batch: network.teach(batch)[0], [signature], autograph=False)
     for first in range(0, len(order), _BATCH):
         batch = order[first : first + _BATCH]
         logits = teach(collate([targets[index] for index in batch], tokenizer.pad_id)).numpy()
-        for index, own_logits in zip(batch, logits, strict=True):
-            yield index, targets[index]["actions"], own_logits[: targets[index]["steps"]]
+        for index, row_logits in zip(batch, logits, strict=True):
+            yield index, targets[index]["actions"], row_logits[: targets[index]["steps"]]

@@ -36,7 +36,7 @@ def finish(study: Study, run: Run) -> None:
     folder, domains = study.prepared / run["data"], study.params["data"][run["data"]]["target"]
     tests = {domain: lk.data.read(folder / f"{domain}.jsonl") for domain in domains}
     measures = scoring.score(lk.Parser.load(model), lk.data.read(folder / "target.jsonl"), tests)
-    measures["source_stage"] = source_model and scoring.of_training(source_model)
+    measures["source_stage"] = source_model and scoring.training_summary(source_model)
     study.store.add(run, measures)
     shutil.rmtree(model)
     if source_model and not study.plan["shares_source"]:

@@ -10,10 +10,12 @@ stages:
         - compare.py
         - tasks.py
         - ../common
+        - ../../loras_keras/backend
         - ../../loras_keras/calibration
         - ../../loras_keras/callbacks
         - ../../loras_keras/comparison
         - ../../loras_keras/losses
+        - ../../loras_keras/methods.py
         - ../../loras_keras/ops
       params:
         - seeds

@@ -13,6 +13,8 @@ stages:
         - study.py
         - train.py
         - ../common
+        - ../../loras_keras/backend
+        - ../../loras_keras/calibration
         - ../../loras_keras/comparison
         - ../../loras_keras/losses
         - ../../loras_keras/ops
@@ -35,7 +37,9 @@ stages:
         - published.yaml
         - report.py
         - study.py
+        - synthetic.py
         - ../common
+        - ../../loras_keras/comparison
       params:
         - size
         - ${item}

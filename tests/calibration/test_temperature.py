@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar
 import loras_keras as lk
 from loras_keras.calibration import calibrate, fit_temperature
 from tests import reference
-from tests.helpers import BACKEND, each_policy, predictions, run_python, tensorflow_only
+from tests.helpers import BACKEND, each_policy, predictions, run_python, tensorflow_only, untraced
 
 LABELS, PROBABILITIES = predictions()
 LOGITS = np.log(PROBABILITIES)
@@ -145,6 +145,7 @@ def test_channels_first():
         ("softmax", (LOGITS, LABELS, LABELS / 2), {}, "weights of 0 or 1"),
     ],
 )
+@untraced()
 def test_calibrate_names_mistakes(kind, data, options, message):
     with pytest.raises(ValueError, match=message):
         calibrate(MODELS[kind][0](), data, batch_size=500, **options)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import loras_keras as lk
 from tests import reference
-from tests.helpers import BACKEND, classifier, numpy, table, tensorflow_only
+from tests.helpers import BACKEND, classifier, numpy, table, tensorflow_only, untraced
 
 X, Y = table()
 # α in each of 8 steps, from 0.4 to 0 between 25% and 75% of the run.
@@ -43,6 +43,7 @@ def test_several_steps_per_execution_share_one_value():
     assert_allclose(fit(frozen(steps_per_execution=2)), ALPHAS[1::2], atol=1e-4)
 
 
+@untraced()
 def test_a_saved_run_resumes_on_the_same_line(tmp_path):
     fit(frozen(), keras.callbacks.ModelCheckpoint(tmp_path / "{epoch}.keras"))
     model = keras.models.load_model(tmp_path / "2.keras")
@@ -64,11 +65,13 @@ def test_data_of_unknown_length():
         fit(frozen(), data=data, epochs=1)
 
 
+@untraced()
 def test_stopping_before_the_end_warns():
     with pytest.warns(UserWarning, match="stopped after 50%"):
         fit(frozen(), keras.callbacks.EarlyStopping("loss", min_delta=9, patience=1))
 
 
+@untraced()
 def test_every_loss_of_a_model_keeps_its_own_start():
     inputs = keras.Input((4,))
     losses = [lk.losses.MaxSuppression(0.2), lk.losses.ConfusionSmoothing(5, 0.4), "mse"]

@@ -13,7 +13,7 @@ from loras_keras.calibration.predictions import Predictions
 from loras_keras.comparison.result import SCORES, Comparison
 from loras_keras.comparison.scores import halves, score
 from tests import reference
-from tests.helpers import predictions
+from tests.helpers import predictions, untraced
 
 LABELS, PROBABILITIES = predictions(300)
 X = np.log(PROBABILITIES).astype("float32") + 4
@@ -55,6 +55,7 @@ def test_a_run_is_what_a_user_would_get_by_hand(capsys):
     assert scores_of(run) == pytest.approx(expected, abs=1e-5)
 
 
+@untraced()
 def test_methods_share_their_start_and_their_batches():
     """With α = 0 they are all the same loss."""
     methods = {
@@ -68,6 +69,7 @@ def test_methods_share_their_start_and_their_batches():
     assert methods["own"][0].alpha == 0.1
 
 
+@untraced()
 def test_alpha_is_chosen_on_validation_rows_and_the_log_resumes(tmp_path):
     options = {"alphas": [0.0, 0.9], "log": tmp_path / "log.jsonl"}
     result = compare(["uniform"], **options)
@@ -88,6 +90,7 @@ def test_alpha_is_chosen_on_validation_rows_and_the_log_resumes(tmp_path):
             compare(["uniform"], **options)
 
 
+@untraced()
 def test_the_log_knows_a_start_for_l_and_the_batches_of_a_data_set(tmp_path):
     rows, log = tf.data.Dataset.from_tensor_slices(TRAIN), tmp_path / "log"
     for scale in (1, 5):
@@ -164,12 +167,14 @@ def test_the_plot():
         ({"build_model": lambda: None}, "return a Keras model"),
     ],
 )
+@untraced()
 def test_mistakes_are_named_before_any_training(options, message, monkeypatch):
     monkeypatch.setattr(keras.Model, "fit", None)
     with pytest.raises(ValueError, match=message):
         compare(**{"methods": ["none"], **options})
 
 
+@untraced()
 def test_one_model_for_all_runs_is_refused():
     model = build()
     with pytest.raises(ValueError, match="a function that returns a new model"):
@@ -178,6 +183,7 @@ def test_one_model_for_all_runs_is_refused():
         compare(["none"], lambda: model)
 
 
+@untraced()
 def test_structural_runs_on_arrays_and_data_sets():
     """With β = 0 it is uniform smoothing over the wrong classes."""
     methods = {
@@ -191,6 +197,7 @@ def test_structural_runs_on_arrays_and_data_sets():
         assert named["nll"] != pytest.approx(others["nll"], abs=1e-5)
 
 
+@untraced()
 def test_structural_mistakes_show_first_and_the_log_knows_the_embedder(tmp_path):
     log = tmp_path / "log"
     with pytest.raises(ValueError, match=r"below 0\.8, for 5 classes"):

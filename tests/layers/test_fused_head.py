@@ -7,7 +7,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 import loras_keras as lk
 from loras_keras.ops import fused
 from tests import reference
-from tests.helpers import BACKEND, each_policy, numpy, tensorflow_only, with_random_embeddings
+from tests.helpers import (
+    BACKEND,
+    each_policy,
+    numpy,
+    tensorflow_only,
+    untraced,
+    with_random_embeddings,
+)
 
 GENERATOR = np.random.default_rng(0)
 TOKENS = np.array([[1, 2, 3, 4, 0], [5, 6, 0, 0, 0], [2, 2, 7, 1, 3]])
@@ -50,7 +57,7 @@ def check_against_dense(name, num_classes, tolerance, **options):
     )
     logits = numpy(inner(TOKENS)).astype(float)[COUNTED]
     dense = lk.attach(inner, loss := LOSSES[name](num_classes))
-    dense.compile(keras.optimizers.SGD(1.0), loss, auto_scale_loss=False, **options)
+    dense.compile(keras.optimizers.SGD(1.0), loss, auto_scale_loss=False)
     model = fused_model(
         LOSSES[name](num_classes), num_classes, keras.optimizers.SGD(1.0), **options
     )
@@ -61,7 +68,8 @@ def check_against_dense(name, num_classes, tolerance, **options):
     assert_allclose(
         confidences[COUNTED], [max(reference.softmax(z)) for z in logits], 5 * tolerance
     )
-    expected = dense.fit(TOKENS, LABELS, shuffle=False, verbose=0).history["loss"]
+    with untraced():
+        expected = dense.fit(TOKENS, LABELS, shuffle=False, verbose=0).history["loss"]
     found = model.fit([TOKENS, LABELS], shuffle=False, verbose=0).history["loss"]
     assert_allclose(found, expected, rtol=tolerance)
     weights = [{w.name: w.numpy() for w in one.trainable_weights} for one in (model, dense)]
@@ -72,7 +80,8 @@ def check_against_dense(name, num_classes, tolerance, **options):
 
 @pytest.mark.parametrize("name", LOSSES)
 def test_equals_a_dense_layer_and_the_loss(name):
-    check_against_dense(name, 5, 1e-5)
+    with untraced(unless=name in ("uniform", "loras")):
+        check_against_dense(name, 5, 1e-5)
 
 
 @each_policy
@@ -94,8 +103,9 @@ def test_under_mirrored_strategy(strategy):
     alone, loss = fused_model(LOSSES["confusion"](600), 600), LOSSES["confusion"](600)
     with strategy.scope():
         mirrored = fused_model(loss, 600)
-    for model in (alone, mirrored):
-        model.fit(x, verbose=0)
+    with untraced():
+        alone.fit(x, verbose=0)
+    mirrored.fit(x, verbose=0)
     for found, expected in zip(mirrored.trainable_weights, alone.trainable_weights, strict=True):
         assert_allclose(found, expected, atol=1e-6)
 
@@ -117,6 +127,7 @@ def test_no_tensor_holds_all_the_logits():
     assert (77, 600) not in shapes
 
 
+@untraced()
 def test_saves_with_its_l_and_anneals(tmp_path):
     model, x = fused_model(LOSSES["loras"](5), 5, "adam"), [TOKENS, LABELS]
     model.fit(x, epochs=2, callbacks=[lk.callbacks.AlphaSchedule()], verbose=0)

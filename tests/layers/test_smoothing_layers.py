@@ -14,6 +14,7 @@ from tests.helpers import (
     numpy,
     table,
     tensorflow_only,
+    untraced,
     value_and_gradients,
 )
 
@@ -149,7 +150,8 @@ def test_a_model_that_takes_labels_trains_and_reloads(cls, policy, tmp_path):
     model = keras.Model(inputs, ops.categorical_crossentropy(targets, logits, True))
     before = [weight.numpy() for weight in model.trainable_weights]
     model.compile("adam", "mae", auto_scale_loss=False)
-    model.fit([x, y], np.zeros(len(y)), epochs=2, verbose=0)
+    with untraced(unless=policy == "mixed_float16"):
+        model.fit([x, y], np.zeros(len(y)), epochs=2, verbose=0)
     assert all(
         np.any(w.numpy() != old) for w, old in zip(model.trainable_weights, before, strict=True)
     )

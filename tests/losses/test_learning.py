@@ -8,7 +8,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import loras_keras as lk
 from tests import reference
-from tests.helpers import classifier, run_python, table, tensorflow_only, with_random_embeddings
+from tests.helpers import (
+    classifier,
+    run_python,
+    table,
+    tensorflow_only,
+    untraced,
+    with_random_embeddings,
+)
 
 pytestmark = tensorflow_only  # test_training.py runs everywhere
 X, Y = table()
@@ -101,10 +108,11 @@ def test_a_custom_loop(wrap):
 def test_the_defaults_learn_in_fit_and_not_in_evaluate(attach):
     loss = lk.losses.LoRAS(5)
     model = compiled(loss, attach, classifier(activation="softmax"), "adam", metrics=["accuracy"])
-    fit(model, epochs=3)
-    learned = loss.label_embeddings.numpy()
+    with untraced(unless=not attach):
+        fit(model, epochs=3)
+        learned = loss.label_embeddings.numpy()
+        assert model.evaluate(X, Y, verbose=0) == model.evaluate(X, Y, verbose=0)
     assert np.ptp(learned) > 1e-3
-    assert model.evaluate(X, Y, verbose=0) == model.evaluate(X, Y, verbose=0)
     assert_array_equal(loss.label_embeddings, learned)
 
 
@@ -117,12 +125,14 @@ def test_a_frozen_loss_keeps_l_and_still_draws_new_masks(attach):
     for _ in range(2):
         for weight, value in zip(model.trainable_weights, start, strict=True):
             weight.assign(value)
-        fit(model)
+        with untraced(unless=not attach):
+            fit(model)
         results.append(model.trainable_weights[0].numpy())
     assert_array_equal(loss.label_embeddings, before)
     assert np.any(results[0] != results[1])
 
 
+@untraced()
 def test_the_seed_fixes_the_masks():
     losses = [sgd_loss(dropout=0.5, seed=seed) for seed in (1, 1, 2)]
     for loss in losses:
@@ -133,6 +143,7 @@ def test_the_seed_fixes_the_masks():
 
 
 @both_ways
+@untraced()
 def test_several_outputs_keep_their_own_l_through_saving(attach, tmp_path):
     inputs = keras.Input((4,))
     model = keras.Model(inputs, [keras.layers.Dense(5, name=name)(inputs) for name in "zab"])
@@ -158,7 +169,7 @@ def test_training_resumes_exactly_in_a_fresh_process(tmp_path):
     expected = []
     for attach in (False, True):
         loss = lk.losses.LoRAS(5, from_logits=True)
-        model = compiled(loss, attach, optimizer="adam")
+        model = compiled(loss, attach, optimizer="adam", run_eagerly=attach)
         fit(model, epochs=2)
         model.save(tmp_path / f"{attach}.keras")
         fit(model, epochs=2)
@@ -279,6 +290,7 @@ def test_an_attached_l_is_restored_with_the_weights_and_alpha_is_not(tmp_path):
         assert_array_equal(loss.label_embeddings, source.loss.label_embeddings)
 
 
+@untraced()
 def test_a_wrapper_that_is_never_used_changes_nothing():
     model, loss = classifier(), sgd_loss()
     expected = expected_step(model, loss)
@@ -293,6 +305,7 @@ def test_a_clone_cannot_take_the_loss_of_its_original():
         keras.models.clone_model(model).compile("sgd", loss)
 
 
+@untraced()
 def test_the_wrapper_logs_the_inner_models_own_metrics():
     class Counting(keras.Model):
         def __init__(self):

@@ -16,6 +16,7 @@ from tests.helpers import (
     numpy,
     table,
     tensorflow_only,
+    untraced,
     value_and_gradients,
     with_random_embeddings,
 )
@@ -120,7 +121,8 @@ def test_keras_masks_in_fit(make, attach):
     loss = make(from_logits=False)
     model = lk.attach(model, loss) if attach else model
     model.compile("sgd", loss)
-    assert_allclose(model.fit(tokens, labels, verbose=0).history["loss"], expected, rtol=1e-5)
+    with untraced(unless=isinstance(loss, lk.losses.UniformSmoothing)):
+        assert_allclose(model.fit(tokens, labels, verbose=0).history["loss"], expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("class_weight", [{1: 3.0, 4: 0.5}, np.array([1, 3, 1, 1, 0.5])])
@@ -132,6 +134,7 @@ def test_class_weights(make, class_weight):
     assert_allclose(loss(soft, LOGITS), make()(soft, LOGITS, soft @ weights), rtol=1e-6)
 
 
+@untraced()
 def test_class_weights_given_to_fit(make):
     x, y = table()
     model = classifier()
@@ -235,16 +238,16 @@ def test_a_wrong_class_count_is_named():
 
 
 @tensorflow_only
-@pytest.mark.parametrize("label", [5, -1])
-def test_a_bad_label_raises_in_a_graph_and_is_nan_under_xla(make, label):
-    x, y = table()
-    y[3] = label
-    model = classifier()
-    model.compile("sgd", make(), jit_compile=False)
-    with pytest.raises(tf.errors.InvalidArgumentError, match=rf"\[0, 5\).*Received:\W+{label}"):
-        model.fit(x, y, verbose=0)
-    model.compile("sgd", make(), jit_compile=True)
-    assert np.isnan(model.fit(x, y, verbose=0).history["loss"][0])
+def test_a_bad_label_raises_in_a_graph_and_is_nan_under_xla(make):
+    (x, y), in_graph, under_xla = table(), classifier(), classifier()
+    in_graph.compile("sgd", make(), jit_compile=False)
+    under_xla.compile("sgd", make(), jit_compile=True)
+    for label in (5, -1):
+        y[3] = label
+        with pytest.raises(tf.errors.InvalidArgumentError, match=rf"\[0, 5\).*Received:\W+{label}"):
+            in_graph.fit(x, y, verbose=0)
+        under_xla.set_weights(classifier().get_weights())
+        assert np.isnan(under_xla.fit(x, y, verbose=0).history["loss"][0])
 
 
 @tensorflow_only

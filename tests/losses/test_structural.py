@@ -14,6 +14,7 @@ from tests.helpers import (
     in_mode,
     numpy,
     table,
+    untraced,
     value_and_gradients,
 )
 
@@ -71,10 +72,12 @@ def test_trains_anneals_scores_and_saves(policy, tmp_path):
     inner, loss = classifier(activation="softmax"), lk.losses.StructuralSmoothing(ALPHAS)
     model = lk.attach(inner, loss)
     model.compile("adam", loss, metrics=["accuracy", lk.metrics.NegativeLogLikelihood()])
-    model.fit(X, TARGETS, epochs=2, callbacks=[lk.callbacks.AlphaSchedule(0.02)], verbose=0)
+    with untraced(unless=policy == "mixed_float16"):
+        model.fit(X, TARGETS, epochs=2, callbacks=[lk.callbacks.AlphaSchedule(0.02)], verbose=0)
     model.save(tmp_path / "model.keras")
     model = keras.models.load_model(tmp_path / "model.keras")
-    scores, p = model.evaluate(X, TARGETS, verbose=0, return_dict=True), numpy(inner(X))
+    with untraced(unless=policy == "mixed_float16"):
+        scores, p = model.evaluate(X, TARGETS, verbose=0, return_dict=True), numpy(inner(X))
     assert scores["accuracy"] == np.mean(p.argmax(1) == LABELS)
     assert scores["nll"] == pytest.approx(-(ONE_HOT * np.log(p)).sum(1).mean(), rel=0.01)
     expected = -(soft(alphas=ALPHAS / 10) * np.log(p)).sum(1).mean()

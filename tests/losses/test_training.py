@@ -10,7 +10,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import loras_keras as lk
 from tests import reference
-from tests.helpers import BACKEND, classifier, each_policy, numpy, table, with_random_embeddings
+from tests.helpers import (
+    BACKEND,
+    classifier,
+    each_policy,
+    numpy,
+    table,
+    untraced,
+    with_random_embeddings,
+)
 
 OPTIONS = {"from_logits": True, "ignore_class": -1}
 # Each gives a loss for K classes, and its reference: the loss, and the term that trains L.
@@ -36,6 +44,14 @@ LOSSES = {
         lambda y, z, e: reference.confusion(y, z, e, 0.2),
     ),
 }
+# Each loss, each size and each precision is traced at least once.
+TRACED = {
+    ("uniform", 5, "mixed_bfloat16"),
+    ("prior", 4100, "float32"),
+    ("max_suppression", 5, "mixed_float16"),
+    ("loras", 4100, "mixed_float16"),
+    ("confusion", 5, "float32"),
+}
 
 
 def slope(function, x, seed):
@@ -57,7 +73,8 @@ def test_a_step_of_fit_follows_the_formula(name, num_classes, policy):
     logits = numpy(inner(x)).astype(float)
     model = lk.attach(inner, loss)
     model.compile(keras.optimizers.SGD(1.0), loss, auto_scale_loss=False)
-    history = model.fit(np.r_[x, x[:1]], np.r_[y, -1], shuffle=False, verbose=0).history
+    with untraced(unless=(name, num_classes, policy) in TRACED):
+        history = model.fit(np.r_[x, x[:1]], np.r_[y, -1], shuffle=False, verbose=0).history
 
     tolerance = 1e-4 if policy == "float32" else 0.05  # half precision also makes ties for the top
     assert_allclose(history["loss"], plain(y, logits, embeddings)[0].mean(), rtol=tolerance)
@@ -70,6 +87,7 @@ def test_a_step_of_fit_follows_the_formula(name, num_classes, policy):
 
 
 @pytest.mark.parametrize("name", LOSSES)
+@untraced()
 def test_a_saved_model_resumes_exactly(name, tmp_path):
     (loss, _), (x, y) = LOSSES[name](5), table()
     model = classifier() if BACKEND == "tensorflow" else lk.attach(classifier(), loss)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import loras_keras as lk
 from tests import reference
-from tests.helpers import classifier, each_policy, numpy, table, tensorflow_only
+from tests.helpers import classifier, each_policy, numpy, table, tensorflow_only, untraced
 
 ECE, NLL = lk.metrics.ExpectedCalibrationError, lk.metrics.NegativeLogLikelihood
 each_metric = pytest.mark.parametrize("cls", [ECE, NLL])
@@ -53,7 +53,8 @@ def test_in_evaluate_with_keras_masks(policy):
     logits = numpy(model(tokens)).astype(float)[tokens > 0]
     metrics = [ECE(from_logits=True), NLL(from_logits=True)]
     model.compile("sgd", lk.losses.UniformSmoothing(from_logits=True), metrics=metrics)
-    found = model.evaluate(tokens, labels, batch_size=1, return_dict=True, verbose=0)
+    with untraced(unless=policy == "mixed_float16"):
+        found = model.evaluate(tokens, labels, batch_size=1, return_dict=True, verbose=0)
     for cls, name in ((ECE, "ece"), (NLL, "nll")):
         assert_allclose(found[name], plain(cls, labels[tokens > 0], logits), rtol=1e-3)
 
@@ -84,6 +85,7 @@ def test_bins_include_their_upper_edge():
 
 
 @pytest.mark.parametrize("monitor", ["val_ece", "val_nll"])
+@untraced()
 def test_drives_early_stopping_without_a_mode(monitor):
     x, y = table()
     model = classifier(activation="softmax")

@@ -78,35 +78,60 @@ def differentiated(function):
     return both
 
 
-def check(found, method, labels, logits, embeddings, weights):
+@functools.cache
+def compiled(path, method, mode):
+    """One function serves several tests, since compiling it takes most of their time."""
+
+    def both(y, z, e, w):
+        def counted_rows(y, z, e):
+            return ops.where(w > 0, METHODS[method][0](*blocks.set_aside(y, z, w > 0), e), 0)
+
+        return differentiated(counted_rows)(y, z, e, w)
+
+    return in_mode(mode, both)
+
+
+def plain_results(method, labels, logits, embeddings, weights):
     def plain(part, z=logits, e=embeddings):
         return weights * METHODS[method][1](labels, z, e)[part]
 
-    assert_allclose(found[0], plain(0), atol=2e-5)
-    assert_allclose(found[1], reference.gradient(lambda z: plain(0, z=z), logits), atol=1e-5)
-    assert_allclose(found[2], reference.gradient(lambda e: plain(1, e=e), embeddings), atol=5e-5)
+    by_embeddings = 0 * embeddings
+    if method in ("loras", "confusion"):
+        by_embeddings = reference.gradient(lambda e: plain(1, e=e), embeddings)
+    return plain(0), reference.row_gradient(lambda z: plain(0, z=z), logits), by_embeddings
 
 
-@pytest.mark.parametrize("mode", MODES)
-@each_method
-def test_values_and_gradients(path, method, mode):
+def check(found, expected):
+    for ours, plain, tolerance in zip(found, expected, (2e-5, 1e-5, 5e-5), strict=True):
+        assert_allclose(ours, plain, atol=tolerance)
+
+
+@functools.cache
+def solved_problems(method):
     """Batches of one shape, so that one compiled function must take them all."""
-    ours, weights = in_mode(mode, differentiated(METHODS[method][0])), np.linspace(0.2, 1, 13)
+    problems = []
     for seed, kind in enumerate(["repeats", "one label", "distinct", "some absent", "absent"]):
         labels, logits, embeddings = reference.problem(seed, rows=13, num_classes=13)
         labels = {"one label": labels * 0, "distinct": np.arange(13)}.get(kind, labels % 7)
         if "absent" in kind:
             rows = np.arange(0, 13, 3 if kind == "some absent" else 1)
             logits[rows, (labels[rows] + 1 + rows % 5) % 13] = -np.inf
-        found = ours(*tensors(labels, logits, embeddings, weights))
-        check(found, method, labels, logits, embeddings, weights)
+        problems.append((labels, logits, embeddings, np.linspace(0.2, 1, 13)))
+    return [(problem, plain_results(method, *problem)) for problem in problems]
+
+
+@pytest.mark.parametrize("mode", MODES)
+@each_method
+def test_values_and_gradients(path, method, mode):
+    for problem, expected in solved_problems(method):
+        check(compiled(path, method, mode)(*tensors(*problem)), expected)
 
 
 @pytest.mark.parametrize("kind", ["one_hot", "soft"])
 @each_method
 def test_dense_labels(method, kind):
     problem = *reference.problem(0, kind), np.linspace(0.2, 1, 7)
-    check(differentiated(METHODS[method][0])(*tensors(*problem)), method, *problem)
+    check(differentiated(METHODS[method][0])(*tensors(*problem)), plain_results(method, *problem))
 
 
 @pytest.mark.skipif(BACKEND == "jax", reason="JAX would compile each example anew")
@@ -120,7 +145,7 @@ def test_dense_labels(method, kind):
 )
 def test_any_size(path, method, seed, kind, rows, num_classes):
     problem = *reference.problem(seed, kind, rows, num_classes), np.ones(rows)
-    check(differentiated(METHODS[method][0])(*tensors(*problem)), method, *problem)
+    check(differentiated(METHODS[method][0])(*tensors(*problem)), plain_results(method, *problem))
 
 
 @pytest.mark.parametrize("mode", MODES[-1:])
@@ -143,17 +168,14 @@ def test_dropout_shapes_the_gradients_and_not_the_value(path, mode):
 @each_method
 def test_rows_that_are_ignored_empty_impossible_or_forced(path, method, mode):
     gone = -np.inf
-    logits = np.array([[np.nan] * 3, [gone] * 3, [0, gone, 1], [gone, gone, 2], [0, 1, 2]])
-
-    def ours(y, z, e):
-        counted = ops.arange(5) > 0
-        return ops.where(counted, METHODS[method][0](*blocks.set_aside(y, z, counted), e), 0)
-
-    labels = np.array([0, 0, 1, 2, 2])
-    found = in_mode(mode, differentiated(ours))(*tensors(labels, logits, np.eye(3), np.ones(5)))
+    labels, logits, embeddings = reference.problem(0, rows=13, num_classes=13)
+    labels[:4], logits[:4] = [0, 0, 1, 2], gone
+    logits[0], logits[2, [0, 2]], logits[3, 2] = np.nan, [0, 1], 2
+    weights = np.minimum(np.arange(13.0), 1)
+    found = compiled(path, method, mode)(*tensors(labels, logits, embeddings, weights))
     value, by_logits, by_embeddings = map(numpy, found)
-    last = METHODS[method][1](labels[4:], logits[4:], np.eye(3))[0][0]
-    assert_allclose(value, [0, 0, np.inf, 0, last], atol=1e-6)
+    assert_allclose(value[:4], [0, 0, np.inf, 0], atol=1e-6)
+    assert_allclose(value[4:], METHODS[method][1](labels[4:], logits[4:], embeddings)[0], atol=2e-5)
     assert_allclose(by_logits[[0, 1, 3]], 0, atol=1e-7)
     assert np.isfinite(by_logits).all()
     assert np.isfinite(by_embeddings).all()

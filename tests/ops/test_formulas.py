@@ -1,5 +1,7 @@
 """Values and gradients against the plain float64 formulas."""
 
+import functools
+
 import keras
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ from loras_keras.ops.confusion import confusion_loss
 from loras_keras.ops.loras import dropped, loras_loss
 from loras_keras.ops.uniform import uniform_loss
 from tests import reference
-from tests.helpers import tensorflow_only, value_and_gradients
+from tests.helpers import in_mode, tensorflow_only, value_and_gradients
 
 pytestmark = tensorflow_only  # float64; test_fast_paths.py runs everywhere
 KINDS = ["integer", "one_hot", "soft", "absent"]
@@ -33,22 +35,29 @@ def test_uniform(kind, spread):
     assert_allclose(gradient, reference.gradient(plain, logits), atol=1e-7)
 
 
+@functools.cache
+def masked_loras(mode):
+    def ours(y, z, e, mask):
+        return value_and_gradients(lambda z, e: loras_loss(y, z, e * mask, 0.2, 0.3), z, e)
+
+    return in_mode(mode, ours)
+
+
 @pytest.mark.parametrize("mode", ["eager", "graph", "xla"])
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("rows", [4, 9])
+@pytest.mark.parametrize(
+    ("kind", "rows"), [("integer", 4), ("absent", 4), *((kind, 9) for kind in KINDS)]
+)
 def test_loras_with_a_given_dropout_mask(kind, mode, rows):
+    """Integer labels are grouped, so it matters whether there are more rows or more classes."""
     labels, logits, embeddings = reference.problem(1, kind, rows)
     mask = (np.random.default_rng(0).random(embeddings.shape) > 0.3) / 0.7
-
-    def ours(y, z, e):
-        return value_and_gradients(lambda z, e: loras_loss(y, z, e * mask, 0.2, 0.3), z, e)
 
     def plain(z=logits, e=embeddings):
         return reference.loras(labels, z, e * mask, 0.2, 0.3)
 
-    if mode != "eager":
-        ours = tf.function(ours, jit_compile=mode == "xla", autograph=False)
-    value, by_logits, by_embeddings = ours(tf.constant(labels), logits, embeddings)
+    value, by_logits, by_embeddings = masked_loras(mode)(
+        tf.constant(labels), logits, embeddings, mask
+    )
     assert_allclose(value, plain(), rtol=1e-10)
     assert_allclose(by_logits, reference.gradient(plain, logits), atol=1e-7)
     assert_allclose(by_embeddings, reference.gradient(lambda e: plain(e=e), embeddings), atol=1e-7)

@@ -9,14 +9,13 @@ from tests.helpers import ROOT
     ("values", "message"),
     [
         ({"learning_rat": 1}, "unknown setting 'learning_rat'; did you mean 'learning_rate'"),
-        ({"zzz": 1}, "the settings are backbone, seed"),
+        ({"zzz": 1}, "the settings are backbone, network, seed"),
         ({"alpha": 1.5}, "alpha should be less than 1, got 1.5"),
         ({"alpha": "nan"}, "alpha should be"),
         (
             {"smoothing": "more"},
-            "'none', 'uniform', 'loras', 'confusion' or 'structural', got 'more'",
+            "'none', 'uniform', 'loras', .* or '.*', got 'more'",
         ),
-        ({"smoothing": "confusion", "support": "vocabulary"}, "support should be 'candidates'"),
         ({"epochs": 0}, "epochs should be greater than or equal to 1"),
     ],
 )

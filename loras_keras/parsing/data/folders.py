@@ -11,7 +11,6 @@ from loras_keras.parsing.data.readers import READERS, Reader
 from loras_keras.parsing.data.splits import split_in_name, split_of_folder
 
 _SPLIT_ORDER = ("train", None, "valid", "test")
-_TABLE_SUFFIXES = (".tsv", ".csv", ".jsonl", ".ndjson")  # such a file in a folder must be data
 
 
 class _Entry(NamedTuple):
@@ -52,6 +51,10 @@ def _suffixes(format: str | None) -> set[str]:
     return {suffix for reader in readers for suffix in reader.suffixes if suffix.startswith(".")}
 
 
+def _table_suffixes() -> set[str]:
+    return {suffix for reader in READERS.values() for suffix in reader.table_suffixes}
+
+
 def _reader_of_folder(folder: Path, format: str | None) -> Reader | None:
     """Returns the reader for which the whole folder is one data set, if there is one."""
     readers = candidate_readers(format).values() if folder.is_dir() else ()
@@ -60,7 +63,7 @@ def _reader_of_folder(folder: Path, format: str | None) -> Reader | None:
 
 def _project_entries(folder: Path, format: str | None, collector: Collector) -> list[_Entry] | None:
     """Lists another tool's project. All of its data is for training, whatever the files' names."""
-    if any(any(folder.glob(f"*{suffix}")) for suffix in _TABLE_SUFFIXES):
+    if any(any(folder.glob(f"*{suffix}")) for suffix in _table_suffixes()):
         return None
     for name, reader in candidate_readers(format).items():
         if data := reader.project_data(folder):
@@ -96,11 +99,12 @@ def _entries(
     except OSError as error:
         raise InputError(f"{folder}: {error.strerror}; check the path") from None
     suffixes = _suffixes(format)
+    table_suffixes = suffixes & _table_suffixes()
 
     def is_surely_data(path: Path) -> bool:
         if path.is_dir():
             return _reader_of_folder(path, format) is not None
-        return path.suffix.lower() in suffixes.intersection(_TABLE_SUFFIXES)
+        return path.suffix.lower() in table_suffixes
 
     def may_be_data(path: Path) -> bool:
         """Beside tables, such files are mostly notes, or the workbook that a table came from."""

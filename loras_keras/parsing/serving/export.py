@@ -42,7 +42,7 @@ def export(parser: Parser | str | os.PathLike[str], out: str | os.PathLike[str])
 
     Example:
 
-    >>> lk.export("model", "export").as_posix()  # doctest: +SKIP
+    >>> lk.export("model", "export").as_posix()
     'export/1'
     """
     base = local_path(out)

@@ -42,7 +42,7 @@ def with_clusters(
         smoother.fit(points, labels)
     for warning in caught:
         logger.warning("%s", warning.message)
-    logger.info(smoother._headline())
+    logger.info(smoother.report().partition("\n\n")[0])
     pairs = zip(targets, smoother.predict(points).astype(np.int32), strict=True)
     ratios = smoother.alphas_ / settings.alpha if settings.alpha else np.ones(count)
     return [{**target, "cluster": np.array(cluster)} for target, cluster in pairs], ratios.tolist()

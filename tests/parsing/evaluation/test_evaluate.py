@@ -6,6 +6,7 @@ import pytest
 
 import loras_keras as lk
 from loras_keras.parsing.evaluation.scores import tree_scores
+from loras_keras.parsing.parser import model_of
 from tests.helpers import example
 
 
@@ -26,11 +27,11 @@ def test_scores_of_a_worked_example():
 
 
 def test_steps_count_up_to_the_first_mistake(parser):
-    network, tokenizer = parser._predictor.network, parser._predictor.tokenizer
+    network, tokenizer = model_of(parser).network, model_of(parser).predictor.tokenizer
     right = example("water it", "[IN:WATER [SL:PLACE it ] ]").tree, *tokenizer.rows(["water it"])
     actions = network.grammar.actions(*right, tokenizer)
-    assert network.judge(actions, *right, tokenizer) == [True] * len(actions)
-    assert network.judge([actions[0], 0, *actions[2:]], *right, tokenizer) == [True, False]
+    assert network.judge(actions, *right) == [True] * len(actions)
+    assert network.judge([actions[0], 0, *actions[2:]], *right) == [True, False]
 
 
 def test_scores_agree_with_the_parses(parser):
@@ -70,7 +71,9 @@ def test_scores_agree_with_the_parses(parser):
 
 def test_the_kept_weights_are_those_of_the_best_epoch(parser):
     scores = lk.evaluate(parser, split="dev")
-    assert scores["frame_accuracy"] == max(e["val_frame_accuracy"] for e in parser._card.history)
+    assert scores["frame_accuracy"] == max(
+        e["val_frame_accuracy"] for e in model_of(parser).card.history
+    )
     assert "also chose the epoch" in scores["scored"]
 
 

@@ -11,6 +11,7 @@ import loras_keras as lk
 from loras_keras.errors import InputError
 from loras_keras.parsing.evaluation.rows import unseen
 from loras_keras.parsing.evaluation.threshold import lowest_threshold, rows_to_tell
+from loras_keras.parsing.parser import model_of
 
 STRAYS = ["who won the cup", "tell me a joke", "zzz", "what is love"]
 
@@ -44,7 +45,7 @@ def test_how_many_rows_can_tell():
 def test_the_threshold_is_stored_and_does_what_was_reported(own_parser):
     found = lk.choose_threshold(own_parser, precision=0.75, out_of_scope=STRAYS)
     parser, rows = (
-        lk.Parser.load(own_parser._folder),
+        lk.Parser.load(model_of(own_parser).folder),
         unseen(own_parser, lk.data.read("demo", "valid")),
     )
     assert parser.threshold == own_parser.threshold == found["threshold"]
@@ -61,7 +62,7 @@ def test_the_threshold_is_stored_and_does_what_was_reported(own_parser):
     assert (scores["answered"], scores["answered_accuracy"]) == (found["answered"], np.mean(right))
 
     assert lk.choose_threshold(own_parser, precision=0)["answered"] == 1
-    assert lk.Parser.load(own_parser._folder).threshold is None
+    assert lk.Parser.load(model_of(own_parser).folder).threshold is None
 
 
 @pytest.mark.parametrize("split", [None, "valid"])
@@ -75,7 +76,7 @@ def test_few_rows_are_said_to_be_few_and_training_rows_do_not_count(own_parser, 
 
 
 def test_a_threshold_that_cannot_be_chosen_leaves_the_model_alone(own_parser):
-    card = own_parser._folder / "parser.json"
+    card = model_of(own_parser).folder / "parser.json"
     before, valid = card.read_text(), lk.data.read("demo", "valid")[:5]
     wrong = [replace(row, tree=lk.data.Tree("IN:OTHER")) for row in valid]
     for data, precision, message in [

@@ -12,19 +12,26 @@ from loras_keras.parsing.settings import make_settings
 from loras_keras.parsing.training import defaults
 from loras_keras.parsing.training.batches import collate, epoch_order, make_dataset, make_targets
 from loras_keras.parsing.training.devices import Devices
-from loras_keras.parsing.training.initial_network import start
+from loras_keras.parsing.training.initial_network import initial_network
 from loras_keras.parsing.training.objective import Objective
 
 # Batches of 7, 7, 7 and 1 rows: the shards are uneven, and then one is empty.
 ROWS = lk.data.read("demo", "train")[:22]
-SETTINGS = {"backbone": "tiny", "batch_size": 7, "epochs": 5, "dropout": 0, "final_alpha": 0.01}
+SETTINGS = {
+    "backbone": "tiny",
+    "batch_size": 7,
+    "epochs": 5,
+    "smoothing": "loras",
+    "dropout": 0,
+    "final_alpha": 0.01,
+}
 
 
 def untrained(**settings):
     settings = defaults.complete(make_settings(SETTINGS | settings), len(ROWS))
     keras.utils.set_random_seed(0)
-    tokenizer, network = start(ROWS, grammar := TopGrammar.learn(ROWS), settings)
-    targets, ratios = make_targets(ROWS, tokenizer, grammar), []
+    network = initial_network(ROWS, TopGrammar.learn(ROWS), settings)
+    targets, ratios = make_targets(ROWS, network), []
     if settings.smoothing == "structural":
         targets = [row | {"cluster": np.array(i % 2, np.int32)} for i, row in enumerate(targets)]
         ratios = [0.5, 1.5]

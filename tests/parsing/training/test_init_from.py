@@ -9,8 +9,9 @@ from safetensors.numpy import load_file
 import loras_keras as lk
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.holdout import digest
+from loras_keras.parsing.parser import model_of
 from loras_keras.parsing.settings import make_settings
-from loras_keras.parsing.training.warm_start import Earlier
+from loras_keras.parsing.training.warm_start import WarmStart
 from tests.helpers import example
 
 # The new labels sort before the old, so every old symbol moves.
@@ -24,11 +25,13 @@ def test_a_model_grows_and_keeps_what_it_knew(model_folder, parser, tmp_path, ca
     grown = lk.train(OLD[:5] + NEW, tmp_path / "model", **options)
     assert "new labels: IN:ABSEIL, SL:ALTITUDE" in caplog.text
     assert "train on the old and the new rows together" in caplog.text
-    old, symbols = parser._card.rules.symbols, grown._card.rules.symbols
+    old, symbols = model_of(parser).card.rules.symbols, model_of(grown).card.rules.symbols
     assert set(symbols) == {*old, "IN:ABSEIL", "SL:ALTITUDE"}
 
-    before, after = (load_file(f / "weights.safetensors") for f in (model_folder, grown._folder))
-    places, tokens = [symbols.index(s) for s in old], parser._card.sizes["vocabulary_size"]
+    before, after = (
+        load_file(f / "weights.safetensors") for f in (model_folder, model_of(grown).folder)
+    )
+    places, tokens = [symbols.index(s) for s in old], model_of(parser).card.sizes["vocabulary_size"]
     assert after["label_embeddings"].shape == (tokens + len(symbols), 25)
     assert after["label_embeddings"][tokens + 1] == pytest.approx(1)
     for name, value in before.items():
@@ -37,10 +40,10 @@ def test_a_model_grows_and_keeps_what_it_knew(model_folder, parser, tmp_path, ca
             rows = np.r_[:tokens, tokens + np.array(places)]
         assert after[name][rows] == pytest.approx(value, abs=1e-9), name
 
-    held_out = lk.data.read(grown._folder / "held_out.jsonl")
+    held_out = lk.data.read(model_of(grown).folder / "held_out.jsonl")
     assert [row.tree.name for row in held_out] == ["ABSEIL"] * 2
     assert lk.evaluate(grown, OLD[:5] + NEW)["intents"] == lk.evaluate(grown)["intents"]
-    assert digest(OLD[-1].utterance) in (grown._folder / "trained_on.txt").read_text()
+    assert digest(OLD[-1].utterance) in (model_of(grown).folder / "trained_on.txt").read_text()
 
 
 @pytest.mark.slow
@@ -53,7 +56,7 @@ def test_a_new_intent_is_learned_in_place_beside_the_old(model_folder, parser, t
 
 
 def test_the_method_is_inherited_but_not_the_schedule(model_folder):
-    earlier = Earlier(str(model_folder))
+    earlier = WarmStart(str(model_folder))
     earlier.card.settings = earlier.card.settings.model_copy(update={"alpha": 0.3, "beam": 2})
     same, other = (earlier.settings(make_settings(s)) for s in ({"rank": 5}, {"smoothing": "none"}))
     assert (same.backbone, same.alpha, same.beam, same.rank, same.epochs) == (

@@ -13,6 +13,7 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 
 import loras_keras as lk
 from loras_keras.errors import InputError
+from loras_keras.parsing.parser import model_of
 from loras_keras.parsing.settings import make_settings
 from loras_keras.parsing.training.checkpoint import Checkpoint, State
 from loras_keras.parsing.training.loop import Loop
@@ -113,7 +114,7 @@ def test_a_run_of_a_release_whose_default_was_loras_goes_on(model, model_folder,
     with pytest.raises(SystemExit, match="uniform"):
         lk.train(ROWS, model, overwrite=True, **UNNAMED)
     finished = lk.train("demo", model_folder, backbone="tiny", epochs=4, resume=True)
-    assert finished._card.settings.smoothing == "loras"
+    assert model_of(finished).card.settings.smoothing == "loras"
 
 
 def test_a_run_keeps_its_precision_on_a_cpu_with_another_default(model, monkeypatch):
@@ -129,7 +130,7 @@ def test_a_run_keeps_its_precision_on_a_cpu_with_another_default(model, monkeypa
     ("change", "message"),
     [
         (lambda data: data[:-9], "is damaged"),
-        (lambda data: data.replace(b'_version":"2"', b'_version":"3"'), "version 3"),
+        (lambda data: data.replace(b'_version":"3"', b'_version":"4"'), "version 4"),
         (lambda data: data.replace(b'print\\":\\"e3b0', b'print\\":\\"0000'), "backbone's weights"),
     ],
 )
@@ -143,18 +144,18 @@ def test_a_checkpoint_that_does_not_fit_is_refused(model, change, message):
 def test_a_full_disk_or_a_bad_weight_leaves_the_last_checkpoint(tmp_path):
     checkpoint = Checkpoint(tmp_path / "model")
     state = State(settings=make_settings({}), data_fingerprint="", step=1)
-    checkpoint.save(state, [weight := tf.Variable(np.ones(10_000))], [np.zeros(2)])
+    checkpoint.save(state, {"w": (weight := tf.Variable(np.ones(10_000)))}, {"w": np.zeros(2)})
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))
     try:
         with pytest.raises(InputError, match=r"cannot write .* go on with --resume"):
-            checkpoint.save(state.model_copy(update={"step": 2}), [weight * 2], [])
+            checkpoint.save(state.model_copy(update={"step": 2}), {"w": weight * 2}, {})
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     with pytest.raises(InputError, match="diverged"):
-        checkpoint.save(state, [weight.assign(weight / 0)], [])
+        checkpoint.save(state, {"w": weight.assign(weight / 0)}, {})
     assert checkpoint.state(state).step == 1
-    assert np.array_equal(checkpoint.restore([weight]), [[0, 0]])
+    assert np.array_equal(checkpoint.restore({"w": weight}, ["w"])["w"], [0, 0])
     assert np.all(weight == 1)
     assert len(list(checkpoint.folder.iterdir())) == 1
 

@@ -9,9 +9,10 @@ from numpy.testing import assert_allclose
 
 import loras_keras as lk
 from loras_keras.errors import InputError
-from loras_keras.parsing.backbones.backbone import load_backbone
+from loras_keras.parsing.backbones.loading import load_backbone
 from loras_keras.parsing.grammars.top import TopGrammar
-from loras_keras.parsing.networks.pointer_generator import Network
+from loras_keras.parsing.networks.pointer_generator import PointerGenerator
+from loras_keras.parsing.parser import model_of
 from loras_keras.parsing.settings import make_settings
 from loras_keras.parsing.training import defaults
 from loras_keras.parsing.training.batches import collate, epoch_order, make_dataset, make_targets
@@ -20,6 +21,7 @@ from loras_keras.parsing.training.clusters import with_clusters
 from loras_keras.parsing.training.loop import judge_epoch
 from loras_keras.parsing.training.objective import Objective
 from loras_keras.parsing.training.optimizer import FusedAdam, make_optimizer
+from loras_keras.parsing.training.smoothing import warn_of_unused
 from tests.helpers import example, run
 
 ROWS = [replace(row, split=None) for row in lk.data.read("demo", "train")[:64]]
@@ -32,13 +34,13 @@ def start():
 
 
 @pytest.fixture(scope="module")
-def targets(start):
-    return make_targets(ROWS, start.tokenizer, GRAMMAR)
+def targets(network):
+    return make_targets(ROWS, network)
 
 
 @pytest.fixture(scope="module")
 def network(start):
-    return Network(start.backbone, 2, GRAMMAR, tagging=True)
+    return PointerGenerator(start, GRAMMAR, make_settings({}))
 
 
 def objective(network, targets, **settings):
@@ -75,7 +77,7 @@ def test_confusion_trains_l_and_only_adds_noise(network, targets):
 
 def test_structural_smoothing_gives_each_row_the_alpha_of_its_cluster(network, targets):
     settings = make_settings({"smoothing": "structural", "clusters": 2, "beta": 0.8})
-    rows, ratios = with_clusters(targets, network, 1, settings)
+    rows, ratios = with_clusters(targets, network, settings)
     alphas = [0.1 * ratios[row["cluster"]] for row in rows]
     assert np.mean(alphas) == pytest.approx(0.1)
     model = Objective(network, defaults.complete(settings, 64), rows, ratios)
@@ -84,7 +86,7 @@ def test_structural_smoothing_gives_each_row_the_alpha_of_its_cluster(network, t
     for i, found in zip(chosen, model(collate([rows[i] for i in chosen], 1)), strict=True):
         uniform = objective(network, targets, smoothing="uniform", alpha=alphas[i])
         assert_allclose(found, uniform(collate([targets[i]], 1))[0], rtol=1e-5)
-    assert with_clusters(targets[:1] * 3, network, 1, settings)[1] == []  # one intent: uniform
+    assert with_clusters(targets[:1] * 3, network, settings)[1] == []  # one intent: uniform
 
 
 @pytest.mark.parametrize(("step", "alpha"), [(0, 0.2), (23, 0.2), (28, 0.1), (33, 0), (39, 0)])
@@ -99,14 +101,17 @@ def test_alpha_is_annealed_by_the_step(network, targets, step, alpha):
 def test_loras_among_few_candidates_says_that_it_hardly_smooths(network, targets):
     assert (
         "--smoothing confusion"
-        in objective(network, targets, support="candidates").hard_label_notice()
+        in objective(network, targets, smoothing="loras", support="candidates").hard_label_notice()
     )
-    assert objective(network, targets).hard_label_notice() is None
+    assert objective(network, targets, smoothing="loras").hard_label_notice() is None
 
 
 def test_bfloat16_stays_close_and_every_weight_gets_a_gradient(network, targets):
     batch = collate(targets[:4], 1)
-    exact, half = (objective(network, targets, precision=p) for p in ("float32", "mixed_bfloat16"))
+    exact, half = (
+        objective(network, targets, smoothing="loras", precision=p)
+        for p in ("float32", "mixed_bfloat16")
+    )
     assert 0 < np.max(abs(half(batch) / exact(batch) - 1)) < 0.01
     with tf.GradientTape() as tape:
         loss = half(batch, training=True)
@@ -166,14 +171,26 @@ def test_bfloat16_is_the_default_where_the_cpu_has_it(monkeypatch, flags, precis
         ({"final_alpha": 0}, ("uniform", 0)),
         ({"smoothing": "uniform"}, ("uniform", None)),
         ({"smoothing": "loras"}, ("loras", None)),
-        ({"rank": 25}, ("loras", None)),
-        ({"support": "candidates", "final_alpha": 0.02}, ("loras", 0.02)),
-        ({"patience": 3}, ("loras", None)),
+        ({"rank": 25}, ("uniform", 0.005)),
+        ({"support": "candidates", "final_alpha": 0.02}, ("uniform", 0.02)),
+        ({"patience": 3}, ("uniform", 0.005)),
     ],
 )
-def test_the_default_smoothing_is_annealed_and_ignores_no_setting(given, expected):
-    chosen = defaults.with_smoothing(make_settings(given))
+def test_the_default_smoothing_is_annealed_whatever_else_is_set(given, expected):
+    chosen = defaults.with_annealing(make_settings(given))
     assert (chosen.smoothing, chosen.final_alpha) == expected
+
+
+@pytest.mark.parametrize(
+    ("given", "warning"),
+    [({"rank": 5}, "does not use rank"), ({"patience": 5}, "patience counts only the last")],
+)
+def test_a_setting_that_would_do_little_gets_a_warning(given, warning, caplog):
+    warn_of_unused(defaults.with_annealing(make_settings(given)), given)
+    assert warning in caplog.text
+    caplog.clear()
+    warn_of_unused(make_settings(given | {"smoothing": "loras"}), given)
+    assert not caplog.text
 
 
 def test_a_seed_repeats_a_run_which_scores_its_hold_out(tmp_path, caplog):
@@ -196,10 +213,16 @@ def test_a_seed_repeats_a_run_which_scores_its_hold_out(tmp_path, caplog):
 
 @pytest.mark.slow
 def test_trains_under_mirrored_strategy_and_stops_early(strategy, tmp_path):
-    options = {"backbone": "tiny", "epochs": 9, "patience": 1, "learning_rate": 1e-9}
+    options = {
+        "backbone": "tiny",
+        "epochs": 9,
+        "patience": 1,
+        "smoothing": "loras",
+        "learning_rate": 1e-9,
+    }
     with strategy.scope():
         parser = lk.train(ROWS, tmp_path / "model", tagging=False, **options)
-    assert len(parser._card.history) == 2
+    assert len(model_of(parser).card.history) == 2
     assert parser.parse(["water the orchard"])[0].tree.startswith("[IN:")
 
 
@@ -214,6 +237,9 @@ def test_mistakes_stop_the_run_before_training(tmp_path, model_folder, monkeypat
         (ROWS, tmp_path / "notes.txt" / "model", {}, "cannot write"),
         (ROWS, tmp_path / "m", {"dvclive_dir": tmp_path / "m/a"}, "a folder of its own"),
         (ROWS, tmp_path / "model", {"strategy": "multi_worker"}, "needs a TF_CONFIG"),
+        (ROWS, tmp_path / "m", {"smoothing": "confusion", "support": "vocabulary"}, "'candidates'"),
+        (ROWS, tmp_path / "m", {"network": "crf"}, "unknown network 'crf'; use one of pointer"),
+        (ROWS, tmp_path / "m", {"network": "vocabulary_generator"}, "cannot write these trees"),
         (ROWS, tmp_path / "model", {"epoch": 1}, "did you mean 'epochs'"),
         (ROWS, tmp_path / "model", {"backbone": str(tmp_path)}, "could not load the backbone"),
         (

@@ -175,4 +175,6 @@ def _csv_rows(path: Path, lines: list[str], header: Header, collector: Collector
             number += 1
 
 
-READER = Reader(read_delimited, SUFFIXES, resembles=resembles_table)
+READER = Reader(
+    read_delimited, SUFFIXES, resembles=resembles_table, table_suffixes=(".tsv", ".csv")
+)

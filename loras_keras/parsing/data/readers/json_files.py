@@ -91,4 +91,6 @@ def _read_lists(path: Path, document: Object, collector: Collector) -> None:
             collector.note(f"the key {key!r}", origin=f"{path}:{document.line}")
 
 
-READER = Reader(read_json, _SUFFIXES, recognises_json, resembles_json)
+READER = Reader(
+    read_json, _SUFFIXES, recognises_json, resembles_json, table_suffixes=LINES_SUFFIXES
+)

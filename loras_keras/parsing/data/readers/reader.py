@@ -69,6 +69,8 @@ class Reader:
         recognises_folder: Says whether a folder is one data set, which `read` then gets whole.
         project_data: Returns the subfolder with the examples, if a folder is a project of the
             tool that writes this format.
+        table_suffixes: Those of the suffixes that only data has. Such a file in a folder must be
+            readable, and the text files and subfolders beside it are passed over.
 
     Example:
 
@@ -91,3 +93,4 @@ class Reader:
     opens_path: bool = False
     recognises_folder: Callable[[Path], bool] = lambda folder: False
     project_data: Callable[[Path], Path | None] = lambda folder: None
+    table_suffixes: tuple[str, ...] = ()

@@ -1,6 +1,7 @@
 import hashlib
 import json
 import math
+import os
 import shutil
 
 import pytest
@@ -8,8 +9,9 @@ import tensorflow as tf
 
 import loras_keras as lk
 from loras_keras.errors import InputError
-from loras_keras.parsing import storage as folder
+from loras_keras.parsing import storage
 from loras_keras.parsing.data.trees.tree import parse_tree
+from loras_keras.parsing.parser import model_of
 from tests.helpers import run_python
 
 AWKWARD = ["water [the] \\ balcony 😀", "東京の天気", "</s>", "a\0b\nc", "water  the   orchard"]
@@ -62,8 +64,8 @@ def test_rows_that_cannot_be_parsed(parser):
 
 def test_tokenizer_and_decoder_run_from_a_saved_model_in_bare_tensorflow(parser, tmp_path):
     module = tf.Module()
-    module.weights = [weight.value for weight in parser._predictor.network.weights]
-    module.decode = parser._predictor.graph(1)
+    module.weights = [weight.value for weight in model_of(parser).network.weights]
+    module.decode = model_of(parser).predictor.graph(1)
     tf.saved_model.save(module, str(tmp_path))
     texts = [*AWKWARD, ""]
     code = f"""
@@ -76,7 +78,7 @@ def test_tokenizer_and_decoder_run_from_a_saved_model_in_bare_tensorflow(parser,
     assert b"Xla" not in (tmp_path / "saved_model.pb").read_bytes().replace(b"_Xla", b"")
 
 
-def test_format_2_keeps_its_files_fields_and_weight_names(parser, model_folder):
+def test_format_3_keeps_its_files_fields_and_weight_names(parser, model_folder):
     """Stored models must open in every later release: a change here needs a migration."""
     assert sorted(path.name for path in model_folder.iterdir()) == [
         "held_out.jsonl",
@@ -86,8 +88,12 @@ def test_format_2_keeps_its_files_fields_and_weight_names(parser, model_folder):
         "weights.safetensors",
     ]
     card = json.loads((model_folder / "parser.json").read_text())
-    assert (card["format_version"], card["architecture"], card["grammar"]) == (2, "seq2seq", "top")
-    names = "\n".join(sorted(parser._predictor.network.named_weights()))
+    assert (card["format_version"], card["network"], card["grammar"]) == (
+        3,
+        "pointer_generator",
+        "top",
+    )
+    names = "\n".join(model_of(parser).network.named_weights())  # old checkpoints rely on the order
     assert hashlib.sha256(names.encode()).hexdigest()[:12] == "5c51e5107563", names
 
 
@@ -95,7 +101,7 @@ def test_format_2_keeps_its_files_fields_and_weight_names(parser, model_folder):
     ("name", "content", "message"),
     [
         ("parser.json", None, "is not a model folder"),
-        ("parser.json", '{"format_version": 3}', "format version 3.*upgrade"),
+        ("parser.json", '{"format_version": 4}', "format version 4.*upgrade"),
         ("parser.json", '{"format_version": 1}', "parser.json is missing or damaged"),
         ("tokenizer.json", None, "tokenizer.json is missing or damaged"),
         ("weights.safetensors", "cut", "weights.safetensors is missing or damaged"),
@@ -110,17 +116,17 @@ def test_damaged_folders(model_folder, tmp_path, name, content, message):
 
 def test_a_failed_write_leaves_the_old_folder_whole(parser, model_folder, tmp_path, monkeypatch):
     copy = shutil.copytree(model_folder, tmp_path / "model")
-    parts = copy, parser._card, parser._predictor.tokenizer, parser._predictor.network, None, []
+    parts = copy, model_of(parser).card, model_of(parser).network, None, []
     before = {path.name: path.read_bytes() for path in copy.iterdir()}
 
     def full_disk(*args):
         raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(folder.os, "fsync", full_disk)
+        patch.setattr(os, "fsync", full_disk)
         with pytest.raises(OSError, match="No space"):
-            folder.write(*parts)
+            storage.write(*parts)
     assert {path.name: path.read_bytes() for path in copy.iterdir()} == before
-    folder.write(*parts)
+    storage.write(*parts)
     assert (copy / "held_out.jsonl").read_text().strip() == ""
     assert list(tmp_path.iterdir()) == [copy]

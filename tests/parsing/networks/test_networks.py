@@ -1,6 +1,7 @@
 """The RoBERTa parser, the tagger, and the generator of logical forms."""
 
 import itertools
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -11,10 +12,12 @@ from scipy.special import log_softmax
 
 import loras_keras as lk
 from loras_keras.errors import InputError
-from loras_keras.parsing.backbones.backbone import load_backbone
+from loras_keras.parsing.backbones.loading import load_backbone
 from loras_keras.parsing.data.trees.logical_form import parse_form
-from loras_keras.parsing.networks.architectures import learn_grammar, make_network
-from loras_keras.parsing.networks.tagger import NO_TAG, check_taggable, tag_names, tags_of
+from loras_keras.parsing.grammars import learn_grammar
+from loras_keras.parsing.networks import choose_network
+from loras_keras.parsing.networks.tagger import NO_TAG, Tagger, tag_names, tags_of
+from loras_keras.parsing.parser import model_of
 from loras_keras.parsing.predictor import Predictor
 from loras_keras.parsing.serving.export import differences
 from loras_keras.parsing.settings import make_settings
@@ -44,20 +47,22 @@ EXACT = {"precision": "float32"}
 KINDS = {"tiny-roberta": TREES, "tiny-tagger": TREES, "tiny": FORMS}
 
 
+def default_network(backbone, rows):
+    grammar = learn_grammar(rows)
+    return choose_network(None, type(backbone), grammar, rows)(backbone, grammar, make_settings({}))
+
+
 def untrained(backbone, rows):
-    start, generator = (
-        load_backbone(backbone, [row.utterance for row in rows]),
-        np.random.default_rng(0),
-    )
-    network = make_network(start, learn_grammar(rows), tagging=True)
+    start = load_backbone(backbone, [row.utterance for row in rows])
+    network, generator = default_network(start, rows), np.random.default_rng(0)
     for weight in network.weights:
         weight.assign_add(generator.normal(0, 0.1, weight.shape))
-    return start, network
+    return start.tokenizer, start.model, network
 
 
 @pytest.mark.parametrize("name", ["tiny-roberta", "tiny-tagger"])
 def test_the_encoder_equals_the_keras_nlp_backbone(name):
-    (tokenizer, backbone, _), network = untrained(name, TREES)
+    tokenizer, backbone, network = untrained(name, TREES)
     tokens = tokenizer(tf.constant(TEXTS))
     real = tokens.ids != tokenizer.pad_id
     inputs = {"token_ids": tokens.ids, "padding_mask": real}
@@ -69,10 +74,12 @@ def test_the_encoder_equals_the_keras_nlp_backbone(name):
     assert_allclose(
         network.read(tokens.ids, tokens.lengths).states[real], expected[real], atol=3e-3
     )
-    paces = network.paces()
-    assert paces.keys() == network.named_weights().keys() - {w.path for w in backbone.weights}
-    for path, pace in paces.items():
-        assert pace == (2 if path.startswith(("transformer_decoder", "copied_state")) else 10), path
+    factors, pretrained = network.learning_rate_factors(), set(map(id, backbone.weights))
+    assert list(factors) == [
+        n for n, w in network.named_weights().items() if id(w) not in pretrained
+    ]
+    for weight, factor in factors.items():
+        assert factor == (2 if re.match(r"decoder/\d|copied_state", weight) else 10), weight
 
 
 def random_logits(logits):
@@ -82,14 +89,10 @@ def random_logits(logits):
 @pytest.mark.parametrize("complete", [False, True])
 def test_any_tags_give_the_tree_that_a_plain_reading_gives(complete):
     rows = [example("a b c", "[IN:A a [SL:X b ] [SL:Y c ] ]")] if complete else TREES
-    (tokenizer, *_), network = untrained("tiny-tagger", rows)
+    tokenizer, _, network = untrained("tiny-tagger", rows)
     network.logits = random_logits(network.logits)
     names, texts = tag_names(network.grammar), [*TEXTS, *awkward_strings(60)]
-    guesses = [
-        (t, g)
-        for t, g in zip(texts, Predictor(tokenizer, network)(texts, 1), strict=True)
-        if g.tree
-    ]
+    guesses = [(t, g) for t, g in zip(texts, Predictor(network)(texts, 1), strict=True) if g.tree]
     for text, guess in guesses:
         words = sorted({*zip(guess.row.starts[1:-1], guess.row.ends[1:-1], strict=True)})
         slots, before = [], "O"
@@ -111,9 +114,9 @@ def test_any_tags_give_the_tree_that_a_plain_reading_gives(complete):
 
 
 def test_the_taggers_loss_smooths_the_first_token_of_each_word_and_not_the_intent():
-    (tokenizer, *_), network = untrained("tiny-tagger", TREES)
+    tokenizer, _, network = untrained("tiny-tagger", TREES)
     row = example("go to new yorks", "[IN:GO [SL:TO new yorks ] ]")
-    (target,) = make_targets([row], tokenizer, network.grammar, tagged=True)
+    (target,) = make_targets([row], network)
     names, tags = tag_names(network.grammar), target["tags"]
     assert [names[tag] for tag in tags[tags != NO_TAG]] == ["O", "O", "B-TO", "I-TO"]
     assert tags.tolist()[-2:] == [NO_TAG] * 2
@@ -141,7 +144,7 @@ def test_the_taggers_loss_smooths_the_first_token_of_each_word_and_not_the_inten
 def test_the_tagger_refuses_what_tags_cannot_write(tree, message):
     rows = [example("a b", tree)]
     with pytest.raises(InputError, match=message):
-        check_taggable(rows, learn_grammar(rows))
+        Tagger.check(None, learn_grammar(rows), rows)
 
 
 @pytest.mark.parametrize(
@@ -160,20 +163,20 @@ def test_a_refusal_comes_before_the_download(backbone, rows, message, tmp_path, 
 
 
 def test_forms_are_well_formed_and_their_loss_follows_the_formula():
-    (tokenizer, *_), network = untrained("tiny", FORMS)
+    tokenizer, _, network = untrained("tiny", FORMS)
     grammar = network.grammar
     assert grammar.symbols[:5] == (")", "(", "( call SW.add", "( call SW.drop", "( en.mon")
     novel = parse_form("( call SW.add ( number 77 ) zebra )")
     assert grammar.tree(grammar.actions(novel, None, tokenizer), "", None, tokenizer) == novel
-    predictor = Predictor(tokenizer, network)
+    predictor = Predictor(network)
     for bias in [-9, 9], [-9, -9]:  # towards endless nesting, and endless words
         network.head.symbol_bias.assign(np.r_[bias, np.full(len(grammar.symbols) - 2, -9)])
         for guess in predictor(TEXTS, 2):
             assert parse_form(str(guess.tree)) == guess.tree
             assert len(guess.actions) >= grammar.max_steps - 1
 
-    targets = make_targets(FORMS[:1] + FORMS[6:7], tokenizer, grammar)
-    batch, settings = collate(targets, 1), make_settings({"eta": 0} | EXACT)
+    targets = make_targets(FORMS[:1] + FORMS[6:7], network)
+    batch, settings = collate(targets, 1), make_settings({"smoothing": "loras", "eta": 0} | EXACT)
     model = Objective(network, defaults.complete(settings, 2), targets)
     table = np.random.default_rng(0).normal(0, 0.3, model.label_embeddings.shape)
     model.label_embeddings.assign(table)
@@ -181,7 +184,7 @@ def test_forms_are_well_formed_and_their_loss_follows_the_formula():
     expected = []
     for target in targets:
         states = network.forced(tf.nest.map_structure(tf.constant, collate([target], 1)))[0]
-        log_p, actions = log_softmax(network.scores(states), -1), target["actions"]
+        log_p, actions = log_softmax(np.hstack(network.scores(states)), -1), target["actions"]
         noise = np.exp(log_softmax(table[actions] @ table.T, -1))
         expected.append(
             -0.9 * log_p[range(len(actions)), actions].sum() - 0.1 * (noise * log_p).sum()
@@ -227,7 +230,7 @@ def test_each_grows_by_new_labels(backbone, smoothing, tmp_path):
     new = lk.train(
         rows, tmp_path / "new", init_from=tmp_path / "old", learning_rate=1e-12, xla=True, **options
     )
-    networks = old._predictor.network, new._predictor.network
+    networks = model_of(old).network, model_of(new).network
     for name, labels in networks[0].labelled_rows().items():
         before, after = (network.named_weights()[name].numpy() for network in networks)
         now = list(networks[1].labelled_rows()[name])
@@ -247,5 +250,5 @@ def test_pretrained_encoders_equal_hugging_faces(name, source):
     expected = transformers.AutoModel.from_pretrained(source)(**inputs).last_hidden_state
     tokens = start.tokenizer(tf.constant([text]))
     assert tokens.ids.numpy().tolist() == inputs["input_ids"].tolist()
-    network = make_network(start, learn_grammar(TREES), tagging=True)
+    network = default_network(start, TREES)
     assert_allclose(network.read(tokens.ids, tokens.lengths).states, expected.detach(), atol=1e-3)

@@ -1,5 +1,6 @@
 """Trees become actions and come back, and the grammar allows trees and nothing else."""
 
+import functools
 from itertools import pairwise
 
 import numpy as np
@@ -7,12 +8,16 @@ import pytest
 import tensorflow as tf
 
 import loras_keras as lk
+from loras_keras.parsing.backbones.loading import load_backbone
 from loras_keras.parsing.data.jsonl import to_json
 from loras_keras.parsing.data.trees.tree import leaves, parse_tree, signature, squeeze
+from loras_keras.parsing.grammars.grammar import IMPOSSIBLE
 from loras_keras.parsing.grammars.top import TopGrammar
-from loras_keras.parsing.grammars.top_actions import IMPOSSIBLE, to_actions, to_tree
+from loras_keras.parsing.grammars.top_actions import to_actions, to_tree
+from loras_keras.parsing.networks.pointer_generator import PointerGenerator
+from loras_keras.parsing.settings import make_settings
 from loras_keras.parsing.tokenizers.byte_pairs import BytePairs
-from loras_keras.parsing.training.batches import collate, make_target
+from loras_keras.parsing.training.batches import collate
 from tests.helpers import example
 
 KINDS = {
@@ -30,16 +35,21 @@ def tokenizer():
     return BytePairs.learn([row.utterance for row in lk.data.read("demo", "train")], 400)
 
 
+@functools.cache
+def tiny_backbone():
+    return load_backbone("tiny", TEXTS)
+
+
 def round_trip(examples, tokenizer):
     """Returns how many rows are unreachable, and checks all the others."""
     grammar = TopGrammar.learn(examples)
-    reachable = []
+    network, reachable = PointerGenerator(tiny_backbone(), grammar, make_settings({})), []
     for one, row in zip(examples, tokenizer.rows([e.utterance for e in examples]), strict=True):
         actions = to_actions(one.tree, row, grammar.index)
         if IMPOSSIBLE not in actions:
             tree = to_tree(actions, one.utterance, row, grammar.symbols)
             assert signature(tree) == signature(one.tree)
-            reachable.append((one.utterance, make_target(actions, row, grammar)))
+            reachable.append((one.utterance, network.target(tree, row, actions)))
 
     reachable.sort(key=lambda pair: len(pair[1]["actions"]))
     for first in range(0, len(reachable), 4096):
@@ -49,7 +59,7 @@ def round_trip(examples, tokenizer):
         for step, action in enumerate(batch["actions"].T):
             live = step < batch["steps"]
             assert np.array_equal(grammar.finished(state)[:, 0], ~live)
-            assert grammar.allowed(state, tokens).numpy()[live, 0, action[live]].all()
+            assert grammar.allowed(state, tokens, tokenizer).numpy()[live, 0, action[live]].all()
             for key in ("previous", "cursor", "depth"):
                 assert np.array_equal(getattr(state, key).numpy()[live, 0], batch[key][live, step])
             state = grammar.advance(state, tf.constant(action[:, None]))
@@ -93,9 +103,9 @@ def test_any_allowed_walk_ends_in_a_well_formed_tree(tokenizer, kind):
     tokens, generator = tokenizer(tf.constant(TEXTS)), np.random.default_rng(0)
     state, steps = grammar.start(tokens, 60), []
     # Each walk has its own likings, so that some never close a bracket unless they must.
-    likings = 3 * generator.normal(size=grammar.allowed(state, tokens).shape)
+    likings = 3 * generator.normal(size=grammar.allowed(state, tokens, tokenizer).shape)
     while not np.all(finished := grammar.finished(state)):
-        allowed = grammar.allowed(state, tokens).numpy()
+        allowed = grammar.allowed(state, tokens, tokenizer).numpy()
         assert allowed.any(-1).all()
         action = np.where(allowed, likings + generator.gumbel(size=allowed.shape), -np.inf).argmax(
             -1

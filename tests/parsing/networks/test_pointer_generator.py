@@ -5,14 +5,15 @@ import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
 
-from loras_keras.parsing.backbones.backbone import load_backbone
+from loras_keras.parsing.backbones.loading import load_backbone
 from loras_keras.parsing.grammars.top import TopGrammar
 from loras_keras.parsing.grammars.top_actions import to_actions
-from loras_keras.parsing.networks.pointer_generator import Network
+from loras_keras.parsing.networks.pointer_generator import PointerGenerator
 from loras_keras.parsing.networks.tagging_head import BEGINS, CONTINUES, OUTSIDE, Tags, hints
 from loras_keras.parsing.networks.transformer import Packing
 from loras_keras.parsing.predictor import Predictor
-from loras_keras.parsing.training.batches import collate, make_target
+from loras_keras.parsing.settings import make_settings
+from loras_keras.parsing.training.batches import collate
 from tests.helpers import example
 
 TEXTS = ["go home", "will it rain in paris tomorrow", "hi"]
@@ -22,18 +23,22 @@ GRAMMAR = TopGrammar.learn([example("go home", "[IN:A [SL:X go ] [SL:Y home ] ]"
 @pytest.fixture(scope="module")
 def start():
     start, generator = load_backbone("tiny", TEXTS * 2), np.random.default_rng(0)
-    for weight in start.backbone.weights:
+    for weight in start.model.weights:
         weight.assign_add(generator.normal(0, 0.1, weight.shape))
     return start
 
 
+def network_on(backbone, tagging=False):
+    return PointerGenerator(backbone, GRAMMAR, make_settings({"tagging": tagging}))
+
+
 def outputs(backbone, ids, lengths, decoder_ids):
     """Returns the encoder's and the decoder's states, as the parser computes them."""
-    network = Network(backbone, backbone.num_layers, GRAMMAR, tagging=False)
+    network = network_on(backbone)
     memory = network.encode(ids, lengths)
     x = network.token_embedding(decoder_ids)
     target = Packing(tf.ones_like(decoder_ids, bool))
-    x = target.pack(network.decoder_norm(x + network.decoder_positions(x)))
+    x = target.pack(network.decoder.norm(x + network.decoder.positions(x)))
     for block, read in memory.readers:
         x = block.decode(x, target, read, memory.source)
     return memory.states, target.unpack(x)
@@ -49,27 +54,27 @@ def test_blocks_equal_the_keras_nlp_backbone_in_value_and_gradient(start):
         "decoder_padding_mask": tf.ones_like(decoder_ids),
     }
     with tf.GradientTape(persistent=True) as tape:
-        encoded, decoded = outputs(start.backbone, tokens.ids, tokens.lengths, decoder_ids)
-        expected = start.backbone(inputs)
+        encoded, decoded = outputs(start, tokens.ids, tokens.lengths, decoder_ids)
+        expected = start.model(inputs)
         ends = [x[..., 0] for x in (decoded, expected["decoder_sequence_output"])]
     assert_allclose(encoded[real], expected["encoder_sequence_output"][real], atol=1e-4)
     assert_allclose(decoded, expected["decoder_sequence_output"], atol=1e-4)
-    gradients = (tape.gradient(end, start.backbone.trainable_weights) for end in ends)
+    gradients = (tape.gradient(end, start.model.trainable_weights) for end in ends)
     for pair in zip(*gradients, strict=True):
         assert_allclose(*map(tf.convert_to_tensor, pair), atol=1e-3)
 
 
 def teacher_forced(network, row, sequences):
-    batch = collate([make_target(actions, row, GRAMMAR) for actions in sequences], 1)
+    batch = collate([network.target(None, row, actions) for actions in sequences], 1)
     log_p = tf.nn.log_softmax(network.teach(tf.nest.map_structure(tf.constant, batch))[0]).numpy()
     return [log_p[i, range(len(actions)), actions] for i, actions in enumerate(sequences)]
 
 
 @pytest.mark.parametrize(("beam", "tagging"), [(1, False), (16, True)])
 def test_cached_decoding_scores_as_teacher_forcing_does(start, beam, tagging):
-    network = Network(start.backbone, 2, GRAMMAR, tagging)
+    network = network_on(start, tagging)
     network.head.symbol_bias.assign([-1.0, 0, 3, 3])
-    guesses = Predictor(start.tokenizer, network)(TEXTS, beam)
+    guesses = Predictor(network)(TEXTS, beam)
     assert beam > 1 or any(guess.tree.slots for guess in guesses)
     for guess in guesses:
         (expected,) = teacher_forced(network, guess.row, [guess.actions])
@@ -92,7 +97,7 @@ def test_tokens_are_tagged_with_their_innermost_slot(start):
         "[IN:A will [SL:X [IN:A it [SL:Y rain in ] paris ] ] tomorrow ]",
     )
     (row,) = start.tokenizer.rows([one.utterance])
-    target = make_target(to_actions(one.tree, row, GRAMMAR.index), row, GRAMMAR)
+    target = network_on(start).target(one.tree, row, to_actions(one.tree, row, GRAMMAR.index))
     assert target["labels"][1:-1].tolist() == [0, 2, 3, 3, 2, 0]
     assert target["boundaries"][1:-1].tolist() == [
         OUTSIDE,
@@ -126,8 +131,8 @@ def test_hints_are_half_the_log_probability_that_the_tags_give():
 @pytest.mark.slow
 def test_bart_base_gives_the_numbers_of_hugging_face():
     """The numbers are from transformers' `BartModel` on PyTorch, for `facebook/bart-base`."""
-    tokenizer, backbone, _ = load_backbone("bart-base", [])
-    tokens = tokenizer(tf.constant(["will it rain in Zürich tomorrow?"]))
+    backbone = load_backbone("bart-base", [])
+    tokens = backbone.tokenizer(tf.constant(["will it rain in Zürich tomorrow?"]))
     assert tokens.ids.numpy().tolist() == [[0, 40, 24, 1895, 11, 525, 2768, 5691, 3859, 116, 2]]
     encoded, decoded = outputs(backbone, tokens.ids, tokens.lengths, tokens.ids[:, :4])
     assert_allclose(encoded[0, 3, :4], [0.263616, 0.325347, -0.048248, -0.089440], atol=1e-4)
