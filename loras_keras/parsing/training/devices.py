@@ -12,6 +12,7 @@ from typing import Any
 import tensorflow as tf
 
 from loras_keras.errors import InputError
+from loras_keras.parsing.backbones.gpu_memory import allow_memory_growth
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ class Devices:
     """A strategy, and this process's place among its workers."""
 
     def __init__(self, name: str = "auto") -> None:
+        allow_memory_growth()
         self.strategy = _strategy(name)
         self.replicas = self.strategy.num_replicas_in_sync
         self.worker, self.workers = 0, 1
