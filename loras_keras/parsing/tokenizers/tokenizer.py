@@ -1,29 +1,40 @@
 """Tokenizing in core TensorFlow ops, so that training, parsing and a SavedModel share it."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
 
 from loras_keras.backend import Tensor
+from loras_keras.errors import InputError
+from loras_keras.parsing.tokenizers.adapting import SlotEdges
+from loras_keras.parsing.tokenizers.letter_case import lowercased
+from loras_keras.parsing.tokenizers.units import (
+    LEGACY,
+    SLOT_EDGES,
+    Pieces,
+    allowed_starts,
+    unit_spans,
+)
+from loras_keras.parsing.tokenizers.words import Characters, Words, split_words
 
 MAX_TOKENS = 256
 MAX_WORD_BYTES = 256
 _MAX_TEXT_BYTES = 65_536
-
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\x{30fc}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-# BART's words, except that each punctuation mark and each unspaced character stands alone.
-_WORD = rf"'(?:s|t|re|ve|m|ll|d)\b| *(?:(?:[^\P{{L}}{_UNSPACED}]\p{{M}}*)+|\p{{N}}+|[^ ]\p{{M}}*)"
-_BLANK = r"[\p{Z}\p{Cc}]"
+_MAX_RUN = 16 * MAX_TOKENS  # characters without a space; SentencePiece's tokens have at most 16
+_TOO_LONG = f"the utterance is longer than {MAX_TOKENS} tokens"
+_BLANK = "the utterance is blank"
+_TEXTS = tf.TensorSpec([None], tf.string)
 
 
 class Tokens(NamedTuple):
     """A padded batch. Each row is `<s>`, its tokens, then `</s>`."""
 
     ids: Tensor  # (B, S)
-    starts: Tensor  # (B, S): where the token's word starts, in code points
-    ends: Tensor  # (B, S): where that word ends
+    starts: Tensor  # (B, S): where the token's unit starts, in code points
+    ends: Tensor  # (B, S): where that unit ends
     lengths: Tensor  # (B,): the tokens between <s> and </s>, none if the row has an error
     errors: Tensor  # (B,): empty, or why the row cannot be parsed
 
@@ -38,20 +49,35 @@ class Row(NamedTuple):
 
 
 class Tokenizer:
-    """Splits text into words, at whose edges a slot may start or end, and words into tokens.
+    """Cuts text into tokens, and groups them into units, at whose edges a slot may start or end.
 
-    Any run of white space or control characters counts as one space. Typed text never becomes a
-    special token.
+    Typed text never becomes a special token.
 
     Args:
         vocabulary: The tokens in the order of their ids.
         special: The tokens that start, pad and end a row.
+        slot_edges: One of `SLOT_EDGES`. None, before `adapted` has chosen, acts as `words`.
+            `legacy` is for a stored configuration that names none: it also acts as `words`, and
+            makes `WordPieces` read those words in place of BERT's.
+        avoided: The tokens that are never used, because a slot's edge fell inside them.
+        ignore_case: Whether to read all text in lower case.
     """
 
-    def __init__(self, vocabulary: Sequence[str], special: Sequence[str]) -> None:
+    def __init__(
+        self,
+        vocabulary: Sequence[str],
+        special: Sequence[str],
+        slot_edges: str | None = LEGACY,
+        avoided: Sequence[str] = (),
+        ignore_case: bool = False,
+    ) -> None:
+        _check(slot_edges)
         self.vocabulary = list(vocabulary)
         self.size = len(vocabulary)
         self.start_id, self.pad_id, self.end_id = map(self.vocabulary.index, special)
+        self.slot_edges, self.avoided, self.ignore_case = slot_edges, sorted(avoided), ignore_case
+        unused = set(avoided)
+        self._usable = tf.constant(np.array([token not in unused for token in vocabulary]))
 
     @classmethod
     def learn(cls, texts: Sequence[str], size: int) -> Self:
@@ -64,61 +90,62 @@ class Tokenizer:
 
     def config(self) -> dict[str, Any]:
         """Returns the arguments that make this tokenizer again."""
-        raise NotImplementedError
+        if self.slot_edges == LEGACY:
+            return {"vocabulary": self.vocabulary}
+        names = "vocabulary", "slot_edges", "avoided", "ignore_case"
+        return {name: getattr(self, name) for name in names}
 
-    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
+    def adapted(
+        self,
+        texts: Sequence[str],
+        spans: Sequence[Sequence[tuple[int, int]]],
+        *,
+        slot_edges: str | None,
+        lowercase: bool,
+    ) -> Self:
+        """Returns a tokenizer whose units start and end where these slots do.
+
+        Its units are never coarser than this one's, and it avoids all that this one avoids.
+
+        Args:
+            texts: The training utterances.
+            spans: The start and the end of each text's slots, in code points.
+            slot_edges: One of `SLOT_EDGES`, or None for the coarsest that allows all the spans.
+                `legacy` discards every adaptation, `lowercase` included.
+            lowercase: Whether to read all text in lower case.
+        """
+        _check(slot_edges)
+        if slot_edges == LEGACY:
+            return self._with(slot_edges=LEGACY, avoided=(), ignore_case=False)
+        own = "words" if self.slot_edges == LEGACY else self.slot_edges
+        coarsest = max(SLOT_EDGES.index(name or SLOT_EDGES[0]) for name in (own, slot_edges))
+        levels = SLOT_EDGES[coarsest : coarsest + 1 if slot_edges else None]
+        reader = self._with(slot_edges=None, ignore_case=lowercase)
+        edges = SlotEdges(texts, spans, reader._pieces, self._usable.numpy())
+        level = edges.restrict(levels)
+        avoided = edges.avoided(self.vocabulary, self._avoidable)
+        return self._with(slot_edges=level, avoided=avoided, ignore_case=lowercase)
+
+    @tf.function(input_signature=[_TEXTS], autograph=False)
     def __call__(self, texts: Tensor) -> Tokens:
-        errors = tf.fill(tf.shape(texts), "")
-
-        def flag(failed: Tensor, message: str) -> Tensor:
-            return tf.where(failed & tf.equal(errors, ""), message, errors)
-
-        errors = flag(
-            tf.strings.length(texts) > _MAX_TEXT_BYTES,
-            f"the utterance is longer than {_MAX_TEXT_BYTES} bytes",
-        )
-        errors = flag(
-            tf.not_equal(tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8"), texts),
-            "the utterance is not valid UTF-8",
-        )
-        words, starts, ends = split_words(tf.where(tf.equal(errors, ""), texts, ""))
-        too_long = f"the utterance is longer than {MAX_TOKENS} tokens"
-        errors = flag(words.row_lengths() == 0, "the utterance is blank")
-        errors = flag(words.row_lengths() > MAX_TOKENS, too_long)
-        sizes = tf.strings.length(tf.strings.strip(words))
-        errors = flag(
-            tf.reduce_max(sizes, axis=1) > MAX_WORD_BYTES,
-            f"a word is longer than {MAX_WORD_BYTES} bytes",
-        )
-
-        rows = words.value_rowids()
-        usable = tf.where(tf.gather(tf.equal(errors, ""), rows))[:, 0]
-        spellings, spelling_of = tf.unique(tf.gather(words.flat_values, usable))
-        pieces = tf.gather(self._encode(spellings), spelling_of)
-        word_of = tf.gather(usable, pieces.value_rowids())
-        count = words.nrows()
-
-        def by_row(values: Tensor) -> Tensor:
-            return tf.RaggedTensor.from_value_rowids(
-                values, tf.gather(rows, word_of), count, validate=False
-            )
-
-        errors = flag(by_row(word_of).row_lengths() > MAX_TOKENS, too_long)
-        lengths = tf.where(
-            tf.equal(errors, ""), tf.cast(by_row(word_of).row_lengths(), tf.int32), 0
-        )
+        characters, pieces, errors = self._cut(texts, self._usable)
+        starts, ends = unit_spans(characters, pieces, allowed_starts(characters, self.slot_edges))
+        rows = tf.gather(characters.row_of, pieces.starts)
+        counts = tf.math.unsorted_segment_sum(tf.ones_like(rows), rows, tf.size(texts))
+        errors = _flag(errors, counts > MAX_TOKENS, _TOO_LONG)
+        lengths = tf.where(tf.equal(errors, ""), counts, 0)
         width = tf.reduce_max(tf.concat([lengths, [0]], 0))
 
         def padded(values: Tensor, filler: int) -> Tensor:
-            dense = by_row(values).to_tensor(shape=tf.stack([tf.size(texts), width]))
+            ragged = tf.RaggedTensor.from_row_lengths(values, counts, validate=False)
+            dense = ragged.to_tensor(shape=tf.stack([tf.size(texts), width]))
             dense = tf.where(tf.sequence_mask(lengths, width), dense, filler)
             return tf.pad(dense, [[0, 0], [1, 1]], constant_values=filler)
 
         position = tf.range(width + 2)[None, :]
-        ids = tf.where(position == 0, self.start_id, padded(pieces.flat_values, self.pad_id))
+        ids = tf.where(position == 0, self.start_id, padded(pieces.ids, self.pad_id))
         ids = tf.where(position == lengths[:, None] + 1, self.end_id, ids)
-        starts, ends = (padded(tf.gather(offsets, word_of), -1) for offsets in (starts, ends))
-        return Tokens(ids, starts, ends, lengths, errors)
+        return Tokens(ids, padded(starts, -1), padded(ends, -1), lengths, errors)
 
     def rows(self, texts: Sequence[str]) -> list[Row]:
         """Tokenizes any number of Python strings."""
@@ -133,20 +160,80 @@ class Tokenizer:
                 rows.append(Row(kept[0], kept[1], kept[2], error.decode()))
         return rows
 
-    def _encode(self, words: Tensor) -> Tensor:
-        """Returns the ragged tokens of each word, which has a space before it if the text has."""
+    def _with(self, **changes: Any) -> Self:
+        return type(self)(**self.config() | changes)
+
+    @tf.function(input_signature=[_TEXTS, tf.TensorSpec([None], tf.bool)], autograph=False)
+    def _pieces(self, texts: Tensor, usable: Tensor) -> tuple[Characters, Pieces, Tensor]:
+        return self._cut(texts, usable)
+
+    def _cut(self, texts: Tensor, usable: Tensor) -> tuple[Characters, Pieces, Tensor]:
+        """Returns the characters, the tokens of the rows without an error, and the errors."""
+        too_big = f"the utterance is longer than {_MAX_TEXT_BYTES} bytes"
+        errors = tf.where(tf.strings.length(texts) > _MAX_TEXT_BYTES, too_big, "")
+        invalid = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8") != texts
+        errors = _flag(errors, invalid, "the utterance is not valid UTF-8")
+        texts = tf.where(tf.equal(errors, ""), texts, "")
+        characters = Characters.of(lowercased(texts) if self.ignore_case else texts)
+
+        words = self._words(characters)
+        firsts = tf.cumsum(tf.strings.length(tf.strings.strip(words.values)), exclusive=True)
+        rows = tf.gather(characters.row_of, tf.gather(words.origins, firsts))
+        errors = _flag_sizes(errors, characters.texts, words.values, rows)
+        kept = tf.gather(tf.equal(errors, ""), rows)
+
+        spellings, spelling_of = tf.unique(words.values[kept])
+        ids, sizes = self._encode(spellings, usable)
+        chosen = tf.gather(ids.with_flat_values(tf.range(tf.size(sizes))), spelling_of)
+        ids, sizes = (tf.gather(x, chosen.flat_values) for x in (ids.flat_values, sizes))
+        before = tf.cumsum(sizes, exclusive=True)
+        shifts = firsts[kept] - tf.gather(before, chosen.row_starts())
+        before += tf.gather(shifts, chosen.value_rowids())
+        starts = tf.gather(words.origins, before)
+        ends = tf.gather(words.origins, before + tf.maximum(sizes - 1, 0)) + 1
+        return characters, Pieces(ids, starts, ends), errors
+
+    def _words(self, characters: Characters) -> Words:
+        return Words.as_typed(characters)
+
+    def _encode(self, words: Tensor, usable: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns each word's ragged ids, of `usable` tokens, and the flat bytes that they cover.
+
+        A space before a word does not count. A token of no bytes shares the next one's character.
+        """
         raise NotImplementedError
 
+    def _avoidable(self, token: str) -> bool:
+        """Says whether the vocabulary can spell a token with smaller ones."""
+        raise NotImplementedError
 
-def split_words(texts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Returns ragged words, each with the space before it, and their flat starts and ends."""
-    # Each replacement keeps the number of code points. BART expects a space before every word,
-    # the first one too.
-    spaced = tf.strings.join([" ", tf.strings.regex_replace(texts, _BLANK, " ")])
-    marked = tf.strings.regex_replace(spaced, _WORD, "\\0\n")
-    words = tf.strings.split(marked, "\n")[:, :-1]
-    sizes = tf.strings.length(words, unit="UTF8_CHAR")
-    before_row = tf.cumsum(tf.reduce_sum(sizes, axis=1), exclusive=True)
-    ends = tf.cumsum(sizes.flat_values) - tf.gather(before_row, words.value_rowids()) - 1
-    starts = ends - tf.strings.length(tf.strings.strip(words.flat_values), unit="UTF8_CHAR")
-    return tf.strings.regex_replace(words, "^ +", " "), starts, ends
+    @cached_property
+    def _known(self) -> frozenset[str]:
+        return frozenset(self.vocabulary)
+
+
+def without_prefix(ids: Tensor, sizes: Tensor, prefixes: Tensor) -> Tensor:
+    """Takes the bytes of each word's prefix off the size of its first token."""
+    return tf.tensor_scatter_nd_sub(sizes, ids.row_starts()[:, None], prefixes)
+
+
+def _check(slot_edges: str | None) -> None:
+    if slot_edges not in (None, LEGACY, *SLOT_EDGES):
+        raise InputError(f"unknown slot_edges {slot_edges!r}; use one of {', '.join(SLOT_EDGES)}")
+
+
+def _flag(errors: Tensor, failed: Tensor, message: str) -> Tensor:
+    return tf.where(failed & tf.equal(errors, ""), message, errors)
+
+
+def _flag_sizes(errors: Tensor, texts: Tensor, words: Tensor, rows: Tensor) -> Tensor:
+    """Refuses the rows that have nothing to read, and those that would be slow to encode."""
+    counts = tf.math.unsorted_segment_sum(tf.ones_like(rows), rows, tf.size(texts))
+    typed = tf.strings.length(tf.strings.strip(split_words(texts)[0]))
+    errors = _flag(errors, (counts == 0) | (typed.row_lengths() == 0), _BLANK)
+    errors = _flag(errors, counts > MAX_TOKENS, _TOO_LONG)
+    too_wide = tf.reduce_max(typed, axis=1) > MAX_WORD_BYTES
+    errors = _flag(errors, too_wide, f"a word is longer than {MAX_WORD_BYTES} bytes")
+    runs = tf.strings.length(words, unit="UTF8_CHAR")
+    longest = tf.math.unsorted_segment_max(runs, rows, tf.size(texts))
+    return _flag(errors, longest > _MAX_RUN, _TOO_LONG)

@@ -1,19 +1,20 @@
 """BERT's WordPiece, without `tensorflow_text`."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Self
 
-import numpy as np
 import tensorflow as tf
 
 from loras_keras.backend import Tensor
-from loras_keras.parsing.tokenizers.tokenizer import Tokenizer, split_words
+from loras_keras.parsing.tokenizers.bert_normaliser import Readings, bert_readings, legacy_readings
+from loras_keras.parsing.tokenizers.tables import StringIndex
+from loras_keras.parsing.tokenizers.tokenizer import Tokenizer
+from loras_keras.parsing.tokenizers.units import LEGACY
+from loras_keras.parsing.tokenizers.words import Characters, Words, split_words
 
-_SPECIAL = ("[CLS]", "[PAD]", "[SEP]")
-_UNKNOWN, _GOES_ON = "[UNK]", "##"
-_PLANES = 0x20000  # no later character has a case or an accent
+SPECIAL = ("[CLS]", "[PAD]", "[SEP]", "[UNK]", "[MASK]")
+GOES_ON = "##"
 
 
 class WordPieces(Tokenizer):
@@ -21,20 +22,33 @@ class WordPieces(Tokenizer):
 
     Args:
         vocabulary: The tokens in the order of their ids, as in BERT's `vocab.txt`.
-        lowercase: Whether to read words in lower case and without accents.
+        lowercase: BERT's `do_lower_case`.
+        strip_accents: Whether to drop accents. None follows `lowercase`.
+        split_chinese: Whether each Chinese character is a word.
+        longest_word: The number of characters above which a word is `[UNK]`.
+        **adaptation: As in `Tokenizer`. With `legacy` slot edges, the last three are ignored.
     """
 
-    def __init__(self, vocabulary: Sequence[str], lowercase: bool) -> None:
-        super().__init__(vocabulary, _SPECIAL)
-        self.lowercase = lowercase
-        self._unknown = self.vocabulary.index(_UNKNOWN)
-        self._longest = max(map(len, vocabulary))
-        hashes = _hashed(tf.constant(self.vocabulary)).numpy()
-        self._ids = tf.constant(np.argsort(hashes), tf.int32)
-        self._hashes = tf.constant(np.sort(hashes))
-        changed = {c: text for c in range(_PLANES) if (text := self._read(chr(c))) != chr(c)}
-        self._changed = tf.constant(list(changed), tf.int32)
-        self._readings = tf.constant(list(changed.values()), tf.string)
+    def __init__(
+        self,
+        vocabulary: Sequence[str],
+        lowercase: bool,
+        strip_accents: bool | None = None,
+        split_chinese: bool = True,
+        longest_word: int = 100,
+        **adaptation: Any,
+    ) -> None:
+        super().__init__(vocabulary, SPECIAL[:3], **adaptation)
+        self.lowercase, self.split_chinese = lowercase, split_chinese
+        self.strip_accents = lowercase if strip_accents is None else strip_accents
+        self.longest_word = longest_word
+        self._unknown = self.vocabulary.index("[UNK]")
+        self._index = StringIndex(self.vocabulary)
+        self._read = Readings(
+            legacy_readings(lowercase)
+            if self.slot_edges == LEGACY
+            else bert_readings(lowercase, self.strip_accents, split_chinese)
+        )
 
     @classmethod
     def learn(cls, texts: Sequence[str], size: int) -> Self:
@@ -42,70 +56,68 @@ class WordPieces(Tokenizer):
         spaced = split_words(tf.constant([text.lower().encode() for text in texts]))[0]
         words = Counter(word.decode().strip() for word in spaced.flat_values.numpy())
         letters = sorted(set("".join(words)))
-        tokens = [*_SPECIAL, _UNKNOWN, *letters, *(_GOES_ON + letter for letter in letters)]
+        tokens = [*SPECIAL[:4], *letters, *(GOES_ON + letter for letter in letters)]
         frequent = [word for word, count in words.most_common() if count > 1 and len(word) > 1]
-        return cls(tokens + frequent[: max(size - len(tokens), 0)], lowercase=True)
+        tokens += frequent[: max(size - len(tokens), 0)]
+        return cls(tokens, lowercase=True, strip_accents=False, slot_edges=None)
 
     @classmethod
     def from_keras_nlp(cls, tokenizer: Any) -> Self:
-        return cls(tokenizer.get_vocabulary(), tokenizer.lowercase)
+        return cls(tokenizer.get_vocabulary(), tokenizer.lowercase, slot_edges=None)
 
     def config(self) -> dict[str, Any]:
-        return {"vocabulary": self.vocabulary, "lowercase": self.lowercase}
-
-    def _read(self, character: str) -> str:
-        if character == " " or unicodedata.category(character) == "Cf":
-            return ""
-        if not self.lowercase:
-            return character
-        parts = unicodedata.normalize("NFD", character.lower())
-        return "".join(part for part in parts if unicodedata.category(part) != "Mn")
-
-    def _normalised(self, words: Tensor) -> Tensor:
-        characters = tf.strings.unicode_split(words, "UTF-8")
-        codes = tf.strings.unicode_decode(words, "UTF-8").flat_values
-        flat = _look_up(self._changed, self._readings, codes, characters.flat_values)
-        return tf.strings.reduce_join(characters.with_flat_values(flat), axis=1)
-
-    def _encode(self, words: Tensor) -> Tensor:
-        words = self._normalised(words)
-        lengths = tf.strings.length(words, unit="UTF8_CHAR")
-        sizes = tf.range(1, self._longest + 1)
-        # BERT splits a contraction after its apostrophe.
-        first = tf.cast(tf.strings.regex_full_match(words, "'.+"), tf.int32)
-
-        def step(done: Tensor, ids: Tensor, failed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-            shape = [tf.size(words), self._longest]
-            grid = (tf.broadcast_to(x, shape) for x in (words[:, None] + " ", done[:, None], sizes))
-            pieces = tf.strings.substr(*grid, unit="UTF8_CHAR")
-            pieces = tf.where(done > first, _GOES_ON, "")[:, None] + pieces
-            matches = _look_up(self._hashes, self._ids, tf.reshape(_hashed(pieces), [-1]), -1)
-            matches = tf.where(sizes <= (lengths - done)[:, None], tf.reshape(matches, shape), -1)
-            size = tf.reduce_max(tf.where(matches >= 0, sizes, 0), axis=1)
-            token = tf.gather(matches, tf.maximum(size - 1, 0), batch_dims=1)
-            failed |= (size == 0) & (done < lengths)
-            return (
-                tf.where(failed, lengths, done + size),
-                tf.concat([ids, token[:, None]], 1),
-                failed,
-            )
-
-        _, ids, failed = tf.while_loop(
-            lambda done, *_: tf.reduce_any(done < lengths),
-            step,
-            (tf.zeros_like(lengths), tf.zeros_like(lengths)[:, None][:, :0], lengths == 0),
-            shape_invariants=tuple(map(tf.TensorShape, ([None], [None, None], [None]))),
+        more = (
+            () if self.slot_edges == LEGACY else ("strip_accents", "split_chinese", "longest_word")
         )
-        unknown = tf.where(failed, self._unknown, -1)[:, None]
-        ids = tf.concat([unknown, tf.where(failed[:, None], -1, ids)], 1)
-        return tf.ragged.boolean_mask(ids, ids >= 0)
+        return super().config() | {name: getattr(self, name) for name in ("lowercase", *more)}
 
+    def _words(self, characters: Characters) -> Words:
+        if self.slot_edges == LEGACY:
+            return Words.as_typed(characters)
+        return Words.as_read(tf.strings.regex_replace(self._read(characters.values), r"\p{Co}", ""))
 
-def _hashed(tokens: Tensor) -> Tensor:
-    return tf.strings.to_hash_bucket_fast(tokens, 2**62)
+    def _encode(self, words: Tensor, usable: Tensor) -> tuple[Tensor, Tensor]:
+        if self.slot_edges == LEGACY:
+            return self._encode_typed(words, usable)
+        too_long = tf.strings.length(words, unit="UTF8_CHAR") > self.longest_word
+        return self._longest_first(words, usable, too_long)
 
+    def _encode_typed(self, words: Tensor, usable: Tensor) -> tuple[Tensor, Tensor]:
+        """Encodes the words of `split_words`. The last token of each covers all of it."""
+        characters = tf.strings.unicode_split(words, "UTF-8")
+        read = characters.with_flat_values(self._read(characters.flat_values))
+        read = tf.strings.reduce_join(read, axis=1)
+        # BERT splits a contraction after its apostrophe. No token holds a space, so it is [UNK].
+        parts = tf.strings.split(tf.strings.regex_replace(read, "^'(.)", "'\n\\1"), "\n")
+        spelled = tf.where(parts.flat_values == "", " ", parts.flat_values)
+        ids = self._longest_first(spelled, usable, tf.zeros_like(spelled, tf.bool))[0]
+        ids = tf.RaggedTensor.from_row_splits(
+            ids.flat_values, tf.gather(ids.row_splits, parts.row_splits), validate=False
+        )
+        failed = tf.reduce_any(tf.equal(ids, self._unknown), axis=1)
+        first = tf.range(tf.size(ids.flat_values)) == tf.gather(ids.row_splits, ids.value_rowids())
+        fails = tf.gather(failed, ids.value_rowids())
+        ids = tf.ragged.boolean_mask(
+            ids.with_flat_values(tf.where(fails, self._unknown, ids.flat_values)),
+            ids.with_flat_values(first | ~fails),
+        )
+        sizes = tf.strings.length(tf.strings.strip(words))
+        return ids, tf.scatter_nd(ids.row_limits()[:, None] - 1, sizes, tf.shape(ids.flat_values))
 
-def _look_up(keys: Tensor, values: Tensor, wanted: Tensor, default: Tensor) -> Tensor:
-    """A table that is no resource, so a SavedModel need not set it up. `keys` are sorted."""
-    places = tf.minimum(tf.searchsorted(keys, wanted), tf.size(keys) - 1)
-    return tf.where(tf.gather(keys, places) == wanted, tf.gather(values, places), default)
+    def _longest_first(
+        self, words: Tensor, usable: Tensor, refused: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        lattice = self._index.lattice(words, usable, GOES_ON)
+        sizes = tf.reduce_max(tf.where(lattice.ids >= 0, tf.range(self._index.longest) + 1, 1), 1)
+        ids = tf.gather(lattice.ids, sizes - 1, batch_dims=1)
+        begins = lattice.walk(sizes, lattice.firsts)
+        stuck = tf.cast(begins & (ids < 0), tf.int32)
+        refused |= tf.math.unsorted_segment_sum(stuck, lattice.word_of, tf.size(words)) > 0
+        unknown = tf.gather(refused, lattice.word_of)
+        begins = tf.where(unknown, lattice.depths() == 0, begins)
+        return lattice.ragged(tf.where(unknown, self._unknown, ids), begins)
+
+    def _avoidable(self, token: str) -> bool:
+        letters = token.removeprefix(GOES_ON)
+        smaller = {token[: len(token) - len(letters) + 1], *(GOES_ON + c for c in letters[1:])}
+        return token not in SPECIAL and len(letters) > 1 and smaller <= self._known

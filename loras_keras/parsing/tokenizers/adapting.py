@@ -1,0 +1,87 @@
+"""Finds the units that training slots need, and the tokens that stand in their way."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from loras_keras.backend import Tensor
+from loras_keras.parsing.tokenizers.units import Pieces, allowed_starts
+from loras_keras.parsing.tokenizers.words import Characters
+
+_BATCH = 1024
+
+
+class SlotEdges:
+    """The places in some texts at which a unit should start.
+
+    Args:
+        texts: The training utterances.
+        spans: The start and the end of each text's slots.
+        cut: Returns the characters, tokens and errors of texts, given the usable tokens.
+        usable: Whether each token of the vocabulary may be used so far.
+    """
+
+    def __init__(
+        self,
+        texts: Sequence[str],
+        spans: Sequence[Sequence[tuple[int, int]]],
+        cut: Callable[[Tensor, Tensor], tuple[Characters, Pieces, Tensor]],
+        usable: np.ndarray,
+    ) -> None:
+        self._cut, self._usable = cut, usable.copy()
+        # An edge next to a space is always between two units.
+        self._edges: dict[str, set[int]] = {}
+        for text, slots in zip(texts, spans, strict=True):
+            for edge in (edge for start, end in slots if start < end for edge in (start, end)):
+                if 0 < edge < len(text) and " " not in text[edge - 1 : edge + 1]:
+                    self._edges.setdefault(text, set()).add(edge)
+
+    def restrict(self, levels: Sequence[str]) -> str:
+        """Returns the first level that allows all edges, or the last, and drops those it bars."""
+        barred: dict[str, list[tuple[str, int]]] = {level: [] for level in levels}
+        for texts, characters, _, edges in self._batches(list(self._edges)):
+            rows, firsts = characters.row_of.numpy(), characters.firsts.numpy()
+            for level in levels:
+                allowed = allowed_starts(characters, level) | ~characters.visible
+                for edge in edges[~allowed.numpy()[edges]]:
+                    barred[level].append((texts[rows[edge]], edge - firsts[rows[edge]]))
+        level = next((level for level in levels if not barred[level]), levels[-1])
+        for text, edge in barred[level]:
+            self._edges[text].remove(edge)
+        return level
+
+    def avoided(self, vocabulary: Sequence[str], avoidable: Callable[[str], bool]) -> list[str]:
+        """Gives up the tokens that lie across an edge, until none does that can be given up."""
+        texts = everything = [text for text, edges in self._edges.items() if edges]
+        while texts:
+            crossing = [(text, i) for text, i in self._crossing(texts) if avoidable(vocabulary[i])]
+            self._usable[[i for _, i in crossing]] = False
+            if crossing:
+                texts = list(dict.fromkeys(text for text, _ in crossing))
+            else:
+                # A text that was cut well may be cut otherwise now.
+                texts = [] if texts is everything else everything
+        return [vocabulary[i] for i in np.flatnonzero(~self._usable)]
+
+    def _crossing(self, texts: Sequence[str]) -> Iterator[tuple[str, int]]:
+        """Yields each token that has an edge inside it, after its text."""
+        for batch, characters, pieces, edges in self._batches(texts):
+            ids, starts, ends = (x.numpy() for x in pieces)
+            crosses = np.searchsorted(edges, ends) > np.searchsorted(edges, starts, "right")
+            rows = characters.row_of.numpy()[starts[crosses]]
+            yield from zip((batch[row] for row in rows), ids[crosses].tolist(), strict=True)
+
+    def _batches(
+        self, texts: Sequence[str]
+    ) -> Iterator[tuple[Sequence[str], Characters, Pieces, np.ndarray]]:
+        """Yields texts, their characters and tokens, and the sorted edges of the readable ones."""
+        for first in range(0, len(texts), _BATCH):
+            batch = texts[first : first + _BATCH]
+            encoded = tf.constant([text.encode("utf-8", "surrogatepass") for text in batch])
+            characters, pieces, errors = self._cut(encoded, self._usable)
+            rows = zip(batch, characters.firsts.numpy(), errors.numpy(), strict=True)
+            edges = [
+                at + edge for text, at, error in rows if not error for edge in self._edges[text]
+            ]
+            yield batch, characters, pieces, np.sort(np.array(edges, int))
