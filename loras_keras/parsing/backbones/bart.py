@@ -122,9 +122,9 @@ class Bart(Backbone):
             return
         self._other_sizes |= {f"decoder_{name}": size for name, size in own.items()}
         count, shape = own.pop("num_layers"), (None, None, sizes["hidden_dim"])
-        config = self.model.decoder_transformer_layers[0].get_config() | own
         for index in range(count):
-            name = f"transformer_decoder_layer_{index}"
-            layer = keras_nlp.layers.TransformerDecoder.from_config(config | {"name": name})
+            layer = keras_nlp.layers.TransformerDecoder(
+                **own, activation="gelu", dtype="float32", name=f"transformer_decoder_layer_{index}"
+            )
             layer.build(shape, shape)
             self._own_decoder += (layer,)

@@ -7,6 +7,7 @@ from loras_keras.parsing.backbones.files import Files
 from loras_keras.parsing.backbones.layout import Layout
 from loras_keras.parsing.backbones.tokenizer_files import describe_tokenizer
 from loras_keras.parsing.backbones.weights import Weights
+from loras_keras.parsing.tokenizers.hub import tokenizer_from_hub
 from loras_keras.parsing.tokenizers.tokenizer import Tokenizer
 
 
@@ -39,16 +40,6 @@ def load_checkpoint(files: Files, decoder_layers: int | None) -> Backbone:
 
 
 def _tokenizer(files: Files, default_class: str) -> Tokenizer:
-    try:
-        from loras_keras.parsing.tokenizers.hub import tokenizer_from_hub
-    except ModuleNotFoundError:
-        found = describe_tokenizer(files, default_class)
-        model = found["model"]
-        tokens = sorted(model["vocab"], key=model["vocab"].get)
-        if "merges" in model:
-            return FAMILIES["bart"].tokenizer_class(tokens, model["merges"])
-        return FAMILIES["bert"].tokenizer_class(tokens, found["normalizer"]["lowercase"])
-
     try:
         return tokenizer_from_hub(describe_tokenizer(files, default_class))
     except (InputError, OSError):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import huggingface_hub as client
-from huggingface_hub import errors
+from huggingface_hub import errors, utils
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.backbones.files import Files
@@ -114,7 +114,7 @@ def _explained(error: BaseException) -> InputError:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Hides the client's advice on tokens and its retries, and keeps its progress bars."""
-    logger = logging.getLogger("huggingface_hub")
+    logger = utils.logging.get_logger()
     level = logger.level
     logger.setLevel(level if 0 < level < logging.WARNING else logging.CRITICAL)
     try:

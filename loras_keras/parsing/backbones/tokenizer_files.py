@@ -59,6 +59,7 @@ def _word_pieces(files: Files, stored: Fields, settings: Fields) -> Fields:
 
 
 def _byte_pairs(files: Files, stored: Fields, settings: Fields) -> Fields:
+    _check_ends(settings, cls_token="<s>", sep_token="</s>")
     if stored:
         return stored
     paths = (str(files.need(name)) for name in ("vocab.json", "merges.txt"))
@@ -72,7 +73,15 @@ def _byte_pairs(files: Files, stored: Fields, settings: Fields) -> Fields:
 def _unigram(files: Files, stored: Fields, settings: Fields) -> Fields:
     if settings.get("add_prefix_space") is False:
         raise InputError("its tokenizer sets add_prefix_space to false, which the parser lacks")
+    _check_ends(settings, bos_token="<s>", eos_token="</s>")
     return _as_stored(files, stored, settings)
+
+
+def _check_ends(settings: Fields, **usual: str) -> None:
+    """`transformers` puts these tokens around a text, whatever `tokenizer.json` says."""
+    for key, token in usual.items():
+        if (found := _token(settings, key, token)) != token:
+            raise InputError(f"its tokenizer sets {key} to {found}, and the parser needs {token}")
 
 
 def _token(settings: Fields, key: str, default: str) -> str:
