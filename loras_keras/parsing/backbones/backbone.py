@@ -71,9 +71,9 @@ class Backbone:
         cls, sizes: Mapping[str, Any], tokenizer: Tokenizer, decoder_layers: int | None = None
     ) -> Self:
         """Returns a backbone with random weights."""
-        arguments = {name: sizes[name] for name in sizes if name in cls._arguments()}
+        arguments = {name: sizes[name] for name in sizes if name in cls.arguments()}
         backbone = cls(cls.model_class(**arguments, dtype="float32"), tokenizer, decoder_layers)
-        backbone._adapt(sizes)
+        backbone.adapt(sizes)
         return backbone
 
     @classmethod
@@ -117,9 +117,9 @@ class Backbone:
         if self.has_decoder:
             weights |= self.decoder().named_weights("decoder")
         for name, weight in weights.items():
-            weight.assign(self._read(stored, config, name, tuple(weight.shape)))
+            weight.assign(self.read_weight(stored, config, name, tuple(weight.shape)))
 
-    def _read(
+    def read_weight(
         self, stored: Weights, config: Mapping[str, Any], name: str, shape: tuple[int, ...]
     ) -> np.ndarray:
         """Returns one weight. PyTorch transposes its kernels, and has no axis for the heads."""
@@ -133,11 +133,11 @@ class Backbone:
         return stored.read(theirs, shape)
 
     @classmethod
-    def _arguments(cls) -> list[str]:
+    def arguments(cls) -> list[str]:
         """Returns the sizes that the `model_class` takes."""
         return _SIZES.split()
 
-    def _adapt(self, sizes: Mapping[str, Any]) -> None:
+    def adapt(self, sizes: Mapping[str, Any]) -> None:
         """Applies the sizes for which keras-nlp has no argument."""
         default = self.encoder().norm.epsilon
         if (epsilon := sizes.get(_EPSILON, default)) == default:

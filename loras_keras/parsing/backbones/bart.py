@@ -94,14 +94,14 @@ class Bart(Backbone):
         replaced = {key: config[alias] for alias, key in aliases.items() if alias in config}
         return super().sizes_from({**config, **replaced})
 
-    def _read(
+    def read_weight(
         self, stored: Weights, config: Mapping[str, Any], name: str, shape: tuple[int, ...]
     ) -> np.ndarray:
         if name.endswith("/positions"):
             shape = shape[0] + _FIRST_POSITION, shape[1]
-            return super()._read(stored, config, name, shape)[_FIRST_POSITION:]
+            return super().read_weight(stored, config, name, shape)[_FIRST_POSITION:]
         if name != "token_embedding":
-            return super()._read(stored, config, name, shape)
+            return super().read_weight(stored, config, name, shape)
         # A checkpoint keeps the tied embedding under any of its names.
         keys = [f"{key}.weight" for key in _TIED]
         first, *others = [key for key in keys if key in stored] or keys
@@ -114,9 +114,9 @@ class Bart(Backbone):
                 )
         return value
 
-    def _adapt(self, sizes: Mapping[str, Any]) -> None:
+    def adapt(self, sizes: Mapping[str, Any]) -> None:
         """keras-nlp gives the decoder the encoder's sizes, so any other is built apart."""
-        super()._adapt(sizes)
+        super().adapt(sizes)
         own = {name: sizes.get(f"decoder_{name}", sizes[name]) for name in _OF_DECODER}
         if all(size == sizes[name] for name, size in own.items()):
             return

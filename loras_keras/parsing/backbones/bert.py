@@ -69,5 +69,5 @@ class Bert(Backbone):
         )
 
     @classmethod
-    def _arguments(cls) -> list[str]:
-        return [*super()._arguments(), "num_segments"]
+    def arguments(cls) -> list[str]:
+        return [*super().arguments(), "num_segments"]

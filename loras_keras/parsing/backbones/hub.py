@@ -83,7 +83,9 @@ class HubFiles(Files):
 
 
 def _cause(error: BaseException) -> BaseException:
-    return error.__cause__ or error if isinstance(error, errors.LocalEntryNotFoundError) else error
+    """The client wraps a failed request in an error that says the cache lacks the file too."""
+    is_wrapper = isinstance(error, errors.LocalEntryNotFoundError)
+    return (error.__cause__ or error) if is_wrapper else error
 
 
 def _status(error: BaseException) -> int | None:

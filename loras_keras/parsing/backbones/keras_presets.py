@@ -20,6 +20,11 @@ def load_keras_preset(source: str, decoder_layers: int | None) -> Backbone:
         tokenizer = family.tokenizer_class.from_keras_nlp(theirs)
     except InputError:
         raise
+    except NotImplementedError:
+        raise InputError(
+            "the parser cannot read this tokenizer from keras-nlp; name the same model on the "
+            "Hugging Face hub"
+        ) from None
     except Exception as error:  # each hub's client raises classes of its own
         cause = " ".join(str(error).split())[:160]
         raise InputError(

@@ -11,10 +11,10 @@ Sizes = dict[str, int | float]
 
 EXACT_GELU = ("gelu", "gelu_python")
 _ANY_FAMILY: dict[str, Sequence[Any]] = {
-    "is_decoder": (False,),
-    "is_causal": (False,),
-    "add_cross_attention": (False,),
-    "pruned_heads": ({},),
+    "is_decoder": (False, None),
+    "is_causal": (False, None),
+    "add_cross_attention": (False, None),
+    "pruned_heads": ({}, None),
     "quantization_config": (None,),
     "auto_map": (None,),  # the checkpoint's own code, which may compute anything
 }
@@ -41,7 +41,7 @@ class Layout(NamedTuple):
     def read_sizes(self, config: Mapping[str, Any]) -> Sizes:
         """Refuses a `config.json` whose outputs we would not match."""
         for key, values in {**self.supported, **_ANY_FAMILY}.items():
-            if config.get(key) is not None and config[key] not in values:
+            if key in config and config[key] not in values:
                 raise unsupported(key, config[key], values[0])
         sizes: Sizes = {}
         for name, (key, default) in self.sizes.items():

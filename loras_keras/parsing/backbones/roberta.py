@@ -44,18 +44,18 @@ class Roberta(Backbone):
         sizes["max_sequence_length"] -= _first_position(config)
         return sizes
 
-    def _read(
+    def read_weight(
         self, stored: Weights, config: Mapping[str, Any], name: str, shape: tuple[int, ...]
     ) -> np.ndarray:
         """keras-nlp's RoBERTa has no token types, so the first one is added to every position."""
         if name != "encoder/positions":
-            return super()._read(stored, config, name, shape)
+            return super().read_weight(stored, config, name, shape)
         first, (count, width) = _first_position(config), shape
         if first - 1 != self.tokenizer.pad_id:  # some real token would get the padding's position
             raise unsupported("pad_token_id", first - 1, self.tokenizer.pad_id)
-        positions = super()._read(stored, config, name, (first + count, width))[first:]
+        positions = super().read_weight(stored, config, name, (first + count, width))[first:]
         shape = config.get("type_vocab_size", 2), width
-        token_type = super()._read(stored, config, "encoder/segments", shape)[0]
+        token_type = super().read_weight(stored, config, "encoder/segments", shape)[0]
         return positions + token_type if token_type.any() else positions
 
 

@@ -9,7 +9,6 @@ from tokenizers import models, normalizers, pre_tokenizers, processors
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.backbones.files import Files
-from loras_keras.utils.registry import Registry
 
 Fields = dict[str, Any]
 
@@ -65,8 +64,8 @@ def _byte_pairs(files: Files, stored: Fields, settings: Fields) -> Fields:
     paths = (str(files.need(name)) for name in ("vocab.json", "merges.txt"))
     tokenizer = tokenizers.Tokenizer(models.BPE.from_file(*paths))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    ends = _ends(tokenizer, settings, "</s>", "<s>")
-    tokenizer.post_processor = processors.RobertaProcessing(*ends)
+    last, first = _ends(tokenizer, settings, "</s>", "<s>")
+    tokenizer.post_processor = processors.RobertaProcessing(last, first)
     return json.loads(tokenizer.to_str())
 
 
@@ -110,16 +109,14 @@ def _added_tokens(files: Files, stored: Fields, settings: Fields) -> list[Fields
     return [flags | added[index] | {"id": index} for index in sorted(added)]
 
 
-_CLASSES: Registry[Callable[[Files, Fields, Fields], Fields]] = Registry(
-    "tokenizer class",
-    {
-        "BertTokenizer": _word_pieces,
-        "DistilBertTokenizer": _word_pieces,
-        "ElectraTokenizer": _word_pieces,
-        "RobertaTokenizer": _byte_pairs,
-        "BartTokenizer": _byte_pairs,
-        "XLMRobertaTokenizer": _unigram,
-        "PreTrainedTokenizer": _as_stored,
-        "TokenizersBackend": _as_stored,
-    },
-)
+# The classes of `transformers`, without the suffix "Fast".
+_CLASSES: dict[str, Callable[[Files, Fields, Fields], Fields]] = {
+    "BertTokenizer": _word_pieces,
+    "DistilBertTokenizer": _word_pieces,
+    "ElectraTokenizer": _word_pieces,
+    "RobertaTokenizer": _byte_pairs,
+    "BartTokenizer": _byte_pairs,
+    "XLMRobertaTokenizer": _unigram,
+    "PreTrainedTokenizer": _as_stored,
+    "TokenizersBackend": _as_stored,
+}

@@ -1,6 +1,8 @@
 """Finds the units that training slots need, and the tokens that stand in their way."""
 
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -10,6 +12,15 @@ from loras_keras.parsing.tokenizers.units import Pieces, allowed_starts
 from loras_keras.parsing.tokenizers.words import Characters
 
 _BATCH = 1024
+_MANY_HOSTS = 3
+
+
+class _Crossing(NamedTuple):
+    """A token that has an edge inside it."""
+
+    text: str
+    token: int
+    ending: str  # what it covers after the edge
 
 
 class SlotEdges:
@@ -52,25 +63,38 @@ class SlotEdges:
         return level
 
     def avoided(self, vocabulary: Sequence[str], avoidable: Callable[[str], bool]) -> list[str]:
-        """Gives up the tokens that lie across an edge, until none does that can be given up."""
+        """Gives up the tokens that lie across an edge, until none does that can be given up.
+
+        An ending that is cut off several tokens is taken for a particle, and is cut off all tokens.
+        Letters that have a case are exempt, or a few plurals would change how all English is read.
+        """
         texts = everything = [text for text, edges in self._edges.items() if edges]
+        hosts: dict[str, set[int]] = {}
         while texts:
-            crossing = [(text, i) for text, i in self._crossing(texts) if avoidable(vocabulary[i])]
-            self._usable[[i for _, i in crossing]] = False
-            if crossing:
-                texts = list(dict.fromkeys(text for text, _ in crossing))
+            found = [one for one in self._crossings(texts) if avoidable(vocabulary[one.token])]
+            for _, token, ending in found:
+                self._usable[token] = False
+                if all(unicodedata.category(letter) == "Lo" for letter in ending):
+                    hosts.setdefault(ending, set()).add(token)
+            particles = tuple({e for _, _, e in found if len(hosts.get(e, ())) >= _MANY_HOSTS})
+            for i, spelling in enumerate(vocabulary if particles else ()):
+                if spelling.endswith(particles) and _has_stem(spelling, particles):
+                    self._usable[i] &= not avoidable(spelling)
+            if found:
+                texts = list(dict.fromkeys(one.text for one in found))
             else:
                 # A text that was cut well may be cut otherwise now.
                 texts = [] if texts is everything else everything
         return [vocabulary[i] for i in np.flatnonzero(~self._usable)]
 
-    def _crossing(self, texts: Sequence[str]) -> Iterator[tuple[str, int]]:
-        """Yields each token that has an edge inside it, after its text."""
+    def _crossings(self, texts: Sequence[str]) -> Iterator[_Crossing]:
         for batch, characters, pieces, edges in self._batches(texts):
             ids, starts, ends = (x.numpy() for x in pieces)
-            crosses = np.searchsorted(edges, ends) > np.searchsorted(edges, starts, "right")
-            rows = characters.row_of.numpy()[starts[crosses]]
-            yield from zip((batch[row] for row in rows), ids[crosses].tolist(), strict=True)
+            rows, firsts = characters.row_of.numpy(), characters.firsts.numpy()
+            passed = np.searchsorted(edges, ends)
+            for i in np.flatnonzero(passed > np.searchsorted(edges, starts, "right")):
+                text, first = batch[rows[starts[i]]], firsts[rows[starts[i]]]
+                yield _Crossing(text, ids[i], text[edges[passed[i] - 1] - first : ends[i] - first])
 
     def _batches(
         self, texts: Sequence[str]
@@ -85,3 +109,8 @@ class SlotEdges:
                 at + edge for text, at, error in rows if not error for edge in self._edges[text]
             ]
             yield batch, characters, pieces, np.sort(np.array(edges, int))
+
+
+def _has_stem(token: str, particles: Sequence[str]) -> bool:
+    """Says whether a token ends in a particle that follows a letter or a digit."""
+    return any(token.endswith(p) and token.removesuffix(p)[-1:].isalnum() for p in particles)

@@ -13,6 +13,11 @@ _LONGEST = 5  # the bytes of the longest grapheme that is replaced as a whole
 _EXTENDS = (
     r"[\pM\x{200c}\x{200d}\x{e33}\x{eb3}\x{ff9e}\x{ff9f}\x{1f3fb}-\x{1f3ff}\x{e0020}-\x{e007f}]"
 )
+# These marks of Myanmar and Tai Tham begin a grapheme of their own.
+_APART = (
+    r"[\x{102b}\x{102c}\x{1038}\x{1062}-\x{106d}\x{1083}\x{1087}-\x{108c}\x{108f}\x{109a}-\x{109c}"
+    r"\x{1a61}\x{1a63}\x{1a64}\x{aa7b}\x{aa7d}]"
+)
 _CONTROL = r"[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]"
 
 
@@ -32,6 +37,7 @@ class Charsmap:
         """Returns what is read in place of each character."""
         values = characters.values
         extends = tf.strings.regex_full_match(values, _EXTENDS)
+        extends &= ~tf.strings.regex_full_match(values, _APART)
         control = tf.strings.regex_full_match(values, _CONTROL) & ~extends
         begins = ~extends | tf.roll(control, 1, 0)
         grapheme_of = tf.cumsum(tf.cast(begins, tf.int32)) - 1

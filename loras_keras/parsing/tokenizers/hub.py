@@ -122,7 +122,7 @@ def _check_special(description: Part, vocabulary: list[str], special: Sequence[s
     known = ["TemplateProcessing"], ["BertProcessing"], ["RobertaProcessing"]
     _require("post_processor", _types(steps), *known)
     if "single" in (step := steps[0]):
-        row = []
+        row: list[int | str] = []
         for part in step["single"]:
             ((kind, item),) = part.items()
             _require_all("post_processor", item, type_id=(0,))

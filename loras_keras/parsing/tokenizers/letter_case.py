@@ -11,6 +11,7 @@ from loras_keras.parsing.tokenizers.tables import look_up
 _CASED = 0x20000  # no later character has a case
 
 
+@tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
 def lowercased(texts: Tensor) -> Tensor:
     """Returns a vector of texts in lower case, each with as many code points as before.
 

@@ -55,6 +55,7 @@ class Words(NamedTuple):
         return cls(tf.strings.split([joined]).flat_values, origins[~spaces])
 
 
+@tf.function(reduce_retracing=True, autograph=False)
 def split_words(texts: Tensor, names: bool = False) -> tuple[Tensor, Tensor]:
     """Returns ragged words, each with the space before it, and their flat starts.
 

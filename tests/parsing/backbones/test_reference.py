@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from loras_keras import InputError
+from loras_keras.parsing.backbones import FAMILIES
 from loras_keras.parsing.backbones.loading import load_backbone, preset_of
+from tests.helpers import ROOT
 from tests.parsing.backbones.checkpoints import TOKENIZER_FILES, config_of, our_states, write_json
 
 pytestmark = pytest.mark.slow
@@ -89,6 +91,14 @@ def test_tiny_models_with_odd_settings(
 def test_models_of_the_hub(transformers, name):
     source = preset_of(name).source.removeprefix("hf://")
     assert len(assert_equal_outputs(transformers, name, source, TEXTS, 1e-3).revision) == 40
+
+
+def test_the_family_that_the_manual_adds(transformers, monkeypatch):
+    monkeypatch.setattr(FAMILIES, "data", dict(FAMILIES.data))
+    guide = (ROOT / "docs/extending.md").read_text("utf-8")
+    exec(guide.split('title="distil_bert.py"')[1].split("```")[0], {})
+    source = "distilbert/distilbert-base-uncased"
+    assert_equal_outputs(transformers, "distilbert", source, TEXTS, 1e-3)
 
 
 @pytest.mark.parametrize(

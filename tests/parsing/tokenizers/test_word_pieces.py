@@ -28,3 +28,11 @@ def test_pieces_know_their_word_and_typed_text_is_never_special():
     )
     assert typed.ids.tolist().count(VOCABULARY.index("[SEP]")) == 1
     assert blank.error
+
+
+def test_a_configuration_without_slot_edges_reads_our_own_words():
+    assert OURS[True].config() == {"vocabulary": VOCABULARY, "lowercase": True}
+    (row,) = OURS[True].rows(["a1 a's b're"])
+    pieces = ["a", "1", "a", "'", "s", "b", "[UNK]"]
+    assert [VOCABULARY[i] for i in row.ids[1:-1]] == pieces
+    assert row.starts[1:-1].tolist() == [0, 1, 3, 4, 4, 7, 8]
