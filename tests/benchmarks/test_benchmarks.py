@@ -86,11 +86,11 @@ def test_few_rows(script, trainings, capsys):
     few_rows.main("--rows", "20", "--smoothing", "loras")
     parser, recall, baseline = capsys.readouterr().out.splitlines()
     assert 0 < json.loads(parser.removeprefix("parser"))["intent_accuracy"] <= 1
-    assert "'WATER'" in recall
+    assert "'CHECK_STOCK'" in recall
     has_crf = importlib.util.find_spec("sklearn_crfsuite")
     assert baseline.startswith("baseline {" if has_crf else "Skipping the baseline")
 
-    few_rows.main("--rows", "20", "--new-intent", "WATER")
+    few_rows.main("--rows", "20", "--new-intent", "CHECK_STOCK")
     assert '"new_recall"' in capsys.readouterr().out
     assert trainings[0].smoothing == "loras"
     assert [bool(settings.init_from) for settings in trainings] == [False, False, True]

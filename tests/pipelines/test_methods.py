@@ -15,7 +15,7 @@ def test_the_table_is_rebuilt_from_the_committed_scores(enter):
     Path("table.md").unlink()
     table.main()
     assert Path("table.md").read_text("utf-8") == committed
-    assert_in_docs(committed, "which-method.md")
+    assert_in_docs(committed, "methods-study.md")
 
 
 @pytest.mark.slow
