@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from loras_keras.parsing.evaluation.threshold import choose_threshold
     from loras_keras.parsing.parser import Parser
     from loras_keras.parsing.serving.export import export
+    from loras_keras.parsing.training.cross_validation import cross_validate
     from loras_keras.parsing.training.train import train
 
 __version__ = "0.1.0"
@@ -32,6 +33,7 @@ __all__ = [
     "callbacks",
     "choose_threshold",
     "compare",
+    "cross_validate",
     "data",
     "evaluate",
     "export",
@@ -51,6 +53,7 @@ _OF_LIBRARY = {
 }
 _OF_PARSER = {
     "choose_threshold": "parsing.evaluation.threshold",
+    "cross_validate": "parsing.training.cross_validation",
     "evaluate": "parsing.evaluation.evaluate",
     "export": "parsing.serving.export",
     "Parser": "parsing.parser",

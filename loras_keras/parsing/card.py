@@ -1,6 +1,6 @@
 """The model card, `parser.json`: all that a model folder knows besides its weights and tokens."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationInfo, field_validator
 
@@ -18,13 +18,16 @@ class Card(BaseModel):
     network: str
     grammar: str
     rules: Any  # the grammar itself
-    sizes: dict[str, int]
+    sizes: dict[str, int | float]
     decoder_layers: int
+    tokenizer: str | None = None  # if not the family's own
+    revision: str | None = None  # of the backbone on the hub
     settings: Settings
     confidence_weights: tuple[float, ...] = Field(min_length=4, max_length=4)
     slot_weights: tuple[float, ...] = Field(min_length=4, max_length=4)
     intent_temperature: float = Field(gt=0)
     threshold: float | None = Field(None, ge=0, le=1)
+    threshold_on: Literal["tree", "intent"] = "tree"
     data_fingerprint: str
     history: list[dict[str, float]]
 

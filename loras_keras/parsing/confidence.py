@@ -6,6 +6,9 @@ import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, log_expit, log_softmax, softmax
 
+from loras_keras.parsing.grammars.grammar import Grammar
+from loras_keras.parsing.parse import Parse
+
 LEAST_DOUBT = 1e-6
 
 # What a fit starts from, and stays near on few rows: the odds fall as the doubt grows.
@@ -26,6 +29,17 @@ def features(log_probabilities: np.ndarray) -> np.ndarray:
 def confidence(weights: Sequence[float], log_probabilities: np.ndarray) -> float:
     """Returns the chance that these steps, of a tree or of one slot, are all right."""
     return float(expit(features(log_probabilities) @ weights))
+
+
+def steps_after_intent(log_probabilities: np.ndarray, grammar: Grammar) -> np.ndarray:
+    return log_probabilities[1:] if grammar.intents else log_probabilities
+
+
+def gated_confidence(parse: Parse, on: str) -> float:
+    """Returns what a threshold on the `tree`, or on the `intent` alone, is compared with."""
+    if on == "tree":
+        return parse.confidence
+    return parse.in_scope * dict(parse.intents).get(parse.intent, 0.0)
 
 
 def fit_confidence(steps: Sequence[np.ndarray], correct: Sequence[bool]) -> tuple[float, ...]:
@@ -49,7 +63,7 @@ def fit_confidence(steps: Sequence[np.ndarray], correct: Sequence[bool]) -> tupl
 
 
 def intent_chances(logits: np.ndarray, temperature: float) -> np.ndarray:
-    return softmax(logits.astype(np.float64) / temperature) if logits.size else logits
+    return softmax(logits.astype(np.float64) / temperature, -1) if logits.size else logits
 
 
 def fit_intents(logits: Sequence[np.ndarray], labels: Sequence[int]) -> float:

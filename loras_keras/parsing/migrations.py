@@ -21,12 +21,26 @@ _WEIGHT_NAMES_SINCE_3 = {
     r"/feedforward_output_dense/": "/feedforward/output/",
 }
 
+# The settings that format 3 added, with the values under which all earlier runs trained.
+SETTINGS_BEFORE_3 = {
+    "ensemble": 1,
+    "constrained": False,
+    "lowercase": False,
+    "slot_edges": "legacy",
+    "augment": 0.0,
+}
+
 
 def current_card(fields: dict[str, Any]) -> dict[str, Any]:
     """Brings the fields of a `parser.json` up to date, one format at a time."""
     while migrate := _CARD_MIGRATIONS.get(version := fields["format_version"]):
         fields = migrate(fields) | {"format_version": version + 1}
     return fields
+
+
+def current_state(fields: dict[str, Any], version: int) -> dict[str, Any]:
+    """Brings the state in a checkpoint up to date."""
+    return fields | {"settings": SETTINGS_BEFORE_3 | fields["settings"]} if version < 3 else fields
 
 
 def current_weight_name(stored: str, version: int) -> str:
@@ -50,7 +64,7 @@ def _from_2(fields: dict[str, Any]) -> dict[str, Any]:
     """Format 2 had one `architecture` for both generators."""
     generator = {"top": "pointer_generator", "sexpr": "vocabulary_generator"}[fields["grammar"]]
     network = "tagger" if fields["architecture"] == "tagger" else generator
-    return {"family": "bart"} | fields | {"network": network}
+    return {"family": "bart"} | current_state(fields, 2) | {"network": network}
 
 
 _CARD_MIGRATIONS = {1: _from_1, 2: _from_2}

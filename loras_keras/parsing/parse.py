@@ -37,12 +37,14 @@ class Parse:
         tree: The bracketed tree or the logical form, or `""` if there is an `error`.
         intent: The name of the root intent.
         slots: Every slot, nested ones too, in the tree's order.
-        confidence: The chance that the whole tree is right, calibrated on validation rows.
+        confidence: The chance that the message is in scope and that the whole tree is right. It
+            is never above the probability of its intent.
         log_probability: The network's own log-probability of the tree.
         error: Why the utterance could not be parsed, or `None`.
         intents: The ten likeliest root intents, as pairs of a name and a calibrated probability.
         fallback: Whether not to act on this parse: it has an `error`, or its `confidence` is under
             the model's threshold.
+        in_scope: The chance that the message is one of the model's intents at all.
 
     Example:
 
@@ -60,3 +62,4 @@ class Parse:
     error: str | None
     intents: list[tuple[str, float]] = field(default_factory=list)
     fallback: bool = False
+    in_scope: float = 1.0

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from loras_keras.backend import Tensor
+from loras_keras.parsing.data.folds import NO_FOLD
 from loras_keras.parsing.data.trees.tree import Tree
 from loras_keras.parsing.networks.parser_network import Decoded, ParserNetwork
 from loras_keras.parsing.tokenizers.tokenizer import Row
@@ -22,6 +23,8 @@ class Guess(NamedTuple):
     intents: np.ndarray = np.zeros(0, np.float32)
     choices: Sequence[int] = ()
     choice_log_probabilities: np.ndarray = np.zeros(0, np.float32)
+    vector: np.ndarray = np.zeros(0, np.float32)
+    in_scope: float = 1.0
 
 
 class Predictor:
@@ -30,24 +33,32 @@ class Predictor:
         self._graphs: dict[int, tf.types.experimental.PolymorphicFunction] = {}
 
     def graph(self, beam: int) -> tf.types.experimental.PolymorphicFunction:
-        """Returns the function from a batch of strings to their actions."""
+        """Returns the function from a batch of strings and their folds to their actions."""
 
-        def run(texts: Tensor) -> Decoded:
-            return self.network.predict(self.tokenizer(texts), beam)
+        def run(texts: Tensor, folds: Tensor) -> Decoded:
+            return self.network.predict(self.tokenizer(texts), beam, folds)
 
         if beam not in self._graphs:
-            signature = [tf.TensorSpec([None], tf.string)]
+            signature = [tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.int32)]
             self._graphs[beam] = tf.function(run, input_signature=signature, autograph=False)
         return self._graphs[beam]
 
-    def __call__(self, utterances: Sequence[str], beam: int, batch_size: int = 64) -> list[Guess]:
+    def __call__(
+        self,
+        utterances: Sequence[str],
+        beam: int,
+        folds: Sequence[int] | None = None,
+        batch_size: int = 64,
+    ) -> list[Guess]:
+        fold_of = np.full(len(utterances), NO_FOLD if folds is None else folds, np.int32)
         rows = self.tokenizer.rows(utterances)
         guesses = [Guess(row) for row in rows]
         usable = [i for i, row in enumerate(rows) if not row.error]
         usable.sort(key=lambda i: len(rows[i].ids))
         for first in range(0, len(usable), batch_size):
             batch = usable[first : first + batch_size]
-            decoded = self.graph(beam)(tf.constant([utterances[i].encode() for i in batch]))
+            texts = tf.constant([utterances[i].encode() for i in batch])
+            decoded = self.graph(beam)(texts, fold_of[batch])
             for i, *fields in zip(batch, *(x.numpy() for x in decoded), strict=True):
                 guesses[i] = self._guess(utterances[i], rows[i], Decoded(*fields))
         return guesses
@@ -63,4 +74,5 @@ class Predictor:
             decoded.intents,
             decoded.choices[chose].tolist(),
             decoded.choice_log_probabilities[chose],
+            decoded.vectors,
         )

@@ -8,7 +8,8 @@ from loras_keras.errors import InputError, MissingExtraError
 
 
 def check_requirements() -> None:
-    if not all(map(find_spec, ["keras_nlp", "tokenizers", "safetensors", "huggingface_hub"])):
+    packages = "keras_nlp", "tokenizers", "safetensors", "huggingface_hub", "py3langid"
+    if not all(map(find_spec, packages)):
         raise MissingExtraError(
             "the parser needs the [parser] extra: in the repository, run pip install '.[parser]'"
         )

@@ -14,6 +14,7 @@ from loras_keras.methods import METHODS
 from loras_keras.parsing.data.text_files import read_lines
 
 READING = {"format", "encoding", "columns", "skip_invalid"}  # the arguments of `lk.data.read`
+AUTO = "auto"
 
 
 class Settings(BaseModel):
@@ -21,7 +22,7 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    backbone: str = Field("bart-fast", min_length=1)
+    backbone: str = Field(AUTO, min_length=1)
     network: str | None = Field(None, min_length=1)
     seed: int = Field(0, ge=0, lt=2**31)
     init_from: str | None = Field(None, min_length=1)
@@ -37,6 +38,11 @@ class Settings(BaseModel):
     beta: float = Field(0.4, ge=0)
     tagging: bool = True
     form: Literal["written", "decoupled", "canonical"] = "written"
+    ensemble: int | None = Field(None, ge=1, le=20)
+    constrained: bool = True
+    lowercase: bool = True
+    slot_edges: Literal["names", "words", "tokens", "legacy"] | None = None
+    augment: float | None = Field(None, ge=0, le=1)
 
     epochs: int | None = Field(None, ge=1)
     batch_size: int | None = Field(None, ge=1)
@@ -66,7 +72,14 @@ class Settings(BaseModel):
         return self.final_alpha is not None and self.smoothing != "none"
 
     @field_validator(
-        "network", "smoothing", "support", "form", "precision", "strategy", mode="before"
+        "network",
+        "smoothing",
+        "support",
+        "form",
+        "slot_edges",
+        "precision",
+        "strategy",
+        mode="before",
     )
     @classmethod
     def _any_case(cls, value: object) -> object:

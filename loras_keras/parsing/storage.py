@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,12 @@ from loras_keras.parsing import migrations
 from loras_keras.parsing.backbones import FAMILIES
 from loras_keras.parsing.card import FORMAT_VERSION, Card
 from loras_keras.parsing.data.example import Example
+from loras_keras.parsing.data.folds import NO_FOLD
 from loras_keras.parsing.data.jsonl import to_json
 from loras_keras.parsing.networks import NETWORKS
 from loras_keras.parsing.networks.parser_network import ParserNetwork
+from loras_keras.parsing.scope import Scope
+from loras_keras.parsing.tokenizers import TOKENIZERS
 from loras_keras.utils import atomic
 
 CARD = "parser.json"
@@ -51,18 +54,25 @@ def write(
     folder: Path,
     card: Card,
     network: ParserNetwork,
+    scope: Scope | None,
     label_embeddings: Any,
     held_out: Sequence[Example],
-    trained_on: Iterable[str] = (),
+    trained_on: Mapping[str, int],
 ) -> None:
-    weights = {name: weight.numpy() for name, weight in network.named_weights().items()}
+    weights = {
+        name: np.ascontiguousarray(weight.numpy())
+        for name, weight in network.named_weights().items()
+    }
     if label_embeddings is not None:
         weights[_LABEL_EMBEDDINGS] = label_embeddings.numpy()
+    if scope:
+        weights |= {f"scope/{name}": array for name, array in scope._asdict().items()}
+    lines = (key if fold == NO_FOLD else f"{key} {fold}" for key, fold in trained_on.items())
     texts = {
         CARD: card.model_dump_json(indent=2),
         _TOKENIZER: json.dumps(network.tokenizer.config()),
         ROWS: "\n".join(map(to_json, held_out)),
-        _TRAINED_ON: "\n".join(sorted(trained_on)),
+        _TRAINED_ON: "\n".join(sorted(lines)),
     }
     with atomic.replacing(folder) as draft:
         draft.mkdir()
@@ -72,11 +82,11 @@ def write(
         shutil.copymode(draft / CARD, draft / _WEIGHTS)
 
 
-def write_threshold(folder: Path, card: Card, threshold: float | None) -> None:
-    """Changes only that field, so the folder keeps its format."""
-    if read_card(folder).model_copy(update={"threshold": card.threshold}) != card:
+def write_threshold(folder: Path, card: Card, changes: dict[str, Any]) -> None:
+    """Changes only the threshold's fields, so the folder keeps its format."""
+    if read_card(folder).model_copy(update=changes) != card.model_copy(update=changes):
         raise InputError(f"{folder} holds another model by now; load it again")
-    fields = _stored_card(folder) | {"threshold": threshold}
+    fields = _stored_card(folder) | changes
     try:
         atomic.write_text(folder / CARD, json.dumps(fields, indent=2, ensure_ascii=False) + "\n")
     except OSError as error:
@@ -98,9 +108,11 @@ def read(folder: Path) -> tuple[Card, ParserNetwork]:
     card = read_card(folder)
     family = FAMILIES.named(card.family)
     with _reading(folder / _TOKENIZER) as path:
-        tokenizer = family.tokenizer_class(**json.loads(path.read_text("utf-8")))
+        kind = TOKENIZERS.named(card.tokenizer) if card.tokenizer else family.tokenizer_class
+        tokenizer = kind(**json.loads(path.read_text("utf-8")))
     with _reading(folder / CARD):
         backbone = family.untrained(card.sizes, tokenizer, card.decoder_layers)
+        backbone.revision = card.revision
         network = NETWORKS.named(card.network)(backbone, card.rules, card.settings)
         version = _stored_card(folder)["format_version"]
     with _reading(folder / _WEIGHTS) as path, safetensors.safe_open(path, "numpy") as stored:
@@ -118,12 +130,21 @@ def read_label_embeddings(folder: Path) -> np.ndarray | None:
         return stored.get_tensor(_LABEL_EMBEDDINGS) if _LABEL_EMBEDDINGS in names else None
 
 
-def read_trained_on(folder: Path | None) -> set[str]:
-    """Returns the `digest` of each training utterance, or none if the folder does not list them."""
+def read_scope(folder: Path) -> Scope | None:
+    """Models of formats 1 and 2 have none."""
+    if _stored_card(folder)["format_version"] < 3:
+        return None
+    with _reading(folder / _WEIGHTS) as path, safetensors.safe_open(path, "numpy") as stored:
+        return Scope(*(stored.get_tensor(f"scope/{name}") for name in Scope._fields))
+
+
+def read_trained_on(folder: Path | None) -> dict[str, int]:
+    """Returns the `digest` and the fold of each training utterance, if the folder lists them."""
     if folder is None or not (folder / _TRAINED_ON).exists():
-        return set()
+        return {}
     with _reading(folder / _TRAINED_ON) as path:
-        return set(path.read_text("ascii").split())
+        lines = (line.partition(" ") for line in path.read_text("ascii").splitlines() if line)
+        return {key: int(fold or NO_FOLD) for key, _, fold in lines}
 
 
 def _stored_card(folder: Path) -> dict[str, Any]:

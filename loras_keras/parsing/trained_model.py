@@ -7,49 +7,78 @@ from typing import Self
 
 from loras_keras.parsing import storage
 from loras_keras.parsing.card import Card
-from loras_keras.parsing.confidence import confidence, intent_chances
+from loras_keras.parsing.confidence import confidence, intent_chances, steps_after_intent
+from loras_keras.parsing.data.folds import NO_FOLD
 from loras_keras.parsing.networks.parser_network import ParserNetwork
 from loras_keras.parsing.parse import Parse, Slot
 from loras_keras.parsing.predictor import Guess, Predictor
+from loras_keras.parsing.scope import Scope, Seen
 from loras_keras.parsing.settings import make_settings
 
 _RANKED_INTENTS = 10
+_ROWS_AT_ONCE = 1024  # each is compared with thousands of remembered ones
 
 
 class TrainedModel:
-    """Only the chief of several workers writes a folder, so on the others `folder` is `None`."""
+    """Only the chief of several workers writes a folder, so on the others `folder` is `None`.
 
-    def __init__(self, card: Card, network: ParserNetwork, folder: Path | None = None) -> None:
-        self.card, self.network, self.folder = card, network, folder
+    Models of formats 1 and 2 have no `scope`. Their confidence is one regression on all steps.
+    """
+
+    def __init__(
+        self, card: Card, network: ParserNetwork, scope: Scope | None, folder: Path | None = None
+    ) -> None:
+        self.card, self.network, self.scope, self.folder = card, network, scope, folder
         self.predictor = Predictor(network)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(*storage.read(folder), folder.resolve())
+        return cls(*storage.read(folder), storage.read_scope(folder), folder.resolve())
 
-    def set_threshold(self, threshold: float | None) -> None:
+    def set_threshold(self, threshold: float | None, on: str = "tree") -> None:
+        changes = {"threshold": threshold, "threshold_on": on}
         if self.folder:
-            storage.write_threshold(self.folder, self.card, threshold)
-        self.card = self.card.model_copy(update={"threshold": threshold})
+            storage.write_threshold(self.folder, self.card, changes)
+        self.card = self.card.model_copy(update=changes)
 
-    def guess(self, utterances: Sequence[str], beam: int | None = None) -> list[Guess]:
+    def guess(
+        self, utterances: Sequence[str], beam: int | None = None, folds: Sequence[int] | None = None
+    ) -> list[Guess]:
+        """An utterance that has one of the `folds` is judged as if it had not been trained on."""
         settings = self.card.settings if beam is None else make_settings({"beam": beam})
-        return self.predictor(utterances, settings.beam)
+        folds = folds or [NO_FOLD] * len(utterances)
+        guesses = self.predictor(utterances, settings.beam, folds)
+        parsed = [i for i, guess in enumerate(guesses) if guess.tree]
+        for first in range(0, len(parsed), _ROWS_AT_ONCE):
+            rows = parsed[first : first + _ROWS_AT_ONCE]
+            chances = self._in_scope([guesses[i] for i in rows], [folds[i] for i in rows])
+            for i, chance in zip(rows, chances, strict=True):
+                guesses[i] = guesses[i]._replace(in_scope=chance)
+        return guesses
 
     def describe(self, utterance: str, guess: Guess) -> Parse:
         """Adds the calibrated confidences to a guess."""
         if guess.tree is None:
-            return Parse(utterance, "", "", [], 0.0, -math.inf, guess.row.error, fallback=True)
+            error = guess.row.error
+            return Parse(utterance, "", "", [], 0.0, -math.inf, error, fallback=True, in_scope=0.0)
         card, grammar, log_p = self.card, self.network.grammar, guess.log_probabilities
-        of_tree = confidence(card.confidence_weights, log_p)
+        chances = intent_chances(guess.intents, card.intent_temperature).tolist()
+        of_intent = guess.in_scope * (chances[guess.actions[0] - 1] if chances else 1)
+        if not self.scope:
+            of_tree = confidence(card.confidence_weights, log_p)
+        elif grammar.has_slots:
+            rest = steps_after_intent(log_p, grammar)
+            of_tree = of_intent * confidence(card.confidence_weights, rest)
+        else:
+            of_tree = of_intent
         slots = []
         for slot, steps in zip(guess.tree.slots, grammar.slot_steps(guess.actions), strict=True):
             # Every slot of a right tree is right.
             of_slot = max(confidence(card.slot_weights, log_p[steps]), of_tree)
             value = utterance[slot.start : slot.end]
             slots.append(Slot(slot.name, value, slot.start, slot.end, of_slot))
-        chances = intent_chances(guess.intents, card.intent_temperature).tolist()
         intents = sorted(zip(grammar.intents, chances, strict=True), key=lambda pair: -pair[1])
+        gated = {"tree": of_tree, "intent": of_intent}[card.threshold_on]
         return Parse(
             utterance=utterance,
             tree=str(guess.tree),
@@ -59,5 +88,13 @@ class TrainedModel:
             log_probability=float(log_p.sum()),
             error=None,
             intents=intents[:_RANKED_INTENTS],
-            fallback=of_tree < (card.threshold or 0),
+            fallback=gated < (card.threshold or 0),
+            in_scope=guess.in_scope,
         )
+
+    def _in_scope(self, guesses: Sequence[Guess], folds: Sequence[int]) -> list[float]:
+        if not self.scope:
+            return [1.0] * len(guesses)
+        temperature, width = self.card.intent_temperature, len(self.scope.centre)
+        seen = Seen.of(guesses, folds, self.network.grammar, temperature, width)
+        return self.scope.chances(seen).tolist()

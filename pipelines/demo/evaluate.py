@@ -18,9 +18,9 @@ _PRINTED = {
 
 def main(run: str) -> None:
     parser = lk.Parser.load(Path(run, "model"))
-    rows, _, description = choose_rows(parser)
+    rows, _, description, cross_validated = choose_rows(parser)
     print(f"Scoring {len(rows)} rows: {description}", flush=True)
-    judged = judge(parser, rows)
+    judged = judge(parser, rows, None, cross_validated)
     scores = overall(judged)
     for name, content in {"metrics": scores, "outcomes": outcomes(judged)}.items():
         atomic.write_text(Path(run, f"{name}.json"), json.dumps(content, indent=1) + "\n")

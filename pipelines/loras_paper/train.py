@@ -15,6 +15,9 @@ from pipelines.common.stores import name_of
 from pipelines.loras_paper import scoring
 from pipelines.loras_paper.study import Study
 
+# The paper has no augmentation or constraints on tags, and reads the text's own letter case.
+_AS_PUBLISHED = {"augment": 0, "constrained": False, "lowercase": False, "slot_edges": "legacy"}
+
 
 def trained_model(study: Study, stage: str, run: Run, settings: Values) -> Path:
     """The folder's name holds a hash, so changed rows or settings never resume an older run."""
@@ -22,7 +25,7 @@ def trained_model(study: Study, stage: str, run: Run, settings: Values) -> Path:
     digest = hashlib.sha256(rows.read_bytes() + json.dumps(settings, sort_keys=True).encode())
     folder = study.models / f"{name_of(run)}-{stage}-{digest.hexdigest()[:8]}"
     if not folder.exists():
-        lk.train(rows, folder, resume=True, **settings)
+        lk.train(rows, folder, resume=True, **_AS_PUBLISHED | settings)
     return folder
 
 

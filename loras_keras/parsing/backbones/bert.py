@@ -48,8 +48,8 @@ class Bert(Backbone):
     presets: ClassVar = {
         "bert-tagger": Preset("hf://google-bert/bert-base-uncased", learning_rate=1e-4),
         "tiny-tagger": TINY,
-        "compact": Preset(_COMPACT, network="sentence_tagger"),
-        "multilingual": Preset(_MULTILINGUAL, network="sentence_tagger"),
+        "compact": Preset(_COMPACT, learning_rate=2e-4, network="sentence_tagger"),
+        "multilingual": Preset(_MULTILINGUAL, learning_rate=2e-4, network="sentence_tagger"),
         "tiny-compact": TINY._replace(network="sentence_tagger"),
     }
     layout = BERT_LAYOUT

@@ -6,7 +6,7 @@ import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -14,6 +14,7 @@ import loras_keras as lk
 from loras_keras.methods import METHODS
 from loras_keras.parsing.cli.options import (
     AsJson,
+    Assignments,
     Beam,
     Columns,
     Encoding,
@@ -21,7 +22,7 @@ from loras_keras.parsing.cli.options import (
     Model,
     SkipInvalid,
     Sources,
-    pair,
+    assigned,
     reading,
 )
 from loras_keras.parsing.cli.startup import load_parser_code
@@ -42,8 +43,8 @@ def train(
     backbone: Annotated[
         str | None,
         Option(
-            help="bart-fast (the default), bart-base, bart-large, roberta-base, bert-tagger, or a "
-            "preset of such a network. tiny, tiny-roberta and tiny-tagger need no download."
+            help="auto (the default) chooses compact, multilingual or bart-fast for the data. Any "
+            "BERT, RoBERTa, XLM-R or BART model can be named too. tiny needs no download."
         ),
     ] = None,
     epochs: Annotated[int | None, Option(help="The default follows the size of the data.")] = None,
@@ -52,9 +53,7 @@ def train(
         Path | None, Option(metavar="MODEL", help="Continue from this model, new labels or not.")
     ] = None,
     config: Annotated[Path | None, Option(help="A YAML file of settings.")] = None,
-    assignments: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting; repeatable.")
-    ] = None,
+    assignments: Assignments = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the model in --out.")] = False,
     resume: Annotated[bool, Option("--resume", help="Go on with an interrupted run.")] = False,
     format: Format = None,
@@ -72,7 +71,7 @@ def train(
         "init_from": init_from,
         **{key: x for key, x in reading(format, encoding, columns, skip_invalid).items() if x},
     }
-    values = dict(map(_assignment, assignments or []))
+    values = assigned(assignments)
     values |= {key: value for key, value in flags.items() if value is not None}
     if config:
         values = read_config(config, values.get("smoothing")) | values
@@ -112,11 +111,6 @@ def export(
     """Write a SavedModel for TensorFlow Serving, check it, and print its folder."""
     load_parser_code()
     print(lk.export(model, out))
-
-
-def _assignment(text: str) -> tuple[str, Any]:
-    key, value = pair(text, "--set takes KEY=VALUE")
-    return key.replace("-", "_"), None if value == "null" else value
 
 
 def _input_batches() -> Iterator[list[str]]:

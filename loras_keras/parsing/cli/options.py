@@ -27,6 +27,9 @@ SkipInvalid = Annotated[
 ]
 Split = Annotated[str | None, Option(help="train, valid or test.")]
 Beam = Annotated[int | None, Option(min=1, help="The width of the beam; 1 is greedy.")]
+Assignments = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting; repeatable.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -41,6 +44,11 @@ def reading(
         "columns": named or None,
         "skip_invalid": skip_invalid,
     }
+
+
+def assigned(assignments: list[str] | None) -> dict[str, Any]:
+    pairs = (pair(text, "--set takes KEY=VALUE") for text in assignments or [])
+    return {key.replace("-", "_"): None if value == "null" else value for key, value in pairs}
 
 
 def pair(text: str, expected: str) -> tuple[str, str]:

@@ -7,9 +7,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 import loras_keras as lk
+from loras_keras.errors import InputError
 from loras_keras.parsing.cli import summaries
 from loras_keras.parsing.cli.options import (
     AsJson,
+    Assignments,
     Beam,
     Columns,
     Encoding,
@@ -18,13 +20,17 @@ from loras_keras.parsing.cli.options import (
     OtherData,
     SkipInvalid,
     Split,
+    assigned,
     reading,
 )
 from loras_keras.parsing.cli.startup import load_parser_code
 
 
 def evaluate(
-    model: Model,
+    model: Annotated[
+        str,
+        Argument(metavar="MODEL", help="A folder that `loras train` wrote. --folds takes none."),
+    ],
     data: OtherData = None,
     split: Split = None,
     as_json: AsJson = False,
@@ -32,6 +38,10 @@ def evaluate(
         Path | None, Option(help="Write the wrong rows to this .xlsx, .csv or .tsv file.")
     ] = None,
     beam: Beam = None,
+    folds: Annotated[
+        int | None, Option(min=2, help="Cross-validate: train so many times on the given data.")
+    ] = None,
+    assignments: Assignments = None,
     format: Format = None,
     encoding: Encoding = None,
     columns: Columns = None,
@@ -39,8 +49,18 @@ def evaluate(
 ) -> None:
     """Score a parser on the test rows, or without any, on the validation rows."""
     options = reading(format, encoding, columns, skip_invalid)
+    if folds and (split or Path(model, "parser.json").exists()):
+        raise InputError("--folds trains its own models on all but the test rows; name only data")
+    if assignments and not folds:
+        raise InputError("--set is for the trainings of --folds")
     load_parser_code()
-    scores = lk.evaluate(lk.Parser.load(model), data, split, beam=beam, errors=errors, **options)
+    if folds:
+        flags = {key: value for key, value in (options | {"beam": beam}).items() if value}
+        settings = assigned(assignments) | flags
+        scores = lk.cross_validate([model, *(data or [])], folds, errors=errors, **settings)
+    else:
+        parser = lk.Parser.load(model)
+        scores = lk.evaluate(parser, data, split, beam=beam, errors=errors, **options)
     print(json.dumps(scores) if as_json else "\n".join(summaries.of_scores(scores)))
 
 
@@ -50,6 +70,12 @@ def threshold(
     precision: Annotated[
         float, Option(help="The share of the answers that must be right; 0 removes the threshold.")
     ] = 0.95,
+    value: Annotated[
+        float | None, Option(help="Store this threshold, whatever its precision.")
+    ] = None,
+    intent_only: Annotated[
+        bool, Option("--intent-only", help="Judge by the intent alone, and not by the slots.")
+    ] = False,
     out_of_scope: Annotated[
         Path | None, Option(help="A file of utterances that must not be answered.")
     ] = None,
@@ -68,6 +94,8 @@ def threshold(
         data,
         split,
         precision=precision,
+        value=value,
+        intent_only=intent_only,
         out_of_scope=out_of_scope,
         **options,
     )

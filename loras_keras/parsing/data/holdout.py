@@ -25,12 +25,11 @@ def digest(utterance: str) -> str:
 def with_validation(
     examples: Sequence[Example], share: float, seed: int, trained_on: Container[str] = ()
 ) -> list[Example]:
-    """Gives every row a split, holding out a share of each intent if none is `valid`.
+    return hold_out(with_splits(examples), share, seed, trained_on)
 
-    Rows with the same utterance stay together. An intent with under three distinct utterances
-    stays in training, and so does the last training row of any label, and any row whose `digest` is
-    in `trained_on`.
-    """
+
+def with_splits(examples: Sequence[Example]) -> list[Example]:
+    """Counts the rows without a split as training rows."""
     unmarked = [row for row in examples if not row.split]
     if unmarked and any(row.split == "train" for row in examples):
         files = dict.fromkeys(row.origin.rpartition(":")[0] or "the list" for row in unmarked)
@@ -47,6 +46,19 @@ def with_validation(
     if untrained:
         places = [f"{name} ({row.split}, {row.origin})" for name, row in sorted(untrained.items())]
         logger.warning("Intents without training rows: %s", printable(", ".join(capped(places, 5))))
+    return rows
+
+
+def hold_out(
+    examples: Sequence[Example], share: float, seed: int, trained_on: Container[str] = ()
+) -> list[Example]:
+    """Marks a share of each intent's training rows as `valid`, if no row is yet.
+
+    Rows with the same utterance stay together. An intent with under three distinct utterances
+    stays in training, and so does the last training row of any label, and any row whose `digest` is
+    in `trained_on`.
+    """
+    rows = list(examples)
     if any(row.split == "valid" for row in rows):
         return rows
 

@@ -59,7 +59,7 @@ def evaluate(
     reading: dict[str, Any] = {"format": format, "encoding": encoding, "columns": columns}
     chosen = choose_rows(parser, data, split, skip_invalid=skip_invalid, **reading)
     warn_of_training_rows(parser, chosen)
-    judged = judge(parser, chosen.rows, beam)
+    judged = judge(parser, chosen.rows, beam, chosen.cross_validated)
     if path:
         error_file.write_errors(judged, path)
     return {

@@ -7,11 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from loras_keras.errors import InputError
+from loras_keras.parsing import storage
 from loras_keras.parsing.data.example import Example
+from loras_keras.parsing.data.folds import NO_FOLD
+from loras_keras.parsing.data.holdout import digest
 from loras_keras.parsing.data.trees.canonical import in_form
 from loras_keras.parsing.data.trees.tree import Tree
 from loras_keras.parsing.evaluation.scores import judged_slots, matches
 from loras_keras.parsing.parser import Parse, Parser, model_of
+from loras_keras.parsing.scope import means_out_of_scope
 
 
 class Outcomes(NamedTuple):
@@ -31,13 +35,19 @@ class Judged(NamedTuple):
     steps: Outcomes  # of the steps whose predicted prefix is right, or of the tags
 
 
-def judge(parser: Parser, rows: Sequence[Example], beam: int | None = None) -> list[Judged]:
+def judge(
+    parser: Parser, rows: Sequence[Example], beam: int | None = None, cross_validated: bool = False
+) -> list[Judged]:
     """The right trees are put into the form that the parser was trained on."""
     model = model_of(parser)
     if not model.network.grammar.accepts(rows[0].tree):
         raise InputError("of the model and the data, one has logical forms and one has intents")
     judged, rows = [], in_form(rows, model.card.settings.form)
-    for row, guess in zip(rows, model.guess([row.utterance for row in rows], beam), strict=True):
+    utterances, folds = [row.utterance for row in rows], None
+    if cross_validated:
+        trained_on = storage.read_trained_on(model.folder)
+        folds = [trained_on.get(digest(utterance), NO_FOLD) for utterance in utterances]
+    for row, guess in zip(rows, model.guess(utterances, beam, folds), strict=True):
         right = model.network.judge(guess.choices, row.tree, guess.row)
         steps = Outcomes(np.exp(guess.choice_log_probabilities[: len(right)]).tolist(), right)
         parse = model.describe(row.utterance, guess)
@@ -48,13 +58,15 @@ def judge(parser: Parser, rows: Sequence[Example], beam: int | None = None) -> l
 def outcomes(judged: Sequence[Judged]) -> dict[str, Outcomes]:
     """Returns the outcomes behind each calibration error, under its name."""
     correct = [row.correct for row in judged]
+    # `confidence` is the chance that a message is in scope too.
+    in_scope = [row.correct and not means_out_of_scope(row.parse.intent) for row in judged]
     return {
         "step_ece": Outcomes(
             [chance for row in judged for chance in row.steps.confidences],
             [right for row in judged for right in row.steps.correct],
         ),
         "tree_ece_raw": Outcomes([math.exp(row.parse.log_probability) for row in judged], correct),
-        "tree_ece_calibrated": Outcomes([row.parse.confidence for row in judged], correct),
+        "tree_ece_calibrated": Outcomes([row.parse.confidence for row in judged], in_scope),
         "slot_ece": Outcomes(
             [slot.confidence for row in judged for slot in row.parse.slots],
             [right for row in judged for right in judged_slots(row.example, row.tree)],

@@ -11,10 +11,12 @@ from scipy.stats import binomtest
 
 from loras_keras.calibration.risk import risk_coverage_curve
 from loras_keras.errors import InputError
+from loras_keras.parsing.confidence import gated_confidence
 from loras_keras.parsing.data.reading import Data, read_utterances
 from loras_keras.parsing.evaluation.judging import judge
-from loras_keras.parsing.evaluation.rows import Chosen, choose_rows, unseen
-from loras_keras.parsing.parser import Parser, model_of
+from loras_keras.parsing.evaluation.rows import Chosen, choose_rows, has_saved_rows, unseen
+from loras_keras.parsing.parser import Parse, Parser, model_of
+from loras_keras.parsing.scope import means_out_of_scope
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +30,8 @@ def choose_threshold(
     split: str | None = None,
     *,
     precision: float = 0.95,
+    value: float | None = None,
+    intent_only: bool = False,
     out_of_scope: str | os.PathLike[str] | Iterable[str] | None = None,
     format: str | None = None,
     encoding: str | None = None,
@@ -45,12 +49,16 @@ def choose_threshold(
             Utterances that the model trained on never count.
         precision: The share of the answered rows whose whole tree must be right. 0 removes the
             threshold.
+        value: A threshold to store as it is, in place of one that reaches `precision`.
+        intent_only: Whether a right intent is enough. The threshold then applies to `in_scope`
+            times the intent's probability, so doubt about a slot causes no fallback.
         out_of_scope: Utterances that must not be answered: a file, or a list of strings. Each one
-            that is answered counts as a mistake.
+            that is answered counts as a mistake, unless with an intent such as `out_of_scope`.
         format, encoding, columns, skip_invalid: As in `lk.data.read`.
 
     Returns:
-        `threshold`, `scored` and `rows`; `answered`, the share of those rows that reach it;
+        `threshold`, `scored` and `rows`; `answered`, the share of those rows that reach it, and
+        `answered_range`, a 90% interval for the share of new rows that will be answered;
         `precision` among all that is answered, and its one-sided 95% `lower_bound`;
         `enough_rows`; and `out_of_scope_rows` with the share `out_of_scope_refused`.
 
@@ -67,31 +75,45 @@ def choose_threshold(
     """
     if not 0 <= precision < 1:
         raise InputError(f"precision must be a fraction under 1, such as 0.95, got {precision!r}")
+    if value is not None and not 0 <= value <= 1:
+        raise InputError(f"a threshold is a fraction from 0 to 1, such as 0.7, got {value!r}")
+    if intent_only and not model_of(parser).network.grammar.intents:
+        raise InputError("logical forms have no intent to judge by")
     if isinstance(out_of_scope, str | os.PathLike):
         out_of_scope = read_utterances(out_of_scope, encoding=encoding)
     reading: dict[str, Any] = {"format": format, "encoding": encoding, "columns": columns}
-    chosen = _usable(
-        parser, choose_rows(parser, data, split, ["valid"], skip_invalid=skip_invalid, **reading)
-    )
-    judged = judge(parser, chosen.rows)
-    strays = [parse.confidence for parse in parser.parse(out_of_scope or [])]
-    confidences = np.array([row.parse.confidence for row in judged] + strays)
-    correct = np.array([row.correct for row in judged] + [False] * len(strays))
+    chosen = Chosen([], None, "none, since the model has no saved rows")
+    if value is None or data is not None or has_saved_rows(parser):
+        reading["skip_invalid"] = skip_invalid
+        chosen = _usable(parser, choose_rows(parser, data, split, ["valid"], **reading))
+    judged = judge(parser, chosen.rows, None, chosen.cross_validated) if chosen.rows else []
+    on = "intent" if intent_only else "tree"
 
-    threshold = lowest_threshold(confidences, correct, precision) if precision else None
+    def gated(parse: Parse) -> float:
+        return 0 if means_out_of_scope(parse.intent) else gated_confidence(parse, on)
+
+    strays = [gated(parse) for parse in parser.parse(out_of_scope or [])]
+    confidences = np.array([gated(row.parse) for row in judged] + strays)
+    is_right = [r.parse.intent == r.example.tree.name if intent_only else r.correct for r in judged]
+    correct = np.array(is_right + [False] * len(strays), bool) & (confidences > 0)
+
+    threshold = value
+    if value is None and precision:
+        threshold = lowest_threshold(confidences, correct, precision)
     answered = (confidences > 0) & (confidences >= (threshold or 0))
     count, right = int(answered.sum()), int(correct[answered].sum())
-    if count < (needed := rows_to_tell(precision)):
+    if count < (needed := rows_to_tell(precision)) and value is None:
         logger.warning(
             f"Too few rows to tell: {count} are answered, and showing {precision:.1%} precision "
             f"takes {needed} without a mistake. Label more rows, and choose again."
         )
-    model_of(parser).set_threshold(threshold)
+    model_of(parser).set_threshold(threshold, on)
     return {
         "threshold": threshold,
         "scored": chosen.description,
         "rows": len(judged),
-        "answered": float(answered[: len(judged)].mean()),
+        "answered": int(answered[: len(judged)].sum()) / max(len(judged), 1),
+        "answered_range": _answered_range(int(answered[: len(judged)].sum()), len(judged)),
         "precision": right / max(count, 1),
         "lower_bound": _lower_bound(right, count),
         "enough_rows": count >= needed,
@@ -127,9 +149,14 @@ def _lower_bound(right: int, count: int) -> float:
     return float(test.proportion_ci(_LEVEL).low)
 
 
+def _answered_range(answered: int, rows: int) -> list[float]:
+    return list(map(float, binomtest(answered, max(rows, 1)).proportion_ci(2 * _LEVEL - 1)))
+
+
 def _usable(parser: Parser, chosen: Chosen) -> Chosen:
     """Rows that were trained on flatter the parser, and test rows are kept for scoring it."""
-    rows = unseen(parser, [row for row in chosen.rows if chosen.split or row.split != "test"])
+    rows = [row for row in chosen.rows if chosen.split or row.split != "test"]
+    rows = unseen(parser, rows, chosen.cross_validated)
     if not rows:
         raise InputError(
             "a threshold needs rows that the model has not trained on, and these have none "
@@ -137,4 +164,4 @@ def _usable(parser: Parser, chosen: Chosen) -> Chosen:
         )
     left_out = len(chosen.rows) - len(rows)
     note = f", less {left_out} that {'' if chosen.split else 'are test rows or '}were trained on"
-    return Chosen(rows, chosen.split, chosen.description + note * (left_out > 0))
+    return chosen._replace(rows=rows, description=chosen.description + note * (left_out > 0))

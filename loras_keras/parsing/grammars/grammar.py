@@ -57,6 +57,11 @@ class Grammar:
         """The names of the intents, which are the symbols from the second on."""
         return []
 
+    @property
+    def has_slots(self) -> bool:
+        """Whether a tree can hold anything but its root intent that could be wrong."""
+        return len(self.symbols) > 1 + len(self.intents)
+
     def actions(self, tree: Tree, row: Row, tokenizer: Tokenizer) -> list[int]:
         raise NotImplementedError
 

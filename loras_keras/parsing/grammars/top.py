@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
@@ -38,6 +38,7 @@ class TopGrammar(Grammar):
         loose_words: Whether an intent may hold words outside its slots.
         ordered: Whether trees follow the order of the utterance.
         complete: Whether trees hold every word of the utterance, and every node some word.
+        intent_slots: The pairs of an intent and a slot that it may hold. If empty, any may.
     """
 
     tree_class = Tree
@@ -47,6 +48,7 @@ class TopGrammar(Grammar):
     loose_words: bool
     ordered: bool
     complete: bool
+    intent_slots: tuple[tuple[str, str], ...] = field(default=(), repr=False)
 
     @classmethod
     def learn(cls, examples: Sequence[Example]) -> TopGrammar:
@@ -62,21 +64,25 @@ class TopGrammar(Grammar):
             squeeze(row.utterance) == "".join(squeeze(leaf.text) for leaf in leaves(row.tree))
             for row in examples
         )
+        pairs = {(row.tree.label, slot.label) for row in examples for slot in row.tree.slots}
         return cls(
             symbols=("]", *sorted({node.label for node in nodes})),
             max_depth=max(_depth(example.tree) for example in examples),
             loose_words=loose_words,
             ordered=ordered,
             complete=loose_words and ordered and covered and all(node.children for node in nodes),
+            intent_slots=tuple(sorted(pairs)),
         )
 
     def joined(self, other: TopGrammar) -> TopGrammar:
+        known = all(each.intent_slots or not each.has_slots for each in (self, other))
         return TopGrammar(
             symbols=("]", *sorted({*self.symbols[1:], *other.symbols[1:]})),
             max_depth=max(self.max_depth, other.max_depth),
             loose_words=self.loose_words or other.loose_words,
             ordered=self.ordered and other.ordered,
             complete=self.complete and other.complete,
+            intent_slots=tuple(sorted({*self.intent_slots, *other.intent_slots})) * known,
         )
 
     @cached_property

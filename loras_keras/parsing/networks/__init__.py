@@ -8,6 +8,7 @@ from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.grammars.grammar import Grammar
 from loras_keras.parsing.networks.parser_network import ParserNetwork
 from loras_keras.parsing.networks.pointer_generator import PointerGenerator
+from loras_keras.parsing.networks.sentence_tagger import SentenceTagger
 from loras_keras.parsing.networks.tagger import Tagger
 from loras_keras.parsing.networks.vocabulary_generator import VocabularyGenerator
 from loras_keras.utils.registry import Registry
@@ -18,6 +19,7 @@ NETWORKS: Registry[type[ParserNetwork]] = Registry(
         "pointer_generator": PointerGenerator,
         "vocabulary_generator": VocabularyGenerator,
         "tagger": Tagger,
+        "sentence_tagger": SentenceTagger,
     },
 )
 

@@ -1,10 +1,12 @@
 """What every network has: the encoder of its backbone, its tokenizer and its grammar."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import keras
 import numpy as np
+import tensorflow as tf
 from keras import ops
 
 from loras_keras.backend import Tensor
@@ -16,9 +18,11 @@ from loras_keras.parsing.networks.transformer import Block, Dropout, Packing, no
 from loras_keras.parsing.settings import Settings
 from loras_keras.parsing.tokenizers.tokenizer import Row, Tokens
 
-Target = dict[str, np.ndarray]  # one training row, as int32 scalars and vectors
+Target = dict[str, np.ndarray]  # one training row, as scalars and vectors
 
 _NEW_WEIGHT_RATE = 10.0  # as a multiple of the learning rate
+_BETWEEN_WORDS = re.compile(r"^(?:IN:|SL:|\( call SW|en\.)|(?<=[a-z])(?=[A-Z])|[\W_]+")
+_ROWS_AT_ONCE = 64
 
 
 class Encoded(NamedTuple):
@@ -27,6 +31,7 @@ class Encoded(NamedTuple):
     states: Tensor  # (B, S, width)
     source: Packing
     copyable: Tensor  # (B, S): all but padding, <s> and </s>
+    layers: list[Tensor]  # the packed states after each layer
 
 
 class Decoded(NamedTuple):
@@ -37,6 +42,7 @@ class Decoded(NamedTuple):
     intents: Tensor  # (B, intents): the log-probabilities of the root intents
     choices: Tensor  # (B, C): what the network chose at each softmax: its actions, or its tags
     choice_log_probabilities: Tensor  # (B, C)
+    vectors: Tensor = None  # (B, width): the mean encoder states
 
 
 class NoiseClasses(NamedTuple):
@@ -60,6 +66,7 @@ class TrainingStep(NamedTuple):
     smoothed: Callable[..., Tensor]  # from labels, logits, α and any candidate ids to the losses
     steps_a_row: float
     tokens_a_row: float
+    rows: int  # of the whole training set
 
     def over_steps(self, losses: Tensor) -> Tensor:
         """Sums each row's losses (B, T), and divides them by the steps of an average row."""
@@ -77,11 +84,15 @@ class ParserNetwork(keras.layers.Layer):
     """Takes over the encoder of a backbone. A subclass adds heads, targets and loss terms."""
 
     grammar_class: ClassVar[type[Grammar]]
+    has_decoder: ClassVar[bool] = False
+    can_be_ensemble: ClassVar[bool] = False
+    default_augment: ClassVar[float] = 0.0
     num_decoder_layers = 0
+    members = 1
 
     def __init__(self, backbone: Backbone, grammar: Any, settings: Settings) -> None:
         super().__init__(dtype="float32", name="network")
-        self.family, self.sizes = type(backbone), backbone.sizes
+        self.family, self.sizes, self.revision = type(backbone), backbone.sizes, backbone.revision
         self.tokenizer, self.grammar = backbone.tokenizer, grammar
         self.token_embedding = backbone.model.token_embedding
         self.encoder = backbone.encoder()
@@ -91,8 +102,11 @@ class ParserNetwork(keras.layers.Layer):
     def check(cls, family: type[Backbone], grammar: Any, examples: Sequence[Example]) -> None:
         """Refuses a backbone or examples that this network cannot use, before any download."""
 
-    def predict(self, tokens: Tokens, beam: int) -> Decoded:
-        """Uses only core TensorFlow ops, since validation, parsing and the export all run it."""
+    def predict(self, tokens: Tokens, beam: int, folds: Tensor | None = None) -> Decoded:
+        """Uses only core TensorFlow ops, since validation, parsing and the export all run it.
+
+        An ensemble judges a row that has one of the `folds` by the member that has not seen it.
+        """
         raise NotImplementedError
 
     def judge(self, choices: Sequence[int], tree: Tree, row: Row) -> list[bool]:
@@ -107,6 +121,10 @@ class ParserNetwork(keras.layers.Layer):
             "actions": np.array(actions, np.int32),
             "steps": np.array(len(actions), np.int32),
         }
+
+    def prepared(self, utterances: Sequence[str], targets: Sequence[Target]) -> list[Target]:
+        """Sees all training rows once. It may add entries to their targets, and append targets."""
+        return list(targets)
 
     def row_losses(self, step: TrainingStep) -> Tensor:
         """Returns each row's loss, as a sum divided by what an average row holds."""
@@ -129,7 +147,7 @@ class ParserNetwork(keras.layers.Layer):
 
     def named_weights(self) -> dict[str, keras.Variable]:
         """Returns the weights under the names that model folders and checkpoints store."""
-        weights = self._transformer_weights()
+        weights = self.transformer_weights()
         taken = set(map(id, weights.values()))
         return weights | {head.path: head for head in self.weights if id(head) not in taken}
 
@@ -159,13 +177,40 @@ class ParserNetwork(keras.layers.Layer):
         if self.encoder.segments is not None:
             placed += self.encoder.segments.embeddings[0]
         packed = source.pack(dropout(self.encoder.norm(placed)))
+        layers = []
         for layer in self.encoder.layers:
-            packed = Block(layer, dropout, dtype).encode(packed, source)
-        return Encoded(tokens, packed, source.unpack(packed), source, copyable)
+            layers.append(packed := Block(layer, dropout, dtype).encode(packed, source))
+        return Encoded(tokens, packed, source.unpack(packed), source, copyable, layers)
 
-    def _transformer_weights(self) -> dict[str, keras.Variable]:
+    def in_batches(
+        self, summary: Callable[[Encoded], Tensor], targets: Sequence[Target]
+    ) -> np.ndarray:
+        """Runs the encoder on any number of targets, and returns a summary of each."""
+        signature = tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int32)
+        run = tf.function(lambda *x: summary(self.read(*x)), signature, autograph=False)
+        lengths = np.array([target["lengths"] for target in targets])
+        order, parts = np.argsort(lengths, kind="stable"), []
+        for first in range(0, len(order), _ROWS_AT_ONCE):
+            rows = order[first : first + _ROWS_AT_ONCE]
+            ids = [targets[i]["ids"] for i in rows]
+            ids = keras.utils.pad_sequences(ids, padding="post", value=self.tokenizer.pad_id)
+            parts.append(run(ids, lengths[rows]).numpy())
+        return np.concatenate(parts)[np.argsort(order)]
+
+    def transformer_weights(self) -> dict[str, keras.Variable]:
         embedding = {"token_embedding": self.token_embedding.embeddings}
         return embedding | self.encoder.named_weights("encoder")
+
+
+def mean_state(states: Tensor, source: Packing) -> Tensor:
+    """Averages each row's states (B, S, width) over all but its padding, as sentence encoders do."""
+    real = tf.cast(source.real, states.dtype)[..., None]
+    return tf.reduce_sum(states * real, 1) / tf.reduce_sum(real, 1)
+
+
+def in_words(label: str) -> str:
+    """Returns `get weather` for `IN:GetWeather`."""
+    return _BETWEEN_WORDS.sub(" ", label).lower().strip() or label
 
 
 def small_weights() -> keras.Initializer:

@@ -20,6 +20,8 @@ from loras_keras.parsing.networks.parser_network import (
     Encoded,
     NoiseClasses,
     ParserNetwork,
+    in_words,
+    mean_state,
     small_weights,
 )
 from loras_keras.parsing.networks.tagging_head import Tags
@@ -31,7 +33,6 @@ _NEW_LAYERS, _NEW_WIDTH, _NEW_HEADS = 3, 256, 4
 # At the rate of the heads, a new decoder's attention saturates and it stops reading its inputs.
 _NEW_DECODER_RATE = 2.0
 _IN_DECODER = re.compile(r"decoder/\d|copied_state/")
-_BETWEEN_WORDS = re.compile(r"^(?:IN:|SL:|\( call SW|en\.)|(?<=[a-z])(?=[A-Z])|[\W_]+")
 
 
 class Memory(NamedTuple):
@@ -51,6 +52,7 @@ class Seq2Seq(ParserNetwork):
     A subclass adds `head`, which has `symbol_embeddings` and `symbol_bias`.
     """
 
+    has_decoder = True
     head: Any
 
     def __init__(self, backbone: Backbone, grammar: Grammar, settings: Settings) -> None:
@@ -72,7 +74,7 @@ class Seq2Seq(ParserNetwork):
     def _remember(self, memory: Memory, encoded: Encoded) -> Memory:
         return memory
 
-    def predict(self, tokens: Tokens, beam: int) -> Decoded:
+    def predict(self, tokens: Tokens, beam: int, folds: Tensor | None = None) -> Decoded:
         memory = self.encode(tokens.ids, tokens.lengths)
 
         def next_logits(
@@ -87,7 +89,8 @@ class Seq2Seq(ParserNetwork):
             return logits, extended
 
         caches = [block.empty_cache(ops.shape(tokens.ids)[0], beam) for block, _ in memory.readers]
-        return beam_search(next_logits, caches, self.grammar, tokens, self.tokenizer, beam)
+        decoded = beam_search(next_logits, caches, self.grammar, tokens, self.tokenizer, beam)
+        return decoded._replace(vectors=mean_state(memory.states, memory.source))
 
     def judge(self, choices: Sequence[int], tree: Tree, row: Row) -> list[bool]:
         """Judges the steps whose predicted prefix is right."""
@@ -117,14 +120,14 @@ class Seq2Seq(ParserNetwork):
         super().use_pretrained_embeddings()
         if self.family.has_decoder:
             symbols, table = self.grammar.symbols, self.token_embedding.embeddings.numpy()
-            names = [_BETWEEN_WORDS.sub(" ", name).lower().strip() or name for name in symbols]
+            names = [in_words(name) for name in symbols]
             spelled = (
                 row.ids if row.error else row.ids[1:-1] for row in self.tokenizer.rows(names)
             )
             self.head.symbol_embeddings.assign(np.stack([table[ids].mean(0) for ids in spelled]))
 
-    def _transformer_weights(self) -> dict[str, keras.Variable]:
-        return super()._transformer_weights() | self.decoder.named_weights("decoder")
+    def transformer_weights(self) -> dict[str, keras.Variable]:
+        return super().transformer_weights() | self.decoder.named_weights("decoder")
 
     def encode(
         self, ids: Tensor, lengths: Tensor, dropout: Dropout = no_dropout, dtype: str = "float32"

@@ -3,32 +3,23 @@
 from collections.abc import Sequence
 
 import keras
-import numpy as np
 import tensorflow as tf
 from keras import ops
 
 from loras_keras.backend import Tensor
-from loras_keras.errors import InputError
 from loras_keras.ops.crossentropy import at_labels
 from loras_keras.parsing.backbones.backbone import Backbone
-from loras_keras.parsing.data.example import Example
-from loras_keras.parsing.data.trees.tree import Tree
-from loras_keras.parsing.grammars.grammar import CLOSE
 from loras_keras.parsing.grammars.top import TopGrammar
 from loras_keras.parsing.networks.parser_network import (
     Decoded,
     NoiseClasses,
-    ParserNetwork,
-    Target,
     TrainingStep,
+    mean_state,
     small_weights,
 )
-from loras_keras.parsing.networks.transformer import Dropout, no_dropout
+from loras_keras.parsing.networks.tagging_network import NO_TAG, TaggingNetwork, tag_names
 from loras_keras.parsing.settings import Settings
-from loras_keras.parsing.tokenizers.tokenizer import Row, Tokens
-
-NO_TAG = -1  # of a token that does not begin a word
-_UNSEEN = -2
+from loras_keras.parsing.tokenizers.tokenizer import Tokens
 
 
 class _Head(keras.layers.Layer):
@@ -45,51 +36,22 @@ class _Head(keras.layers.Layer):
         return tf.matmul(states, self.rows, transpose_b=True) + self.bias
 
 
-class Tagger(ParserNetwork):
-    """Reads the intent from the first state, and each word's tag from that of its first token.
-
-    Tag 0 is `O`, and each slot then has its `B` and its `I`. An `I` that continues nothing begins
-    a slot. The tags are returned as the actions of a decoder, so all that follows is shared.
-    """
-
-    grammar_class = TopGrammar
+class Tagger(TaggingNetwork):
+    """Reads the intent from the first state, and each word's tag from that of its first token."""
 
     def __init__(self, backbone: Backbone, grammar: TopGrammar, settings: Settings) -> None:
         super().__init__(backbone, grammar, settings)
         self.intent_head = _Head(grammar.intents, backbone.model.hidden_dim, "intent_head")
         self.tag_head = _Head(tag_names(grammar), backbone.model.hidden_dim, "tag_head")
 
-    @classmethod
-    def check(
-        cls, family: type[Backbone], grammar: TopGrammar, examples: Sequence[Example]
-    ) -> None:
-        """Refuses trees that tags cannot write."""
-        advice = "use the network pointer_generator, as bart-fast does"
-        for row in examples:
-            if any(isinstance(child, Tree) for slot in row.tree.slots for child in slot.children):
-                raise InputError(
-                    f"{row.origin or row.utterance[:40]}: a slot holds an intent, but a tagger "
-                    f"gives each word only one tag; {advice}"
-                )
-        if not grammar.ordered or grammar.loose_words != grammar.complete:
-            raise InputError(
-                "a tagger writes slots in the utterance's order, with all or none of the words "
-                f"between them, and these trees differ; pass --set form=decoupled, or {advice}"
-            )
-
-    def target(self, tree: Tree, row: Row, actions: Sequence[int]) -> Target:
-        return super().target(tree, row, actions) | {"tags": tags_of(tree, row, self.grammar)}
-
     def row_losses(self, step: TrainingStep) -> Tensor:
         """As in the LoRAS paper, only the tags are smoothed."""
         batch, tags = step.batch, step.batch["tags"]
-        intents, logits = self.logits(batch["ids"], batch["lengths"], step.dropout, step.dtype)
+        encoded = self.read(batch["ids"], batch["lengths"], step.dropout, step.dtype)
+        intents, logits = self.logits(step.dropout(encoded.states))
         of_tags = step.smoothed(ops.maximum(tags, 0), logits, step.alpha)
         of_intents = -at_labels(ops.log_softmax(intents), batch["actions"][:, 0] - 1)
         return of_intents + step.over_tokens(ops.where(tags == NO_TAG, 0, of_tags))
-
-    def target_classes(self, target: Target) -> np.ndarray:
-        return target["tags"][target["tags"] != NO_TAG]
 
     def labelled_rows(self) -> dict[str, Sequence[str]]:
         heads = self.intent_head, self.tag_head
@@ -98,86 +60,11 @@ class Tagger(ParserNetwork):
     def noise_classes(self) -> NoiseClasses:
         return NoiseClasses(0, self.tag_head.labels)
 
-    def logits(
-        self, ids: Tensor, lengths: Tensor, dropout: Dropout = no_dropout, dtype: str = "float32"
-    ) -> tuple[Tensor, Tensor]:
+    def logits(self, states: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the logits of the intents (B, intents) and of the tags (B, S, tags)."""
-        states = dropout(self.read(ids, lengths, dropout, dtype).states)
         return self.intent_head(states[:, 0]), self.tag_head(states)
 
-    def predict(self, tokens: Tokens, beam: int) -> Decoded:
-        intents, log_p = map(tf.nn.log_softmax, self.logits(tokens.ids, tokens.lengths))
-        real = tokens.starts >= 0
-        first = real & (tokens.starts != tf.roll(tokens.starts, 1, axis=1))
-        intent, intent_log_p = (
-            tf.argmax(intents, 1, tf.int32)[:, None],
-            tf.reduce_max(intents, 1)[:, None],
-        )
-        tags, log_p = tf.argmax(log_p, 2, tf.int32), tf.where(first, tf.reduce_max(log_p, 2), 0.0)
-        # Each token takes the tag of its word.
-        words = tf.cumsum(tf.cast(first, tf.int32), axis=1)
-        of_words = tf.pad(_kept(first, tags, 0), [[0, 0], [1, 0]])
-        tags = tf.where(real, tf.gather(of_words, words, batch_dims=1), 0)
-        return Decoded(
-            *self._actions(intent + 1, intent_log_p, tags, log_p, first, real),
-            intents,
-            tf.concat([intent, _kept(first, tags, -1)], 1),
-            tf.concat([intent_log_p, _kept(first, log_p, 0.0)], 1),
-        )
-
-    def _actions(
-        self,
-        intent: Tensor,
-        intent_log_p: Tensor,
-        tags: Tensor,
-        log_p: Tensor,
-        first: Tensor,
-        real: Tensor,
-    ) -> tuple[Tensor, Tensor]:
-        """At each token a slot may close, another open, and the token be copied.
-
-        A tag's log-probability goes to the action that it causes, and else to the last bracket.
-        """
-        grammar = self.grammar
-        slot = tf.where(tags > 0, grammar.first_slot + (tags - 1) // 2, CLOSE)
-        before = tf.roll(slot, 1, axis=1)
-        opens = first & (tags > 0) & ((tags % 2 == 1) | (slot != before))
-        closes = (before != CLOSE) & (opens | (tags == 0))
-        copies = (tags > 0) | (real & grammar.complete)
-        position = len(grammar.symbols) + tf.range(tf.shape(tags)[1]) + tf.zeros_like(tags)
-        causes = closes & ~opens, opens, copies & ~opens & ~closes
-        rest = tf.reduce_sum(tf.where(copies | closes, 0.0, log_p), 1, keepdims=True)
-
-        def joined(start: Tensor, three: Sequence[Tensor], end: Tensor) -> Tensor:
-            shape = [tf.shape(tags)[0], 3 * tf.shape(tags)[1]]
-            return tf.concat([start, tf.reshape(tf.stack(three, 2), shape), end], 1)
-
-        always = tf.ones_like(intent, tf.bool)
-        taken = joined(always, [closes, opens, copies], always)
-        actions = joined(intent, [tf.zeros_like(slot), slot, position], tf.zeros_like(intent))
-        shares = joined(intent_log_p, [tf.where(cause, log_p, 0.0) for cause in causes], rest)
-        return _kept(taken, actions, -1), _kept(taken, shares, 0.0)
-
-    def judge(self, choices: Sequence[int], tree: Tree, row: Row) -> list[bool]:
-        tags = tags_of(tree, row, self.grammar)
-        expected = [self.grammar.index.get(tree.label, _UNSEEN) - 1, *tags[tags != NO_TAG].tolist()]
-        return [choice == right for choice, right in zip(choices, expected, strict=False)]
-
-
-def tag_names(grammar: TopGrammar) -> list[str]:
-    slots = (Tree(label).name for label in grammar.symbols[grammar.first_slot :])
-    return ["O", *(f"{kind}-{name}" for name in slots for kind in "BI")]
-
-
-def tags_of(tree: Tree, row: Row, grammar: TopGrammar) -> np.ndarray:
-    """Returns the tag of each token."""
-    tags = np.zeros(len(row.ids), np.int32)
-    for slot in tree.slots:
-        inside = (row.ends > slot.start) & (row.starts < slot.end)
-        begins = 1 + 2 * (grammar.index.get(slot.label, 0) - grammar.first_slot)
-        tags[inside] = begins + (row.starts[inside] > slot.start) if begins > 0 else _UNSEEN
-    return np.where((row.starts >= 0) & (row.starts != np.roll(row.starts, 1)), tags, NO_TAG)
-
-
-def _kept(mask: Tensor, values: Tensor, filler: float) -> Tensor:
-    return tf.ragged.boolean_mask(values, mask).to_tensor(filler)
+    def predict(self, tokens: Tokens, beam: int, folds: Tensor | None = None) -> Decoded:
+        encoded = self.read(tokens.ids, tokens.lengths)
+        vectors = mean_state(encoded.states, encoded.source)
+        return self.decode(tokens, *self.logits(encoded.states), vectors)

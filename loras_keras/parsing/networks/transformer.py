@@ -28,6 +28,7 @@ class Packing:
     """
 
     def __init__(self, real: Tensor) -> None:
+        self.real = real
         self.padding = tf.where(real, 0.0, -1e9)[:, None, None, :]
         self._places = None if has_static_shapes() else tf.where(real)
         self._shape = tf.shape(real, tf.int64)

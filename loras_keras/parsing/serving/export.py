@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from loras_keras.errors import InputError
 from loras_keras.parsing import storage
+from loras_keras.parsing.confidence import gated_confidence
 from loras_keras.parsing.data.reading import gather
 from loras_keras.parsing.parser import Parser, model_of
 from loras_keras.parsing.serving.signature import make_module
@@ -30,8 +31,9 @@ def export(parser: Parser | str | os.PathLike[str], out: str | os.PathLike[str])
     """Writes a SavedModel to `out/1`, or to the next free number.
 
     Its `serving_default` takes `utterance`, a batch of strings, and returns `tree`, `intent`,
-    `slots` (JSON), `confidence`, `fallback` and `error`. It loads with TensorFlow alone. The
-    folder appears only once the SavedModel has given the parser's own answers on sample rows.
+    `slots` (JSON), `confidence`, `in_scope`, `fallback` and `error`. It loads with TensorFlow
+    alone. The folder appears only once the SavedModel has given the parser's own answers on sample
+    rows.
 
     Args:
         parser: A parser, or its model folder.
@@ -69,6 +71,11 @@ def export(parser: Parser | str | os.PathLike[str], out: str | os.PathLike[str])
     except (OSError, tf.errors.ResourceExhaustedError) as error:
         raise InputError(f"cannot write {base} ({error}); name another folder") from error
     logger.info(f"The export gave the parser's answers on {len(rows)} sample rows")
+    if parser.threshold is None:
+        logger.warning(
+            "The model has no threshold, so this export answers every message, related or not. To "
+            "have `fallback` mark the doubtful ones, run `loras threshold`, and export again."
+        )
     return version
 
 
@@ -80,8 +87,9 @@ def differences(parser: Parser, serve: Any, rows: Sequence[str]) -> list[str]:
     for i, parse in enumerate(parser.parse(rows)):
         answer = {key: columns[key][i].decode() for key in ("tree", "intent", "slots", "error")}
         answer |= {"slots": json.loads(answer["slots"]), "error": answer["error"] or None}
-        answer["confidence"] = float(columns["confidence"][i])
-        if parser.threshold is None or not _agree(parse.confidence, parser.threshold):
+        answer |= {key: float(columns[key][i]) for key in ("confidence", "in_scope")}
+        gated = gated_confidence(parse, model_of(parser).card.threshold_on)
+        if parser.threshold is None or not _agree(gated, parser.threshold):
             answer["fallback"] = bool(columns["fallback"][i])
         expected = dataclasses.asdict(parse)
         if key := next((key for key in answer if not _agree(answer[key], expected[key])), None):

@@ -6,10 +6,19 @@ import tensorflow as tf
 
 from loras_keras.backend import Tensor
 from loras_keras.parsing.confidence import LEAST_DOUBT
+from loras_keras.parsing.networks.parser_network import Decoded
+from loras_keras.parsing.scope import Scope, out_of_scope_mask
 from loras_keras.parsing.tokenizers.tokenizer import Tokens
 from loras_keras.parsing.trained_model import TrainedModel
 
-_WITHOUT_A_TREE = {"tree": "", "intent": "", "slots": "[]", "confidence": 0.0, "fallback": True}
+_WITHOUT_A_TREE = {
+    "tree": "",
+    "intent": "",
+    "slots": "[]",
+    "confidence": 0.0,
+    "in_scope": 0.0,
+    "fallback": True,
+}
 
 
 def make_module(model: TrainedModel) -> tf.Module:
@@ -19,16 +28,18 @@ def make_module(model: TrainedModel) -> tf.Module:
     def parse(texts: Tensor, tokens: Tokens) -> dict[str, Tensor]:
         decoded = network.predict(tokens, card.settings.beam)
         log_p = decoded.log_probabilities
-        of_trees = _confidence(card.confidence_weights, log_p, decoded.actions >= 0)
+        in_scope, of_intents, of_trees = _chances(model, decoded)
 
         def slot_confidence(rows: Tensor, steps: Tensor) -> Tensor:
             of_slots = _confidence(card.slot_weights, tf.gather(log_p, rows), steps)
             return tf.maximum(of_slots, tf.gather(of_trees, rows))
 
+        gated = {"tree": of_trees, "intent": of_intents}[card.threshold_on]
         return {
             **network.grammar.render(decoded.actions, texts, tokens, tokenizer, slot_confidence),
             "confidence": of_trees,
-            "fallback": of_trees < (card.threshold or 0.0),
+            "in_scope": in_scope,
+            "fallback": gated < (card.threshold or 0.0),
         }
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "utterance")], autograph=False)
@@ -49,6 +60,35 @@ def make_module(model: TrainedModel) -> tf.Module:
     module = tf.Module()
     module.weights, module.serve = [weight.value for weight in network.weights], serve
     return module
+
+
+def _chances(model: TrainedModel, decoded: Decoded) -> tuple[Tensor, Tensor, Tensor]:
+    """Computes `in_scope` and the confidences in intent and tree, as `TrainedModel` does."""
+    card, grammar, log_p = model.card, model.network.grammar, decoded.log_probabilities
+    chances, steps = tf.nn.softmax(decoded.intents / card.intent_temperature), decoded.actions >= 0
+    in_scope = of_intents = tf.ones_like(log_p[:, 0])
+    if model.scope:
+        outside = out_of_scope_mask(grammar).astype("float32")
+        top = tf.reduce_max(tf.pad(chances * (1 - outside), [[0, 0], [0, 1]]), 1)
+        of_others = tf.maximum(1 - tf.reduce_sum(chances * outside, 1), 0)
+        in_scope = of_intents = tf.minimum(_in_scope(model.scope, decoded.vectors, top), of_others)
+    if grammar.intents:
+        of_intents *= tf.gather(chances, decoded.actions[:, 0] - 1, batch_dims=1)
+    if not model.scope:
+        return in_scope, of_intents, _confidence(card.confidence_weights, log_p, steps)
+    if not grammar.has_slots:
+        return in_scope, of_intents, of_intents
+    steps &= tf.range(tf.shape(steps)[1]) >= int(bool(grammar.intents))
+    return in_scope, of_intents, of_intents * _confidence(card.confidence_weights, log_p, steps)
+
+
+def _in_scope(scope: Scope, vectors: Tensor, top: Tensor) -> Tensor:
+    unit = tf.math.l2_normalize(vectors - scope.centre, 1)
+    similarities = tf.matmul(unit, scope.vectors, transpose_b=True)
+    kinds = scope.is_related, ~scope.is_related
+    nearest = (tf.reduce_max(tf.nn.relu(tf.where(kind, similarities, 0.0)), 1) for kind in kinds)
+    features = tf.stack([tf.ones_like(top), *nearest, top], 1)
+    return tf.sigmoid(tf.linalg.matvec(features, scope.weights.astype("float32")))
 
 
 def _confidence(weights: Sequence[float], log_probabilities: Tensor, steps: Tensor) -> Tensor:

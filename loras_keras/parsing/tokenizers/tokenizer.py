@@ -37,6 +37,7 @@ class Tokens(NamedTuple):
     ends: Tensor  # (B, S): where that unit ends
     lengths: Tensor  # (B,): the tokens between <s> and </s>, none if the row has an error
     errors: Tensor  # (B,): empty, or why the row cannot be parsed
+    texts: Tensor  # (B,)
 
 
 class Row(NamedTuple):
@@ -145,7 +146,7 @@ class Tokenizer:
         position = tf.range(width + 2)[None, :]
         ids = tf.where(position == 0, self.start_id, padded(pieces.ids, self.pad_id))
         ids = tf.where(position == lengths[:, None] + 1, self.end_id, ids)
-        return Tokens(ids, padded(starts, -1), padded(ends, -1), lengths, errors)
+        return Tokens(ids, padded(starts, -1), padded(ends, -1), lengths, errors, texts)
 
     def rows(self, texts: Sequence[str]) -> list[Row]:
         """Tokenizes any number of Python strings."""
@@ -154,7 +155,7 @@ class Tokenizer:
             encoded = [
                 text.encode("utf-8", "surrogatepass") for text in texts[first : first + 4096]
             ]
-            batch = (tensor.numpy() for tensor in self(tf.constant(encoded)))
+            batch = (tensor.numpy() for tensor in self(tf.constant(encoded))[:-1])
             for ids, starts, ends, length, error in zip(*batch, strict=True):
                 kept = np.stack([ids, starts, ends])[:, : length + 2].copy()
                 rows.append(Row(kept[0], kept[1], kept[2], error.decode()))

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.example import Example
+from loras_keras.parsing.data.folds import NO_FOLD
 from loras_keras.parsing.grammars.grammar import IMPOSSIBLE, MAX_STEPS
 from loras_keras.parsing.networks.parser_network import ParserNetwork, Target
 from loras_keras.parsing.settings import Settings
@@ -21,20 +22,25 @@ _BATCHES_A_POOL = 40  # rows are sorted by length within a pool
 _BUCKET = 8
 
 
-def make_targets(examples: Sequence[Example], network: ParserNetwork) -> list[Target]:
-    """Encodes the training rows, and reports those whose trees no actions can build."""
-    targets, unreachable = [], []
-    rows = network.tokenizer.rows([example.utterance for example in examples])
-    for example, row in zip(examples, rows, strict=True):
+def make_targets(
+    examples: Sequence[Example], network: ParserNetwork, folds: Sequence[int] | None = None
+) -> list[Target]:
+    """Encodes the training rows, and reports those whose trees no actions can build.
+
+    A target's `example` is the index of its row, or −1 for one that the network has added.
+    """
+    targets, indices, unreachable = [], [], []
+    for index, (example, target) in enumerate(
+        zip(examples, encode(examples, network), strict=True)
+    ):
         where = example.origin or repr(example.utterance[:40])
-        actions = network.grammar.actions(example.tree, row, network.tokenizer)
-        if row.error or len(actions) > MAX_STEPS:
-            cause = row.error or f"the tree takes more than {MAX_STEPS} steps"
-            raise InputError(f"{where}: {cause}; shorten or remove the row")
-        if IMPOSSIBLE in actions:
+        if isinstance(target, str):
+            raise InputError(f"{where}: {target}; shorten or remove the row")
+        if target is None:
             unreachable.append(where)
         else:
-            targets.append(network.target(example.tree, row, actions))
+            targets.append(target)
+            indices.append(index)
     if unreachable:
         report = (
             f"{len(unreachable)} of {len(examples)} training rows are unreachable, because a slot "
@@ -44,14 +50,30 @@ def make_targets(examples: Sequence[Example], network: ParserNetwork) -> list[Ta
         if not targets:
             raise InputError(f"{report}; mark whole words")
         logger.warning("%s. Training leaves them out.", report)
+    targets = network.prepared([examples[i].utterance for i in indices], targets)
+    indices += [-1] * (len(targets) - len(indices))
+    for target, index in zip(targets, indices, strict=True):
+        fold = np.array(folds[index] if folds and index >= 0 else NO_FOLD, np.int32)
+        target |= {"example": np.array(index, np.int32), "fold": fold, "value_fold": fold}
     return targets
+
+
+def encode(examples: Sequence[Example], network: ParserNetwork) -> Iterator[Target | str | None]:
+    """Yields each row's target, or why it is too large, or `None` if it is unreachable."""
+    rows = network.tokenizer.rows([example.utterance for example in examples])
+    for example, row in zip(examples, rows, strict=True):
+        actions = network.grammar.actions(example.tree, row, network.tokenizer)
+        if row.error or len(actions) > MAX_STEPS:
+            yield row.error or f"the tree takes more than {MAX_STEPS} steps"
+        else:
+            yield None if IMPOSSIBLE in actions else network.target(example.tree, row, actions)
 
 
 def collate(targets: Sequence[Target], pad_id: int, multiple: int = 1) -> Target:
     batch = {}
     for key, first in targets[0].items():
         values = [target[key] for target in targets]
-        if first.ndim == 0:
+        if first.ndim == 0 or first.dtype.kind == "f":  # the same size in every row
             batch[key] = np.stack(values)
             continue
         width = multiple * math.ceil(max(map(len, values)) / multiple)
@@ -97,7 +119,7 @@ def make_dataset(targets: Sequence[Target], pad_id: int, settings: Settings, ste
     size = settings.batch_size or len(targets)
     first_epoch, done = divmod(step, math.ceil(len(targets) / size))
     signature = {
-        key: tf.TensorSpec([None] * x.ndim, tf.int32)
+        key: tf.TensorSpec([None] * x.ndim, x.dtype)
         for key, x in split(targets[:1], pad_id, 1, 1)[0].items()
     }
 

@@ -1,5 +1,6 @@
 """What an interrupted run needs in order to go on: one file, which is replaced all at once."""
 
+import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -12,7 +13,7 @@ import safetensors.numpy
 from pydantic import BaseModel
 
 from loras_keras.errors import InputError
-from loras_keras.parsing.migrations import checkpoint_keys
+from loras_keras.parsing.migrations import checkpoint_keys, current_state
 from loras_keras.parsing.settings import READING, Settings
 from loras_keras.utils import atomic
 
@@ -90,7 +91,9 @@ class Checkpoint:
 
     def stored_state(self) -> State:
         with self._open() as stored:
-            return State.model_validate_json(stored.metadata()["state"])
+            header = stored.metadata()
+            fields = current_state(json.loads(header["state"]), int(header["format_version"]))
+            return State.model_validate(fields)
 
     def state(self, run: State) -> State:
         """Returns the stored state, if it is that of `run`."""

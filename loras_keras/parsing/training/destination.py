@@ -10,6 +10,7 @@ import safetensors
 
 from loras_keras.errors import InputError
 from loras_keras.parsing import storage
+from loras_keras.parsing.migrations import SETTINGS_BEFORE_3
 from loras_keras.parsing.networks.parser_network import ParserNetwork
 from loras_keras.parsing.settings import Settings
 from loras_keras.parsing.trained_model import TrainedModel
@@ -20,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 
 def with_earlier_defaults(settings: Settings, folder: Path, overwrite: bool) -> Settings:
-    """Lets a run go on under another CPU's precision, or after a release that chose LoRAS."""
+    """Lets a run go on under another CPU's precision, or after a release with other defaults."""
     checkpoint = Checkpoint(folder)
     if checkpoint.exists():
         before = checkpoint.stored_state().settings
@@ -28,7 +29,10 @@ def with_earlier_defaults(settings: Settings, folder: Path, overwrite: bool) -> 
         before = storage.read_card(folder).settings
     else:
         return settings
-    kept = {"precision": settings.precision or before.precision}
+    kept: dict[str, Any] = {"precision": settings.precision or before.precision}
+    if before.slot_edges == SETTINGS_BEFORE_3["slot_edges"]:
+        unnamed = {*SETTINGS_BEFORE_3, "backbone"} - settings.model_fields_set
+        kept |= before.model_dump(include=unnamed)
     if before.smoothing == "loras" and "smoothing" not in settings.model_fields_set:
         return settings.model_copy(update=kept | {"smoothing": "loras"})
     return settings.model_copy(update=kept)
@@ -69,7 +73,7 @@ class Destination:
     def starting_state(self, network: ParserNetwork) -> State:
         """A checkpoint lacks the frozen weights, so it holds for the same ones only."""
         frozen = hashlib.sha256()
-        for weight in network.named_weights().values():
+        for weight in network.transformer_weights().values():
             if not weight.trainable:
                 frozen.update(weight.numpy())
         if self._run.settings.init_from:  # the labels do not follow from the data alone
@@ -107,7 +111,7 @@ class Destination:
         folder = self._folder
         storage.check_destination(folder, self._overwrite)
         try:
-            storage.write(folder, model.card, model.network, *contents)
+            storage.write(folder, model.card, model.network, model.scope, *contents)
         except (OSError, safetensors.SafetensorError) as error:
             raise InputError(
                 f"cannot write {folder} ({error}); make room, and finish with --resume"

@@ -4,7 +4,7 @@ import logging
 import math
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -56,13 +56,16 @@ class Loop:
             self.curves.add(point)
         self.began = time.monotonic() - state.seconds
 
-    def run(self, targets: Sequence[Target], validation: Sequence[Example]) -> None:
-        """Ends with the weights of the best epoch in the objective."""
+    def run(
+        self, targets_of: Callable[[int], Sequence[Target]], validation: Sequence[Example]
+    ) -> None:
+        """Ends with the weights of the best epoch, or without validation rows those of the last."""
         objective, state, pad_id = self.objective, self.state, self.predictor.tokenizer.pad_id
         callback = keras.callbacks.LambdaCallback(on_train_batch_end=self._after_step)
         with self.progress, self.interruption.held_back():
             while not state.finished:
                 if steps := objective.steps_an_epoch - len(state.epoch_losses):
+                    targets = targets_of(len(state.history))
                     batches = make_dataset(targets, pad_id, self.settings, state.step)
                     objective.fit(
                         batches,
@@ -71,9 +74,11 @@ class Loop:
                         shuffle=False,
                         verbose=0,
                     )
-                self._after_epoch(self._accuracy(validation), len(validation))
-        for name, weight in self.weights.items():
-            weight.assign(self.best[name])
+                self._after_epoch(
+                    self._accuracy(validation) if validation else None, len(validation)
+                )
+        for name, value in self.best.items():
+            self.weights[name].assign(value)
 
     def _after_step(self, _: int, logs: dict[str, Any]) -> None:
         state, loss = self.state, float(logs["loss"])
@@ -102,22 +107,23 @@ class Loop:
             self._stop_if_asked()
         return self.devices.total(right) / len(rows)
 
-    def _after_epoch(self, accuracy: float, rows: int) -> None:
+    def _after_epoch(self, accuracy: float | None, rows: int) -> None:
         state, epoch = self.state, len(self.state.history) + 1
-        if judge_epoch(state, epoch, accuracy, rows):
+        if accuracy is None:
+            state.best_epoch, state.finished = epoch, epoch == self.settings.epochs
+        elif judge_epoch(state, epoch, accuracy, rows):
             self.best = {name: weight.numpy() for name, weight in self.weights.items()}
         loss = sum(state.epoch_losses) * self.objective.rows_a_batch / self.objective.rows
         state.epoch_losses = []
         seconds = round(time.monotonic() - self.began, 1)
-        state.history.append(
-            {"epoch": epoch, "loss": loss, "val_frame_accuracy": accuracy, "seconds": seconds}
-        )
-        self._plot(val_frame_accuracy=accuracy)
+        scores: dict[str, float] = {}
+        line = f"epoch {epoch}/{self.settings.epochs}: loss {loss:.3f}"
+        if accuracy is not None:
+            self._plot(**(scores := {"val_frame_accuracy": accuracy}))
+            line += f", validation frame accuracy {accuracy:.1%}"
+        state.history.append({"epoch": epoch, "loss": loss, **scores, "seconds": seconds})
         self._save()
-        self.progress.say(
-            f"epoch {epoch}/{self.settings.epochs}: loss {loss:.3f}, "
-            f"validation frame accuracy {accuracy:.1%}"
-        )
+        self.progress.say(line)
         self._stop_if_asked()
 
     def _plot(self, **values: float) -> None:

@@ -89,7 +89,7 @@ class Objective(keras.Model):
             alpha = ops.minimum(alpha * ops.take(self.cluster_ratios, batch["cluster"])[:, None], 1)
         smoothed = functools.partial(self._smoothed, training=training)
         step = TrainingStep(
-            batch, dropout, dtype, alpha, smoothed, self.steps_a_row, self.tokens_a_row
+            batch, dropout, dtype, alpha, smoothed, self.steps_a_row, self.tokens_a_row, self.rows
         )
         return self.network.row_losses(step) / self.rows_a_batch
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import statistics
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,19 +13,24 @@ from loras_keras.parsing.backbones import FAMILIES
 from loras_keras.parsing.backbones.loading import is_pretrained
 from loras_keras.parsing.card import Card
 from loras_keras.parsing.data.example import Example
-from loras_keras.parsing.data.holdout import digest, with_validation
+from loras_keras.parsing.data.folds import NO_FOLD, deal_folds
+from loras_keras.parsing.data.holdout import digest, hold_out, with_splits
 from loras_keras.parsing.data.jsonl import fingerprint
 from loras_keras.parsing.data.reading import Data, gather
 from loras_keras.parsing.data.trees.canonical import in_form
 from loras_keras.parsing.grammars import GRAMMARS, learn_grammar
 from loras_keras.parsing.networks import NETWORKS
+from loras_keras.parsing.networks.parser_network import ParserNetwork, Target
 from loras_keras.parsing.parser import Parser, parser_of
 from loras_keras.parsing.predictor import Predictor
-from loras_keras.parsing.settings import READING, make_settings
+from loras_keras.parsing.settings import READING, Settings, make_settings
+from loras_keras.parsing.tokenizers import TOKENIZERS
 from loras_keras.parsing.trained_model import TrainedModel
 from loras_keras.parsing.training import curves, defaults, smoothing
+from loras_keras.parsing.training.augmentation import Augmentation
+from loras_keras.parsing.training.auto_backbone import with_backbone
 from loras_keras.parsing.training.batches import make_targets
-from loras_keras.parsing.training.calibration import calibrate
+from loras_keras.parsing.training.calibration import Calibration, calibrate
 from loras_keras.parsing.training.checkpoint import State
 from loras_keras.parsing.training.clusters import with_clusters
 from loras_keras.parsing.training.destination import Destination, with_earlier_defaults
@@ -81,14 +87,17 @@ def train(
     curves.check(chosen, folder)
     earlier = WarmStart(chosen.init_from) if chosen.init_from else None
     chosen = earlier.settings(chosen) if earlier else chosen
-    trained_on = earlier.trained_on if earlier else set()
+    trained_on = earlier.trained_on if earlier else {}
     examples = gather(data, **chosen.model_dump(include=READING))
-    rows = with_validation(examples, chosen.holdout, chosen.seed, trained_on)
-    rows = in_form(rows, chosen.form)
-    devices = Devices(chosen.strategy)
+    rows = in_form(with_splits(examples), chosen.form)
     chosen = with_earlier_defaults(chosen, folder, overwrite) if resume else chosen
+    chosen = with_backbone(chosen, _of_split(rows, "train"))
+    chosen = defaults.with_network_defaults(chosen, _of_split(rows, "train"))
+    held_out = chosen.ensemble == 1 and not _of_split(rows, "valid")
+    rows = hold_out(rows, chosen.holdout, chosen.seed, trained_on) if held_out else rows
+    devices = Devices(chosen.strategy)
     chosen = defaults.with_annealing(chosen)
-    chosen = defaults.complete(chosen, sum(row.split == "train" for row in rows))
+    chosen = defaults.complete(chosen, len(training := _of_split(rows, "train")))
     smoothing.warn_of_unused(chosen, [name for name in settings if settings[name] is not None])
     state = State(settings=chosen, data_fingerprint=fingerprint(examples))
     destination = Destination(folder, state, overwrite, resume, devices)
@@ -97,45 +106,63 @@ def train(
         return Parser.load(folder)
 
     keras.utils.set_random_seed(chosen.seed)
-    held_out = not any(row.split == "valid" for row in examples)
+    folds = [NO_FOLD] * len(training)
+    if (members := chosen.ensemble or 1) > 1:
+        folds = deal_folds(training, members, chosen.seed, trained_on)
+    validation = _of_split(rows, "valid")
     with devices.strategy.scope():
-        model, embeddings = _train(rows, held_out, state, earlier, destination, devices)
-    trained_on |= {digest(row.utterance) for row in rows if row.split == "train"}
-    destination.write(model, embeddings, [row for row in rows if row.split != "train"], trained_on)
+        network = _starting_network(training, validation, held_out, chosen, earlier)
+        targets = make_targets(training, network, folds)
+        state = destination.starting_state(network)
+        _announce(chosen, len(training), len(validation), held_out)
+        devices.announce()
+        objective, targets = _objective(network, targets, chosen, earlier)
+        predictor, augmentation = (
+            Predictor(network),
+            Augmentation(training, targets, network, chosen),
+        )
+        loop = Loop(objective, predictor, state, destination.checkpoint, devices)
+        loop.run(augmentation.targets_of, validation if members == 1 else [])
+        calibration = calibrate(predictor, chosen.beam, training, folds, validation)
+    _conclude(state, calibration)
+    model = TrainedModel(_card(network, state, calibration), network, calibration.scope)
+    trained_on |= {digest(row.utterance): fold for row, fold in zip(training, folds, strict=True)}
+    saved = calibration.cross_validated + [row for row in rows if row.split != "train"]
+    destination.write(model, objective.label_embeddings, saved, trained_on)
     return Parser.load(folder) if devices.is_chief else parser_of(model)
 
 
-def _train(
-    rows: Sequence[Example],
+def _of_split(rows: Sequence[Example], split: str) -> list[Example]:
+    return [row for row in rows if row.split == split]
+
+
+def _starting_network(
+    training: Sequence[Example],
+    validation: Sequence[Example],
     held_out: bool,
-    run: State,
+    settings: Settings,
     earlier: WarmStart | None,
-    destination: Destination,
-    devices: Devices,
-) -> tuple[TrainedModel, keras.Variable | None]:
-    """Returns the model, and any L that its loss has learned."""
-    training = [row for row in rows if row.split == "train"]
-    validation = [row for row in rows if row.split == "valid"]
-    settings, grammar = run.settings, learn_grammar(training)
+) -> ParserNetwork:
     if is_pretrained(settings.backbone) and not defaults.uses_onednn():
         logger.warning(
             "On a CPU, set TF_ENABLE_ONEDNN_OPTS=1 before importing Keras: it is faster."
         )
+    grammar = learn_grammar(training)
     if earlier:
         network = earlier.grown_network(training, grammar, settings)
         earlier.announce(grammar, held_out)
     else:
         network = initial_network(training, grammar, settings)
-    targets, utterances = make_targets(training, network), [row.utterance for row in validation]
-    if all(error := [row.error for row in network.tokenizer.rows(utterances)]):
-        raise InputError(f"{validation[0].origin}: {error[0]}, and no other row can validate")
-    state = destination.starting_state(network)
-    logger.info(
-        f"Training {settings.backbone} in {settings.precision} with smoothing "
-        f"{settings.smoothing}{', annealed,' * settings.anneals} on {len(targets)} rows, "
-        f"validating on {len(validation)}{' held out' * held_out}"
-    )
-    devices.announce()
+    errors = [row.error for row in network.tokenizer.rows([row.utterance for row in validation])]
+    if errors and all(errors):
+        raise InputError(f"{validation[0].origin}: {errors[0]}, and no other row can validate")
+    return network
+
+
+def _objective(
+    network: ParserNetwork, targets: list[Target], settings: Settings, earlier: WarmStart | None
+) -> tuple[Objective, list[Target]]:
+    """Structural smoothing adds each row's cluster to the targets."""
     ratios: Sequence[float] = ()
     if smoothing.uses_clusters(settings):
         targets, ratios = with_clusters(targets, network, settings)
@@ -148,26 +175,46 @@ def _train(
     objective.prepare(
         make_optimizer(settings.learning_rate, objective.steps_a_run, settings.warmup)
     )
-    predictor = Predictor(network)
-    Loop(objective, predictor, state, destination.checkpoint, devices).run(targets, validation)
+    return objective, targets
 
-    card = Card(
+
+def _card(network: ParserNetwork, state: State, calibration: Calibration) -> Card:
+    tokenizer = type(network.tokenizer)
+    is_usual = tokenizer is network.family.tokenizer_class
+    return Card(
         family=FAMILIES.name_of(network.family),
         network=NETWORKS.name_of(type(network)),
         grammar=GRAMMARS.name_of(type(network.grammar)),
         rules=network.grammar,
         sizes=network.sizes,
         decoder_layers=network.num_decoder_layers,
-        settings=settings.model_copy(update={"dvclive_dir": None, "tensorboard_dir": None}),
+        tokenizer=None if is_usual else TOKENIZERS.name_of(tokenizer),
+        revision=network.revision,
+        settings=state.settings.model_copy(update={"dvclive_dir": None, "tensorboard_dir": None}),
         data_fingerprint=state.data_fingerprint,
         history=state.history,
-        **calibrate(validation, predictor(utterances, settings.beam), network.grammar),
+        **calibration.fields,
     )
-    accuracy = state.history[state.best_epoch - 1]["val_frame_accuracy"]
-    logger.info(f"Keeping epoch {state.best_epoch}: validation frame accuracy {accuracy:.1%}")
-    if len(validation) < _FEW_ROWS:
+
+
+def _announce(settings: Settings, training: int, validation: int, held_out: bool) -> None:
+    checking = f"validating on {validation}{' held out' * held_out}"
+    if settings.ensemble != 1:
+        checking = f"cross-validating in {settings.ensemble} folds over a frozen encoder"
+    logger.info(
+        f"Training {settings.backbone} in {settings.precision} with smoothing "
+        f"{settings.smoothing}{', annealed,' * settings.anneals} on {training} rows, {checking}"
+    )
+
+
+def _conclude(state: State, calibration: Calibration) -> None:
+    rows, accuracy = len(calibration.correct), statistics.fmean(calibration.correct)
+    if calibration.cross_validated:
+        logger.info(f"Cross-validated frame accuracy {accuracy:.1%}, on {rows} rows")
+    else:
+        logger.info(f"Keeping epoch {state.best_epoch}: validation frame accuracy {accuracy:.1%}")
+    if rows < _FEW_ROWS:
         logger.warning(
-            f"There are only {len(validation)} validation rows, so this accuracy and the parser's "
+            f"There are only {rows} validation rows, so this accuracy and the parser's "
             "confidences are rough."
         )
-    return TrainedModel(card, network), objective.label_embeddings

@@ -14,14 +14,15 @@ from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.grammars.grammar import Grammar
 from loras_keras.parsing.networks import choose_network
 from loras_keras.parsing.networks.parser_network import ParserNetwork
-from loras_keras.parsing.settings import Settings, make_settings
-from loras_keras.parsing.training.initial_network import prepare_for_training
+from loras_keras.parsing.settings import AUTO, Settings, make_settings
+from loras_keras.parsing.training.initial_network import adapted_tokenizer, prepare_for_training
 
 logger = logging.getLogger(__name__)
 
-_OF_NETWORK = ("backbone", "network", "tagging")
+_OF_NETWORK = ("backbone", "network", "tagging", "ensemble")
 _OF_METHOD = ("alpha", "final_alpha", "support", "rank", "eta", "label_dropout", "clusters", "beta")
-_INHERITED = (*_OF_NETWORK, "smoothing", "form", "dropout", "frozen_layers", "beam")
+_OF_TEXT = ("constrained", "lowercase", "slot_edges")
+_INHERITED = (*_OF_NETWORK, *_OF_TEXT, "smoothing", "form", "dropout", "frozen_layers", "beam")
 _NAMES_SHOWN = 8
 
 
@@ -36,6 +37,8 @@ class WarmStart:
     def settings(self, requested: Settings) -> Settings:
         """Fills in how the earlier model was built and smoothed, but not its schedule."""
         before, values = self.card.settings, requested.model_dump(exclude_unset=True)
+        if values.get("backbone") == AUTO:
+            del values["backbone"]
         fixed = before.model_dump(include={*_OF_NETWORK}) | {"network": self.card.network}
         for key, stored in fixed.items():
             if values.get(key) not in (None, stored):
@@ -73,7 +76,9 @@ class WarmStart:
         grammar = self.card.rules.joined(grammar)
         card, old = storage.read(self.folder)
         self._noise_labels = old.noise_classes().labels
-        backbone = old.family.untrained(card.sizes, old.tokenizer, card.decoder_layers)
+        tokenizer = adapted_tokenizer(old.tokenizer, training, settings)
+        backbone = old.family.untrained(card.sizes, tokenizer, card.decoder_layers)
+        backbone.revision = card.revision
         network_class = choose_network(card.network, old.family, grammar, training)
         network = network_class(backbone, grammar, settings)
         before, now, weights = old.labelled_rows(), network.labelled_rows(), network.named_weights()

@@ -114,7 +114,7 @@ def _destination(folder: Path) -> Path:
 
 
 def _section(name: str, parser: Parser, chosen: Chosen) -> _Section:
-    judged, model = judge(parser, chosen.rows), model_of(parser)
+    judged, model = judge(parser, chosen.rows, None, chosen.cross_validated), model_of(parser)
     embeddings = storage.read_label_embeddings(model.folder) if model.folder else None
     labels = model.network.noise_classes().labels[1:]  # all but the bracket, or O
     by_error = outcomes(judged)
@@ -123,7 +123,7 @@ def _section(name: str, parser: Parser, chosen: Chosen) -> _Section:
         card=model.card,
         mistakes=mistakes(judged),
         outcomes=by_error,
-        trained_on=len(chosen.rows) - len(unseen(parser, chosen.rows)),
+        trained_on=len(chosen.rows) - len(unseen(parser, chosen.rows, chosen.cross_validated)),
         scores=overall(judged, parser.threshold) | by_label(judged),
         reliability=figures.reliability(by_error),
         confusion=matrices.confusion(intent_pairs(judged)),

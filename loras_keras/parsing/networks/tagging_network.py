@@ -1,0 +1,157 @@
+"""What the taggers share: an intent for each row, and a BIO tag for each word."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from loras_keras.backend import Tensor
+from loras_keras.errors import InputError
+from loras_keras.parsing.backbones.backbone import Backbone
+from loras_keras.parsing.data.example import Example
+from loras_keras.parsing.data.trees.tree import Tree
+from loras_keras.parsing.grammars.grammar import CLOSE
+from loras_keras.parsing.grammars.top import TopGrammar
+from loras_keras.parsing.networks.parser_network import Decoded, ParserNetwork, Target
+from loras_keras.parsing.networks.viterbi import NEVER, best_valid_tags
+from loras_keras.parsing.settings import Settings
+from loras_keras.parsing.tokenizers.tokenizer import Row, Tokens
+
+NO_TAG = -1  # of a token that does not begin a word
+_UNSEEN = -2
+
+
+class TaggingNetwork(ParserNetwork):
+    """Tag 0 is `O`, and each slot then has its `B` and its `I`.
+
+    The tags are returned as the actions of a decoder, so all that follows is shared.
+    """
+
+    grammar_class = TopGrammar
+
+    def __init__(self, backbone: Backbone, grammar: TopGrammar, settings: Settings) -> None:
+        super().__init__(backbone, grammar, settings)
+        self.constrained = settings.constrained
+
+    @classmethod
+    def check(
+        cls, family: type[Backbone], grammar: TopGrammar, examples: Sequence[Example]
+    ) -> None:
+        """Refuses trees that tags cannot write."""
+        advice = "use the network pointer_generator, as bart-fast does"
+        for row in examples:
+            if any(isinstance(child, Tree) for slot in row.tree.slots for child in slot.children):
+                raise InputError(
+                    f"{row.origin or row.utterance[:40]}: a slot holds an intent, but a tagger "
+                    f"gives each word only one tag; {advice}"
+                )
+        if not grammar.ordered or grammar.loose_words != grammar.complete:
+            raise InputError(
+                "a tagger writes slots in the utterance's order, with all or none of the words "
+                f"between them, and these trees differ; pass --set form=decoupled, or {advice}"
+            )
+
+    def target(self, tree: Tree, row: Row, actions: Sequence[int]) -> Target:
+        return super().target(tree, row, actions) | {"tags": tags_of(tree, row, self.grammar)}
+
+    def target_classes(self, target: Target) -> np.ndarray:
+        return target["tags"][target["tags"] != NO_TAG]
+
+    def decode(self, tokens: Tokens, intents: Tensor, logits: Tensor, vectors: Tensor) -> Decoded:
+        """Takes the logits of the intents (B, intents) and of the tags (B, S, tags).
+
+        Without constraints each word gets its best tag, and an `I` that continues nothing begins a
+        slot.
+        """
+        intents, real, first = tf.nn.log_softmax(intents), tokens.starts >= 0, begins_word(tokens)
+        intent, intent_log_p = (
+            tf.argmax(intents, 1, tf.int32)[:, None],
+            tf.reduce_max(intents, 1)[:, None],
+        )
+        if self.constrained and self.grammar.has_slots:
+            logits += tf.gather(self._barred_tags(), intent)
+            tags = best_valid_tags(logits, first)
+        else:
+            tags = tf.argmax(logits, 2, tf.int32)
+        log_p = tf.where(first, tf.gather(tf.nn.log_softmax(logits), tags, batch_dims=2), 0.0)
+        # Each token takes the tag of its word.
+        words = tf.cumsum(tf.cast(first, tf.int32), axis=1)
+        of_words = tf.pad(_kept(first, tags, 0), [[0, 0], [1, 0]])
+        tags = tf.where(real, tf.gather(of_words, words, batch_dims=1), 0)
+        return Decoded(
+            *self._actions(intent + 1, intent_log_p, tags, log_p, first, real),
+            intents,
+            tf.concat([intent, _kept(first, tags, -1)], 1),
+            tf.concat([intent_log_p, _kept(first, log_p, 0.0)], 1),
+            vectors,
+        )
+
+    def _barred_tags(self) -> np.ndarray:
+        """Bars, for each intent, the tags of the slots that it never had in training."""
+        grammar = self.grammar
+        allowed = np.full((grammar.first_slot, len(grammar.symbols)), not grammar.intent_slots)
+        for intent, slot in grammar.intent_slots:
+            allowed[grammar.index[intent], grammar.index[slot]] = True
+        barred = np.where(allowed[1:, grammar.first_slot :], 0, NEVER).repeat(2, axis=1)
+        return np.pad(barred, [(0, 0), (1, 0)]).astype(np.float32)
+
+    def _actions(
+        self,
+        intent: Tensor,
+        intent_log_p: Tensor,
+        tags: Tensor,
+        log_p: Tensor,
+        first: Tensor,
+        real: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        """At each token a slot may close, another open, and the token be copied.
+
+        A tag's log-probability goes to the action that it causes, and else to the last bracket.
+        """
+        grammar = self.grammar
+        slot = tf.where(tags > 0, grammar.first_slot + (tags - 1) // 2, CLOSE)
+        before = tf.roll(slot, 1, axis=1)
+        opens = first & (tags > 0) & ((tags % 2 == 1) | (slot != before))
+        closes = (before != CLOSE) & (opens | (tags == 0))
+        copies = (tags > 0) | (real & grammar.complete)
+        position = len(grammar.symbols) + tf.range(tf.shape(tags)[1]) + tf.zeros_like(tags)
+        causes = closes & ~opens, opens, copies & ~opens & ~closes
+        rest = tf.reduce_sum(tf.where(copies | closes, 0.0, log_p), 1, keepdims=True)
+
+        def joined(start: Tensor, three: Sequence[Tensor], end: Tensor) -> Tensor:
+            shape = [tf.shape(tags)[0], 3 * tf.shape(tags)[1]]
+            return tf.concat([start, tf.reshape(tf.stack(three, 2), shape), end], 1)
+
+        always = tf.ones_like(intent, tf.bool)
+        taken = joined(always, [closes, opens, copies], always)
+        actions = joined(intent, [tf.zeros_like(slot), slot, position], tf.zeros_like(intent))
+        shares = joined(intent_log_p, [tf.where(cause, log_p, 0.0) for cause in causes], rest)
+        return _kept(taken, actions, -1), _kept(taken, shares, 0.0)
+
+    def judge(self, choices: Sequence[int], tree: Tree, row: Row) -> list[bool]:
+        tags = tags_of(tree, row, self.grammar)
+        expected = [self.grammar.index.get(tree.label, _UNSEEN) - 1, *tags[tags != NO_TAG].tolist()]
+        return [choice == right for choice, right in zip(choices, expected, strict=False)]
+
+
+def begins_word(tokens: Tokens) -> Tensor:
+    return (tokens.starts >= 0) & (tokens.starts != tf.roll(tokens.starts, 1, axis=1))
+
+
+def tag_names(grammar: TopGrammar) -> list[str]:
+    slots = (Tree(label).name for label in grammar.symbols[grammar.first_slot :])
+    return ["O", *(f"{kind}-{name}" for name in slots for kind in "BI")]
+
+
+def tags_of(tree: Tree, row: Row, grammar: TopGrammar) -> np.ndarray:
+    """Returns the tag of each token."""
+    tags = np.zeros(len(row.ids), np.int32)
+    for slot in tree.slots:
+        inside = (row.ends > slot.start) & (row.starts < slot.end)
+        begins = 1 + 2 * (grammar.index.get(slot.label, 0) - grammar.first_slot)
+        tags[inside] = begins + (row.starts[inside] > slot.start) if begins > 0 else _UNSEEN
+    return np.where((row.starts >= 0) & (row.starts != np.roll(row.starts, 1)), tags, NO_TAG)
+
+
+def _kept(mask: Tensor, values: Tensor, filler: float) -> Tensor:
+    return tf.ragged.boolean_mask(values, mask).to_tensor(filler)

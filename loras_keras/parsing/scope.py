@@ -1,0 +1,85 @@
+"""Tells the messages that a parser was made for from all others, by their sentence vectors."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from loras_keras.parsing.confidence import intent_chances
+from loras_keras.parsing.data.columns import normalised
+from loras_keras.parsing.data.folds import NO_FOLD
+from loras_keras.parsing.grammars.grammar import Grammar
+from loras_keras.parsing.predictor import Guess
+
+_OUT_OF_SCOPE = {normalised(name) for name in ("out_of_scope", "oos", "nlu_fallback")}
+
+
+def means_out_of_scope(intent: str) -> bool:
+    """Says whether an intent is the one under which a team collects unrelated messages."""
+    return normalised(intent) in _OUT_OF_SCOPE
+
+
+def out_of_scope_mask(grammar: Grammar) -> np.ndarray:
+    return np.array([means_out_of_scope(intent) for intent in grammar.intents], bool)
+
+
+class Seen(NamedTuple):
+    """What a network made of some messages."""
+
+    vectors: np.ndarray  # (N, width)
+    folds: np.ndarray  # (N,)
+    top: np.ndarray  # (N,): the probability of the likeliest intent in scope, or 0 without intents
+    outside: np.ndarray  # (N,): the probability of the intent for unrelated messages
+
+    @classmethod
+    def of(
+        cls,
+        guesses: Sequence[Guess],
+        folds: Sequence[int],
+        grammar: Grammar,
+        temperature: float,
+        width: int,
+    ) -> "Seen":
+        vectors = np.array([guess.vector for guess in guesses], np.float32).reshape(-1, width)
+        logits = np.reshape([g.intents for g in guesses], (len(guesses), len(grammar.intents)))
+        chances, outside = intent_chances(logits, temperature), out_of_scope_mask(grammar)
+        top = chances[:, ~outside].max(1, initial=0)
+        return cls(vectors, np.array(folds, np.int32), top, chances[:, outside].sum(1))
+
+    def only(self, rows: Any) -> "Seen":
+        return Seen(*(field[rows] for field in self))
+
+    def joined(self, other: "Seen") -> "Seen":
+        return Seen(*(np.concatenate(pair) for pair in zip(self, other, strict=True)))
+
+
+class Scope(NamedTuple):
+    """Remembers the unit vectors of messages in scope, and of unrelated ones.
+
+    The chance of being in scope is a logistic regression on a message's similarity to the nearest
+    of each kind, and on the probability of its likeliest intent.
+    """
+
+    centre: np.ndarray  # (width,): what is subtracted from each vector first
+    vectors: np.ndarray  # (N, width): those in scope come first
+    folds: np.ndarray  # (N,)
+    is_related: np.ndarray  # (N,)
+    weights: np.ndarray  # of the `features`
+
+    def unit(self, vectors: np.ndarray) -> np.ndarray:
+        centred = vectors - self.centre
+        return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-6)
+
+    def features(self, seen: Seen) -> np.ndarray:
+        """A message with a fold is not compared with the remembered ones of that fold."""
+        similarities = self.unit(seen.vectors) @ self.vectors.T
+        for fold in set(seen.folds.tolist()) - {NO_FOLD}:
+            similarities[np.ix_(seen.folds == fold, self.folds == fold)] = 0
+        nearest = (x.max(1, initial=0) for x in np.split(similarities, [self.is_related.sum()], 1))
+        return np.stack([np.ones(len(seen.top)), *nearest, seen.top], 1)
+
+    def chances(self, seen: Seen) -> np.ndarray:
+        return np.minimum(
+            expit(self.features(seen) @ self.weights), np.maximum(1 - seen.outside, 0)
+        )

@@ -1,0 +1,93 @@
+"""Makes new rows by swapping slot values, so that the context of a slot must decide too."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from loras_keras.parsing.data.example import Example
+from loras_keras.parsing.data.trees.tree import Tree, Words, enclosing, is_slot
+from loras_keras.parsing.networks.parser_network import ParserNetwork, Target
+from loras_keras.parsing.settings import Settings
+from loras_keras.parsing.training.batches import encode
+
+
+class Augmentation:
+    """Gives each epoch its own targets, which depend only on the seed and the epoch.
+
+    A row takes all its new values from one fold, its `value_fold`. So the member of an ensemble
+    that is judged on that fold can leave the row out.
+    """
+
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        targets: Sequence[Target],
+        network: ParserNetwork,
+        settings: Settings,
+    ) -> None:
+        self.targets, self.network, self.settings = targets, network, settings
+        indices = (int(target["example"]) for target in targets)
+        self.rows = {i: examples[n] for i, n in enumerate(indices) if n >= 0 and settings.augment}
+        self.values: dict[int, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for i, row in self.rows.items():
+            for slot in _plain_slots(row.tree):
+                value = row.utterance[slot.start : slot.end]
+                self.values[int(targets[i]["fold"])][slot.label].append(value)
+
+    def targets_of(self, epoch: int) -> Sequence[Target]:
+        if not self.values:
+            return self.targets
+        generator, targets = random.Random(f"{self.settings.seed} {epoch}"), list(self.targets)
+        changed, share = {}, self.settings.augment or 0
+        for i, row in self.rows.items():
+            fold = generator.choice(sorted(self.values))
+            if (new := with_swapped_values(row, self.values[fold], share, generator)) is not row:
+                changed[i, fold] = new
+        for (i, fold), target in zip(
+            changed, encode([*changed.values()], self.network), strict=True
+        ):
+            if isinstance(target, dict):  # the new value may be too long, or join its neighbour
+                targets[i] = targets[i] | target | {"value_fold": np.array(fold, np.int32)}
+        return targets
+
+
+def with_swapped_values(
+    row: Example, values: Mapping[str, Sequence[str]], share: float, generator: random.Random
+) -> Example:
+    """Gives a share of the row's slots one of the `values` of their label."""
+    spans = ((slot.start, slot.end, slot.label) for slot in _plain_slots(row.tree))
+    for start, end, label in sorted(spans, reverse=True):
+        if label in values and generator.random() < share:
+            value = generator.choice(values[label])
+            utterance = row.utterance[:start] + value + row.utterance[end:]
+            row = replace(row, utterance=utterance, tree=_rewritten(row.tree, start, end, value))
+    return row
+
+
+def _plain_slots(tree: Tree) -> Iterator[Tree]:
+    """Yields the slots that hold one run of words and nothing else."""
+    for child in tree.children:
+        if isinstance(child, Tree):
+            if is_slot(child) and [*map(type, child.children)] == [Words]:
+                yield child
+            else:
+                yield from _plain_slots(child)
+
+
+def _rewritten(tree: Tree, start: int, end: int, value: str) -> Tree:
+    """Returns the tree of the utterance that has `value` in place of that span."""
+    shift = len(value) - (end - start)
+    children: list[Tree | Words] = []
+    for child in tree.children:
+        if isinstance(child, Tree):
+            children.append(_rewritten(child, start, end, value))
+        elif child.start >= end:
+            children.append(Words(child.text, child.start + shift, child.end + shift))
+        elif child.start >= start:
+            children.append(Words(" ".join(value.split()), start, end + shift))
+        else:
+            children.append(child)
+    return enclosing(tree.label, children, tree.start + shift * (tree.start >= end))
