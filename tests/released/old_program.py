@@ -27,7 +27,9 @@ Y = np.arange(60) % 3
 
 def rows_for(name, folder):
     if name != "forms":
-        return lk.data.read("demo", "train")[:40] + lk.data.read("demo", "valid")[:8]
+        rows = [r for r in lk.data.read("demo") if name != "tagger" or str(r.tree).count("IN:") < 2]
+        train, valid = ([r for r in rows if r.split == split] for split in ("train", "valid"))
+        return train[:40] + valid[:8]
     lines = (
         f"{v} {i}\t( call SW.{v} ( number {i} ) )\n" for v in ("add", "cut") for i in range(22)
     )
