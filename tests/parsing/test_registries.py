@@ -84,7 +84,7 @@ def test_any_family_serves_any_network_or_is_refused(family, name):
     assert network.labelled_rows().keys() <= weights.keys()
 
     # A second network has other layer names in Keras, and the same names and shapes in storage.
-    tokenizer = backbone.tokenizer_class(**backbone.tokenizer.config())
+    tokenizer = type(backbone.tokenizer)(**backbone.tokenizer.config())
     again = build(FAMILIES[family].untrained(backbone.sizes, tokenizer), name).named_weights()
     assert [(n, w.shape) for n, w in again.items()] == [(n, w.shape) for n, w in weights.items()]
 

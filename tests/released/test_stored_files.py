@@ -36,7 +36,7 @@ def check_parser(folder, name, version, expected):
     whole, resumed = (
         load_file(folder / n / "weights.safetensors") for n in (name, f"{name}-resumed")
     )
-    assert len(whole) == len(resumed)
+    assert len(whole) == len([key for key in resumed if not key.startswith("scope/")])
     for key, weight in whole.items():
         assert_allclose(resumed[current_weight_name(key, version)], weight, atol=1e-5, err_msg=key)
     assert not (folder / f"{name}-resumed.checkpoint").exists()

@@ -77,7 +77,7 @@ def choose_rows(
 
 
 def unseen(parser: Parser, rows: Sequence[Example], cross_validated: bool = False) -> list[Example]:
-    """Returns the rows whose utterances the parser, or the member that judges them, has not seen."""
+    """Returns the rows that the parser, or the member that judges them, has not seen."""
     trained_on = storage.read_trained_on(model_of(parser).folder)
     seen = {key for key, fold in trained_on.items() if fold == NO_FOLD or not cross_validated}
     return [row for row in rows if digest(row.utterance) not in seen]

@@ -19,7 +19,9 @@ class CharacterGrams(keras.layers.Layer):
 
     def __init__(self) -> None:
         super().__init__(dtype="float32", name="grams")
-        self.hashes = self.add_weight((NUM_GRAMS,), "zeros", "int64", False, name="hashes")
+        self.hashes = self.add_weight(
+            (NUM_GRAMS,), "zeros", "int64", trainable=False, name="hashes"
+        )
         self.rarities = self.add_weight((NUM_GRAMS,), "zeros", trainable=False, name="rarities")
         self.built = True
 

@@ -203,7 +203,7 @@ class ParserNetwork(keras.layers.Layer):
 
 
 def mean_state(states: Tensor, source: Packing) -> Tensor:
-    """Averages each row's states (B, S, width) over all but its padding, as sentence encoders do."""
+    """Averages each row's states (B, S, width) without its padding, as sentence encoders do."""
     real = tf.cast(source.real, states.dtype)[..., None]
     return tf.reduce_sum(states * real, 1) / tf.reduce_sum(real, 1)
 

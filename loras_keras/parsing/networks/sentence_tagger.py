@@ -14,6 +14,7 @@ from loras_keras.parsing.data.trees.tree import INTENT, Tree
 from loras_keras.parsing.grammars.grammar import CLOSE
 from loras_keras.parsing.grammars.top import TopGrammar
 from loras_keras.parsing.networks.character_grams import NUM_GRAMS, CharacterGrams
+from loras_keras.parsing.networks.crf import negative_log_likelihood
 from loras_keras.parsing.networks.parser_network import (
     Decoded,
     Encoded,
@@ -35,10 +36,8 @@ from loras_keras.parsing.networks.word_convolutions import WIDTH, WordConvolutio
 from loras_keras.parsing.settings import Settings
 from loras_keras.parsing.tokenizers.tokenizer import Tokens
 
-_MIDDLE_WEIGHT, _GRAM_WEIGHT = (
-    0.6,
-    0.7,
-)  # the lengths of these features, where the last layer's is 1
+# The lengths of these features, where that of the last layer's mean is 1.
+_MIDDLE_WEIGHT, _GRAM_WEIGHT = 0.6, 0.7
 _INVERSE_PENALTY = 30.0  # the C of logistic regression
 _INTENT_SCALE = 5.0  # features of unit length need larger weights than Adam's steps would reach
 _HEAD_RATE = 30.0  # as a multiple of the learning rate
@@ -120,14 +119,9 @@ class SentenceTagger(TaggingNetwork):
         if self.convolutions is None:
             return losses / self.members
 
-        first = encoded.copyable & (batch["tags"] != NO_TAG)
-        logits = self._tag_logits(encoded, first, intent, step.dropout)
-        logits = tf.reshape(logits, [rows, -1, num_tags])
-        tags = tf.tile(tf.maximum(batch["tags"], 0), [1, self.members])
-        of_tags = step.smoothed(tags, logits, step.alpha, tf.tile([range(num_tags)], [rows, 1]))
-        of_tags = tf.where(first[:, None], tf.reshape(of_tags, [rows, self.members, -1]), 0.0)
         trains = self._trains(batch["fold"]) * self._trains(batch["value_fold"])
-        return (losses + step.over_tokens(tf.einsum("bks,bk->bs", of_tags, trains))) / self.members
+        losses += tf.reduce_sum(self._tag_losses(step, encoded, intent) * trains, 1)
+        return losses / self.members
 
     def predict(self, tokens: Tokens, beam: int, folds: Tensor | None = None) -> Decoded:
         """Averages the members' logits. A row with a fold gets only the member that lacks it."""
@@ -156,6 +150,25 @@ class SentenceTagger(TaggingNetwork):
 
     def learning_rate_factors(self) -> dict[str, float]:
         return dict.fromkeys(super().learning_rate_factors(), _HEAD_RATE)
+
+    def _tag_losses(self, step: TrainingStep, encoded: Encoded, intent: Tensor) -> Tensor:
+        """Returns (B, members): the mean of the words' smoothed losses and of a CRF's."""
+        first = encoded.copyable & (step.batch["tags"] != NO_TAG)
+        logits = self._tag_logits(encoded, first, intent, step.dropout)
+        rows, num_tags = tf.shape(intent)[0], len(self.tag_head.labels)
+        tags, first = (
+            tf.repeat(x, self.members, 0) for x in (tf.maximum(step.batch["tags"], 0), first)
+        )
+        of_words = step.smoothed(
+            tf.reshape(tags, [rows, -1]),
+            tf.reshape(logits, [rows, -1, num_tags]),
+            step.alpha,
+            tf.tile(tf.range(num_tags)[None], [rows, 1]),
+        )
+        of_words = tf.reduce_sum(tf.where(first, tf.reshape(of_words, tf.shape(first)), 0.0), 1)
+        logits = tf.reshape(logits, [rows * self.members, -1, num_tags])
+        losses = (of_words + negative_log_likelihood(logits, tags, first)) / 2
+        return tf.reshape(losses, [rows, self.members]) / step.tokens_a_row
 
     def _learn_grams(self, utterances: Sequence[str]) -> None:
         """An n-gram that an earlier model knew keeps its weights."""
@@ -193,7 +206,7 @@ class SentenceTagger(TaggingNetwork):
     def _tag_logits(
         self, encoded: Encoded, first: Tensor, intent: Tensor, dropout: Dropout
     ) -> Tensor:
-        """Returns (B, members, S, tags). A word is the mean of its tokens, and each gets its tag."""
+        """Returns (B, members, S, tags). A word is the mean of its tokens, which get its tag."""
         assert self.convolutions is not None
         places = tf.cumsum(tf.cast(first, tf.int32), axis=1) - 1
         word_of = tf.one_hot(tf.where(encoded.copyable, places, -1), tf.shape(first)[1] - 2)

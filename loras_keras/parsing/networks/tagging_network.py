@@ -12,8 +12,8 @@ from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.trees.tree import Tree
 from loras_keras.parsing.grammars.grammar import CLOSE
 from loras_keras.parsing.grammars.top import TopGrammar
+from loras_keras.parsing.networks.crf import NEVER, best_valid_tags
 from loras_keras.parsing.networks.parser_network import Decoded, ParserNetwork, Target
-from loras_keras.parsing.networks.viterbi import NEVER, best_valid_tags
 from loras_keras.parsing.settings import Settings
 from loras_keras.parsing.tokenizers.tokenizer import Row, Tokens
 

@@ -16,7 +16,8 @@ from loras_keras.parsing.backbones.loading import load_backbone
 from loras_keras.parsing.data.trees.logical_form import parse_form
 from loras_keras.parsing.grammars import learn_grammar
 from loras_keras.parsing.networks import choose_network
-from loras_keras.parsing.networks.tagger import NO_TAG, Tagger, tag_names, tags_of
+from loras_keras.parsing.networks.tagger import Tagger
+from loras_keras.parsing.networks.tagging_network import NO_TAG, tag_names, tags_of
 from loras_keras.parsing.parser import model_of
 from loras_keras.parsing.predictor import Predictor
 from loras_keras.parsing.serving.export import differences
@@ -86,11 +87,11 @@ def random_logits(logits):
     return lambda *x: [tf.random.stateless_normal(tf.shape(z), [0, 0]) for z in logits(*x)]
 
 
-@pytest.mark.parametrize("complete", [False, True])
-def test_any_tags_give_the_tree_that_a_plain_reading_gives(complete):
+@pytest.mark.parametrize(("complete", "constrained"), [(False, False), (False, True), (True, True)])
+def test_any_tags_give_the_tree_that_a_plain_reading_gives(complete, constrained):
     rows = [example("a b c", "[IN:A a [SL:X b ] [SL:Y c ] ]")] if complete else TREES
     tokenizer, _, network = untrained("tiny-tagger", rows)
-    network.logits = random_logits(network.logits)
+    network.logits, network.constrained = random_logits(network.logits), constrained
     names, texts = tag_names(network.grammar), [*TEXTS, *awkward_strings(60)]
     guesses = [(t, g) for t, g in zip(texts, Predictor(network)(texts, 1), strict=True) if g.tree]
     for text, guess in guesses:
@@ -100,6 +101,7 @@ def test_any_tags_give_the_tree_that_a_plain_reading_gives(complete):
             if tag[0] == "I" and tag[2:] == before[2:]:
                 slots[-1][2] = end
             elif tag != "O":
+                assert tag[0] == "B" or not constrained
                 slots.append([tag[2:], start, end])
             before = tag
         assert [[slot.name, slot.start, slot.end] for slot in guess.tree.slots] == slots
@@ -124,7 +126,8 @@ def test_the_taggers_loss_smooths_the_first_token_of_each_word_and_not_the_inten
     assert tags_of(unseen.tree, *tokenizer.rows(["go"]), network.grammar)[1] < NO_TAG
 
     batch = collate([target], tokenizer.pad_id)
-    intents, log_p = (log_softmax(x[0], -1) for x in network.logits(batch["ids"], batch["lengths"]))
+    states = network.read(batch["ids"], batch["lengths"]).states
+    intents, log_p = (log_softmax(x[0], -1) for x in network.logits(states))
     words = [0.9 * log_p[i, tag] + 0.1 * log_p[i].mean() for i, tag in enumerate(tags) if tag >= 0]
     for settings in {"smoothing": "uniform"}, {"smoothing": "loras", "eta": 0}:
         model = Objective(network, defaults.complete(make_settings(settings | EXACT), 1), [target])

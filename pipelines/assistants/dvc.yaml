@@ -1,0 +1,38 @@
+vars:
+  - stage: env PYTHONPATH=../.. python -m pipelines
+
+stages:
+  train:
+    foreach: ${tasks}
+    do:
+      cmd: ${stage} assistants.train ${key}
+      deps:
+        - baselines.py
+        - parser.py
+        - study.py
+        - tasks.py
+        - train.py
+        - ../common
+        - ../../loras_keras/parsing
+      params:
+        - systems
+        - tasks.${key}
+      outs:
+        # Runs that are already in this folder are not trained again.
+        - scores/${key}:
+            cache: false
+            persist: true
+
+  table:
+    cmd: ${stage} assistants.table
+    deps:
+      - scores
+      - study.py
+      - table.py
+      - ../common
+    params:
+      - systems
+      - tasks
+    outs:
+      - table.md:
+          cache: false

@@ -1,0 +1,40 @@
+"""Writes table.md from the stored scores."""
+
+from pathlib import Path
+
+from pipelines.assistants.study import open_scores, runs_of
+from pipelines.common.grid import Scores, grouped
+from pipelines.common.params import read_params
+from pipelines.common.reports import spread, without_empty_columns, write_tables
+
+_ACCURACY = {
+    "intent_accuracy": "Intents, %",
+    "frame_accuracy": "Frames, %",
+    "ece": "ECE, %",
+    "scope_auroc": "Out-of-scope AUROC, %",
+}
+_THRESHOLD = {
+    "promised": "Answered, as reported, %",
+    "answered": "Answered on test rows, %",
+    "answered_accuracy": "Right among those, %",
+}
+
+
+def main() -> None:
+    params, accuracy, threshold = read_params(), [], []
+    for task, values in params["tasks"].items():
+        store = open_scores(params, task)
+        for (system,), runs in grouped(runs_of(params, task), "system").items():
+            scores = list(map(store.require, runs))
+            accuracy.append([values["title"], system, *_cells(scores, _ACCURACY)])
+            if system == "default":
+                threshold.append([values["title"], *_cells(scores, _THRESHOLD)])
+    tables = (
+        without_empty_columns(["Data", "System", *_ACCURACY.values()], accuracy),
+        without_empty_columns(["Data", *_THRESHOLD.values()], threshold),
+    )
+    write_tables(Path("table.md"), tables)
+
+
+def _cells(scores: list[Scores], measures: dict[str, str]) -> list[str]:
+    return [spread(run.get(measure) for run in scores) for measure in measures]
