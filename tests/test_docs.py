@@ -41,6 +41,7 @@ def _empty_folder(tmp_path, monkeypatch, request):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(lk, "train", train)
+    monkeypatch.setattr("loras_keras.parsing.training.cross_validation.train", train)
     yield
     pyplot.close("all")
 

@@ -10,7 +10,7 @@ from tests.helpers import ROOT
 
 
 def test_the_tutorial_runs(tmp_path, monkeypatch):
-    """Numbered copies of the rows stand for a team's few hundred, and `tiny` for the backbone."""
+    """Numbered copies of the rows stand for a team's few hundred, and `tiny-compact` for `auto`."""
     monkeypatch.chdir(tmp_path)
     text = (ROOT / "docs/tutorial.md").read_text("utf-8")
     for name, content in re.findall(r'(?ms)^```\w+ title="(\S+)"\n(.*?)^```', text):
@@ -18,7 +18,7 @@ def test_the_tutorial_runs(tmp_path, monkeypatch):
         copies = (re.sub(r'(?m)^"?(?=.)', rf"\g<0>{i} ", rows) for i in range(9))
         Path(name).write_text("".join([header, "\n", *copies]) if "," in header else content)
     for command in re.findall(r"(?m)^loras (.*)", text):
-        quick = " --backbone tiny --epochs 12" * command.startswith("train")
+        quick = " --backbone tiny-compact --epochs 8 --set learning_rate=0.01" * command.startswith("train")
         result = CliRunner().invoke(app, shlex.split(command + quick), catch_exceptions=False)
         assert result.exit_code == 0, result.output
     assert lk.Parser.load("model2").parse(["drop my booking"])[0].intent == "cancel"

@@ -48,7 +48,7 @@ class Settings(BaseModel):
     batch_size: int | None = Field(None, ge=1)
     learning_rate: float | None = Field(None, gt=0)
     warmup: float = Field(0.1, ge=0, lt=1)
-    dropout: float = Field(0.1, ge=0, lt=1)
+    dropout: float | None = Field(None, ge=0, lt=1)
     frozen_layers: int | None = Field(None, ge=0)
     patience: int = Field(20, ge=1)
     holdout: float = Field(0.1, gt=0, lt=1)

@@ -67,14 +67,14 @@ def test_tokenizer_and_decoder_run_from_a_saved_model_in_bare_tensorflow(parser,
     module.weights = [weight.value for weight in model_of(parser).network.weights]
     module.decode = model_of(parser).predictor.graph(1)
     tf.saved_model.save(module, str(tmp_path))
-    texts = [*AWKWARD, ""]
+    texts, folds = [*AWKWARD, ""], [-1] * (len(AWKWARD) + 1)
     code = f"""
         import sys, tensorflow as tf
         loaded = tf.saved_model.load(".")
-        print(loaded.decode(tf.constant({texts!r}))[0].numpy().tolist())
+        print(loaded.decode(tf.constant({texts!r}), {folds})[0].numpy().tolist())
         assert not {{"loras_keras", "tensorflow_text"}} & set(sys.modules)
     """
-    assert json.loads(run_python(code, cwd=tmp_path)) == module.decode(texts)[0].numpy().tolist()
+    assert json.loads(run_python(code, cwd=tmp_path)) == module.decode(texts, folds)[0].numpy().tolist()
     assert b"Xla" not in (tmp_path / "saved_model.pb").read_bytes().replace(b"_Xla", b"")
 
 
@@ -116,7 +116,8 @@ def test_damaged_folders(model_folder, tmp_path, name, content, message):
 
 def test_a_failed_write_leaves_the_old_folder_whole(parser, model_folder, tmp_path, monkeypatch):
     copy = shutil.copytree(model_folder, tmp_path / "model")
-    parts = copy, model_of(parser).card, model_of(parser).network, None, []
+    model = model_of(parser)
+    parts = copy, model.card, model.network, model.scope, None, [], {}
     before = {path.name: path.read_bytes() for path in copy.iterdir()}
 
     def full_disk(*args):

@@ -20,7 +20,8 @@ def test_a_folder_of_format_1_parses_as_before_and_takes_a_threshold(
     path.write_text(json.dumps(card | {"format_version": 1, "architecture": "seq2seq"}))
     old = lk.Parser.load(path.parent)
     (found,), (expected,) = old.parse([TEXT]), parser.parse([TEXT])
-    assert (found.tree, found.confidence) == (expected.tree, expected.confidence)
+    assert (found.tree, found.log_probability) == (expected.tree, expected.log_probability)
+    assert found.in_scope == 1
     assert all(found.confidence <= slot.confidence < 1 for slot in found.slots)
     lk.choose_threshold(old, lk.data.read("demo", "valid"), precision=0.6)
     assert "does not list its training rows" in caplog.text

@@ -122,7 +122,7 @@ class Tokenizer:
         coarsest = max(SLOT_EDGES.index(name or SLOT_EDGES[0]) for name in (own, slot_edges))
         levels = SLOT_EDGES[coarsest : coarsest + 1 if slot_edges else None]
         reader = self._with(slot_edges=None, ignore_case=lowercase)
-        edges = SlotEdges(texts, spans, reader._pieces, self._usable.numpy())
+        edges = SlotEdges(texts, spans, reader.pieces, self._usable.numpy())
         level = edges.restrict(levels)
         avoided = edges.avoided(self.vocabulary, self._avoidable)
         return self._with(slot_edges=level, avoided=avoided, ignore_case=lowercase)
@@ -165,7 +165,8 @@ class Tokenizer:
         return type(self)(**self.config() | changes)
 
     @tf.function(input_signature=[_TEXTS, tf.TensorSpec([None], tf.bool)], autograph=False)
-    def _pieces(self, texts: Tensor, usable: Tensor) -> tuple[Characters, Pieces, Tensor]:
+    def pieces(self, texts: Tensor, usable: Tensor) -> tuple[Characters, Pieces, Tensor]:
+        """Cuts texts as if only the `usable` tokens existed."""
         return self._cut(texts, usable)
 
     def _cut(self, texts: Tensor, usable: Tensor) -> tuple[Characters, Pieces, Tensor]:

@@ -38,9 +38,9 @@ def cross_validate(
 
     Example:
 
-    >>> rows = lk.data.read("demo", "train")[:60]
-    >>> lk.cross_validate(rows, 2, backbone="tiny-compact", epochs=1)["rows"]
-    60
+    >>> rows = lk.data.read("demo", "train")[:20]
+    >>> lk.cross_validate(rows, 2, backbone="tiny", epochs=1)["rows"]
+    20
     """
     chosen = make_settings(settings)
     if chosen.init_from:

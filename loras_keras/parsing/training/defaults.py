@@ -51,14 +51,15 @@ def complete(settings: Settings, rows: int) -> Settings:
     """Returns `settings` with a value in place of each `None`, for that many training rows."""
     preset, is_tiny = preset_of(settings.backbone), not is_pretrained(settings.backbone)
     rows_to_see = _ROWS_TO_SEE_TINY if is_tiny else _ROWS_TO_SEE
-    most_epochs = _MOST_EPOCHS
-    if (settings.ensemble or 1) > 1:
+    most_epochs, is_frozen = _MOST_EPOCHS, (settings.ensemble or 1) > 1
+    if is_frozen:
         rows_to_see, most_epochs = _ROWS_TO_SEE_FROZEN, _MOST_EPOCHS_FROZEN
     defaults = {
         "support": choose_support(settings),
         "epochs": min(max(round(rows_to_see / rows), _FEWEST_EPOCHS), most_epochs),
         "batch_size": 16 if rows < _SMALL_DATA and not is_tiny else 32,
         "learning_rate": preset.learning_rate,
+        "dropout": 0.3 if is_frozen else 0.1,
         "frozen_layers": preset.frozen_layers,
         "precision": "mixed_bfloat16" if _gains_from_bfloat16(settings) else "float32",
     }

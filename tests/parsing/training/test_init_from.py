@@ -35,6 +35,8 @@ def test_a_model_grows_and_keeps_what_it_knew(model_folder, parser, tmp_path, ca
     assert after["label_embeddings"].shape == (tokens + len(symbols), 25)
     assert after["label_embeddings"][tokens + 1] == pytest.approx(1)
     for name, value in before.items():
+        if name.startswith("scope/"):
+            continue
         rows = places if "/symbol_" in name else slice(None)
         if name == "label_embeddings":
             rows = np.r_[:tokens, tokens + np.array(places)]

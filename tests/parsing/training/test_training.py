@@ -198,6 +198,7 @@ def test_a_seed_repeats_a_run_which_scores_its_hold_out(tmp_path, caplog):
     weights = []
     for overwrite in (False, True):
         options = {"backbone": "tiny", "smoothing": "loras", "epochs": 2, "seed": 3}
+        options["slot_edges"] = "words"
         parser = lk.train(rows, tmp_path / "m", overwrite=overwrite, **options)
         weights.append((tmp_path / "m" / "weights.safetensors").read_bytes())
     assert weights[0] == weights[1]
