@@ -20,6 +20,8 @@ nav:
       - Prepare your data: data.md
       - Train and use a parser: parser.md
       - Evaluate a parser: evaluation.md
+      - Start from your own checkpoint: backbones.md
+      - How text is read: tokens.md
       - Use GPUs and resume a run: training.md
       - Serve a parser: serving.md
       - Run the pipeline: pipeline.md
@@ -33,7 +35,8 @@ nav:
   - Studies:
       - Methods on four tasks: methods-study.md
       - Structural smoothing: structural-studies.md
-      - The parser's results: results.md
+      - The default parser beside other tools: assistants.md
+      - BART's results: results.md
       - The LoRAS paper: paper.md
       - Speed and memory: speed.md
   - Project:

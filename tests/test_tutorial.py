@@ -18,7 +18,9 @@ def test_the_tutorial_runs(tmp_path, monkeypatch):
         copies = (re.sub(r'(?m)^"?(?=.)', rf"\g<0>{i} ", rows) for i in range(9))
         Path(name).write_text("".join([header, "\n", *copies]) if "," in header else content)
     for command in re.findall(r"(?m)^loras (.*)", text):
-        quick = " --backbone tiny-compact --epochs 8 --set learning_rate=0.01" * command.startswith("train")
+        quick = " --backbone tiny-compact --epochs 8 --set learning_rate=0.01" * command.startswith(
+            "train"
+        )
         result = CliRunner().invoke(app, shlex.split(command + quick), catch_exceptions=False)
         assert result.exit_code == 0, result.output
     assert lk.Parser.load("model2").parse(["drop my booking"])[0].intent == "cancel"

@@ -2,6 +2,7 @@
 # lists, the one that is best on validation rows.
 systems:
   default: {tool: parser, params: {}}
+  fine_tuned: {tool: parser, params: {ensemble: 1}}
   tfidf:
     tool: tfidf
     params: {gram_sizes: [[1, 3], [2, 5]], inverse_penalties: [10, 100]}
@@ -9,7 +10,7 @@ systems:
     tool: setfit
     params:
       encoder: sentence-transformers/all-MiniLM-L6-v2
-      training: &training {batch_size: 16, num_iterations: 20, max_steps: 200, body_learning_rate: 0.00005}
+      training: &training {batch_size: 16, num_iterations: 20, max_steps: 200, body_learning_rate: 0.00002}
       inverse_penalties: [1, 10, 100]
   setfit_multilingual:
     tool: setfit
@@ -25,11 +26,11 @@ tasks:
   clinc150:
     {title: "CLINC150, 10 an intent", data: clinc150, rows_an_intent: 10, samples: 3, systems: *english}
   snips_300:
-    {title: "SNIPS, 300 rows", data: snips, rows: 300, samples: 3, systems: *english}
+    {title: "SNIPS, 300 rows", data: snips, rows: 300, samples: 3, systems: [default, fine_tuned, setfit, tfidf]}
   snips:
-    {title: "SNIPS, all rows", data: snips, samples: 1, systems: *english}
+    {title: "SNIPS, all rows", data: snips, samples: 1, systems: [default, tfidf]}
   atis:
-    {title: "ATIS, all rows", data: atis, samples: 1, systems: *english}
+    {title: "ATIS, all rows", data: atis, samples: 1, systems: [default, tfidf]}
   massive_en:
     {title: "MASSIVE English, 1,000 rows", data: massive/en-US.jsonl, rows: 1000, samples: 3, systems: *english}
   massive_de:

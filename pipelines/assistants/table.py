@@ -26,11 +26,12 @@ def main() -> None:
         store = open_scores(params, task)
         for (system,), runs in grouped(runs_of(params, task), "system").items():
             scores = list(map(store.require, runs))
-            accuracy.append([values["title"], system, *_cells(scores, _ACCURACY)])
+            seconds = spread((run.get("seconds") for run in scores), digits=0, factor=1)
+            accuracy.append([values["title"], system, *_cells(scores, _ACCURACY), seconds])
             if system == "default":
                 threshold.append([values["title"], *_cells(scores, _THRESHOLD)])
     tables = (
-        without_empty_columns(["Data", "System", *_ACCURACY.values()], accuracy),
+        without_empty_columns(["Data", "System", *_ACCURACY.values(), "Seconds"], accuracy),
         without_empty_columns(["Data", *_THRESHOLD.values()], threshold),
     )
     write_tables(Path("table.md"), tables)

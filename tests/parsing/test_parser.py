@@ -74,7 +74,10 @@ def test_tokenizer_and_decoder_run_from_a_saved_model_in_bare_tensorflow(parser,
         print(loaded.decode(tf.constant({texts!r}), {folds})[0].numpy().tolist())
         assert not {{"loras_keras", "tensorflow_text"}} & set(sys.modules)
     """
-    assert json.loads(run_python(code, cwd=tmp_path)) == module.decode(texts, folds)[0].numpy().tolist()
+    assert (
+        json.loads(run_python(code, cwd=tmp_path))
+        == module.decode(texts, folds)[0].numpy().tolist()
+    )
     assert b"Xla" not in (tmp_path / "saved_model.pb").read_bytes().replace(b"_Xla", b"")
 
 

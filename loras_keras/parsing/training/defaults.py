@@ -21,7 +21,7 @@ _FEWEST_EPOCHS, _MOST_EPOCHS = 3, 25
 _SMALL_DATA = 2000
 _MEMBERS = 5
 _ROWS_TO_SEE_FROZEN, _MOST_EPOCHS_FROZEN = 15_000, 40
-_ENOUGH_TO_FINE_TUNE = 3000
+_ENOUGH_TO_FINE_TUNE = 2000  # whose hold-out is large enough to calibrate on
 
 
 def with_annealing(settings: Settings) -> Settings:
