@@ -26,7 +26,7 @@ ROUNDS = {"train": 3, "parse": 2}
 class Job:
     model: str
     scratch: str
-    sizes: dict[str, int]
+    sizes: dict[str, Any]
     frozen_layers: int
     training: list[Rows]
     batches: list[Rows]

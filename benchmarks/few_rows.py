@@ -1,4 +1,4 @@
-"""Trains with default settings on a spreadsheet of a few SNIPS rows, beside a plain baseline.
+"""Trains BART on a spreadsheet of a few SNIPS rows, beside a plain baseline.
 
 With --new-intent, it first trains without that intent, and then adds it with --init-from.
 """
@@ -64,12 +64,15 @@ def main(*argv: str) -> None:
     options.add_argument("--split", default="test")
     options.add_argument("--new-intent")
     options.add_argument("--smoothing", help="in place of the default")
+    options.add_argument("--augment", help="in place of the default")
     arguments = options.parse_args(argv)
     rows = random.Random(arguments.seed).sample(lk.data.read("snips", "train"), arguments.rows)
     scored = lk.data.read("snips", arguments.split)
     with tempfile.TemporaryDirectory() as scratch:
         first, second = Path(scratch, "first"), Path(scratch, "second")
-        flags = ["--smoothing", arguments.smoothing] if arguments.smoothing else []
+        flags = ["--backbone", "bart-fast"]
+        flags += ["--smoothing", arguments.smoothing] if arguments.smoothing else []
+        flags += ["--set", f"augment={arguments.augment}"] if arguments.augment else []
         minutes = train(
             [row for row in rows if row.tree.name != arguments.new_intent], first, *flags
         )

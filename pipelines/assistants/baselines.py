@@ -1,4 +1,4 @@
-"""Two intent classifiers that a team might pick in place of the parser, tuned on validation rows."""
+"""Two intent classifiers that a team might pick instead, tuned on validation rows."""
 
 import tempfile
 from collections.abc import Callable, Sequence

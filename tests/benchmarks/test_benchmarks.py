@@ -78,6 +78,33 @@ def test_reading(script, capsys):
     assert ratios[0] == "Ratio"
 
 
+def test_many_rows(script, trainings, capsys, monkeypatch):
+    def loras(command):
+        with contextlib.redirect_stdout(io.StringIO()) as output:
+            app(list(map(str, command[3:])), standalone_mode=False)
+        return output.getvalue()
+
+    def start(command):
+        loras(command)
+        return SimpleNamespace(pid=0)
+
+    system = SimpleNamespace(wait4=lambda *_: (0, 0, SimpleNamespace(ru_maxrss=1e6)))
+    many_rows = script("many_rows", subprocess=SimpleNamespace(Popen=start, check_output=loras))
+    monkeypatch.setattr(many_rows, "os", system)
+    many_rows.main("--rows", "10", "20")
+    assert [row[0] for row in rows_of(capsys.readouterr().out)] == ["Rows", "10", "20"]
+    assert [settings.backbone for settings in trainings] == ["auto"] * 2
+
+
+@pytest.mark.usefixtures("trainings")
+def test_backbones(script, model_folder, capsys):
+    worker = in_this_process(script("backbones_worker").main)
+    script("backbones", ROUNDS=1, SINGLE_ROWS=1, subprocess=worker).main("snips", str(model_folder))
+    _, (name, *figures) = rows_of(capsys.readouterr().out)
+    assert name == model_folder.name
+    assert all(re.fullmatch(r"[\d,]+", cell) for cell in figures)
+
+
 def test_few_rows(script, trainings, capsys):
     def loras(command, check):
         app(list(map(str, command[1:])), standalone_mode=False)

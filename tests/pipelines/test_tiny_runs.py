@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import keras
 import pytest
 
+from pipelines.common.params import read_params
 from pipelines.structural_paper.image_networks import NETWORKS
 from tests.helpers import ROOT
 from tests.pipelines.stages import call, edit_params
@@ -19,6 +20,7 @@ STUDIES = {
     "loras_paper": ["topv2", "atis_snips", "overnight"],
     "structural_paper": ["synthetic", "speech", "images"],
     "methods": ["digits", "slots", "fashion", "next_word"],
+    "assistants": list(read_params(ROOT / "pipelines/assistants/params.yaml")["tasks"]),
 }
 
 
@@ -38,7 +40,7 @@ def run_study(stages, enter):
 def test_every_study_has_a_tiny_run(stages):
     studies = {(stage.pipeline, stage.item) for stage in stages if stage.pipeline != "demo"}
     tested = {(pipeline, study) for pipeline, names in STUDIES.items() for study in names}
-    assert studies - {("methods", "")} == tested
+    assert studies - {("methods", ""), ("assistants", "")} == tested
     folders = {path.parent.name for path in ROOT.glob("pipelines/*/*.py")}
     assert folders == {"common", "demo", *STUDIES}
 
@@ -126,3 +128,16 @@ def test_a_task_of_the_study_of_methods(task, run_study, monkeypatch):
     table = Path("table.md").read_text("utf-8")
     assert table.startswith(f"### `{task}`")
     assert all(f"| {method} | 0.2 |" in table for method in methods)
+
+
+@pytest.mark.parametrize("task", ["banking77", "clinc150", "snips_300"])
+def test_a_task_of_the_study_of_assistants(task, run_study, trainings):
+    """The other tasks differ from the last only in their parameters. SetFit has a slow test."""
+    values = read_params(ROOT / "pipelines/assistants/params.yaml")["tasks"][task]
+    values |= {"samples": 1, "systems": ["default", "tfidf"], "rows_an_intent": 2}
+    run_study("assistants", task, {"tasks": {task: values}})
+
+    table = Path("table.md").read_text("utf-8")
+    assert all(f"| {system} |" in table for system in values["systems"])
+    assert ("AUROC" in table) == (task == "clinc150")
+    assert [settings.backbone for settings in trainings] == ["auto"]

@@ -1,6 +1,7 @@
 """Writes a few made-up rows in the file formats of the public data sets."""
 
 import io
+import json
 import re
 import tarfile
 
@@ -97,6 +98,21 @@ def tags(row):
         yield "O" if slot is None else ("B-" if slot.start == word.start() else "I-") + slot.name
 
 
+def intent_sets(folder, flat):
+    """BANKING77 and CLINC150."""
+    lists = {
+        name: [[row.utterance, row.tree.name] for row in flat if row.split == split][:20]
+        for name, split in {"train": "train", "val": "valid", "test": "test"}.items()
+    }
+    for name in "banking77", "clinc150":
+        (folder / name).mkdir()
+    for name in "train", "test":
+        lines = (f'"{text}",{intent}' for text, intent in lists[name])
+        (folder / "banking77" / f"{name}.csv").write_text("\n".join(["text,category", *lines]))
+    lists["oos_test"] = [["who won the cup", "oos"]]
+    (folder / "clinc150" / "data_full.json").write_text(json.dumps(lists))
+
+
 def write_all(folder):
     """Fills a `LORAS_DATA_DIR`. The utterances are those of `demo` that have no nested intent."""
     flat = [row for row in lk.data.read("demo") if str(row.tree).count("[IN:") == 1]
@@ -105,6 +121,7 @@ def write_all(folder):
         rows = [row for row in flat if row.split == split][: 20 if split == "train" else 8]
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
         (folder / file).write_text("\n".join(text_of(file, rows)) + "\n")
+    intent_sets(folder, flat)
     for name in "fsdd", "cifar10_jpeg":
         (folder / name).mkdir()
     spoken_digits(folder / "fsdd" / "recordings.tar.gz")

@@ -56,7 +56,7 @@ def calibrate(
     held_out = cross_validated + answers(validation, [NO_FOLD] * len(validation))
     fields = _card_fields([answer for answer in held_out if answer.guess.tree], grammar)
 
-    temperature, width = fields["intent_temperature"], predictor.network.sizes["hidden_dim"]
+    temperature, width = fields["intent_temperature"], predictor.network.token_embedding.output_dim
     guesses = [guess for guess in predictor(unrelated_messages(), beam) if guess.tree]
     built_in = Seen.of(guesses, [NO_FOLD] * len(guesses), grammar, temperature, width)
     related = seen(trained, in_scope=True)

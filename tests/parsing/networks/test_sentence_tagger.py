@@ -69,7 +69,8 @@ def test_the_confidence_is_bounded_and_ignores_capitals(compact):
 
 def test_junk_is_less_in_scope_than_most_messages(compact):
     usual = np.quantile([p.in_scope for p in compact.parse(r.utterance for r in TEST)], 0.2)
-    assert max(parse.in_scope for parse in compact.parse(["...", "hmm", "42"])) < usual
+    junk = compact.parse(["...", "hmm", "42", "1999", "zxqv"])
+    assert max(parse.in_scope for parse in junk) < usual
 
 
 def test_the_export_agrees_and_follows_a_threshold_on_the_intent(compact, tmp_path):
