@@ -50,7 +50,7 @@ def loss_inputs(objective: Objective, batch: dict[str, Tensor]) -> LossInputs:
         return tf.zeros(tf.shape(calls[0].labels))
 
     alpha = tf.fill([len(batch["ids"]), 1], objective.settings.alpha)
-    objective.network.row_losses(TrainingStep(batch, no_dropout, "float32", alpha, record, 1, 1))
+    objective.network.row_losses(TrainingStep(batch, no_dropout, "float32", alpha, record, 1, 1, 1))
     return calls[0]
 
 

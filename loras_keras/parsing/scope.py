@@ -12,6 +12,7 @@ from loras_keras.parsing.data.folds import NO_FOLD
 from loras_keras.parsing.grammars.grammar import Grammar
 from loras_keras.parsing.predictor import Guess
 
+LEAST_DISTANCE = 1e-3  # nearer vectors are those of one text
 _OUT_OF_SCOPE = {normalised(name) for name in ("out_of_scope", "oos", "nlu_fallback")}
 
 
@@ -58,7 +59,8 @@ class Scope(NamedTuple):
     """Remembers the unit vectors of messages in scope, and of unrelated ones.
 
     The chance of being in scope is a logistic regression on a message's similarity to the nearest
-    of each kind, and on the probability of its likeliest intent.
+    of each kind, and on the probability of its likeliest intent. It is at most the ratio of those
+    two distances, so a message that is known to be unrelated gets 0.
     """
 
     centre: np.ndarray  # (width,): what is subtracted from each vector first
@@ -80,6 +82,7 @@ class Scope(NamedTuple):
         return np.stack([np.ones(len(seen.top)), *nearest, seen.top], 1)
 
     def chances(self, seen: Seen) -> np.ndarray:
-        return np.minimum(
-            expit(self.features(seen) @ self.weights), np.maximum(1 - seen.outside, 0)
-        )
+        features = self.features(seen)
+        to_related, to_unrelated = np.maximum(1 - features[:, 1:3].T, LEAST_DISTANCE)
+        bound = np.minimum(to_unrelated / to_related, np.maximum(1 - seen.outside, 0))
+        return np.minimum(expit(features @ self.weights), bound)

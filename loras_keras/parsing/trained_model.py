@@ -12,7 +12,7 @@ from loras_keras.parsing.data.folds import NO_FOLD
 from loras_keras.parsing.networks.parser_network import ParserNetwork
 from loras_keras.parsing.parse import Parse, Slot
 from loras_keras.parsing.predictor import Guess, Predictor
-from loras_keras.parsing.scope import Scope, Seen
+from loras_keras.parsing.scope import Scope, Seen, means_out_of_scope
 from loras_keras.parsing.settings import make_settings
 
 _RANKED_INTENTS = 10
@@ -79,6 +79,8 @@ class TrainedModel:
             slots.append(Slot(slot.name, value, slot.start, slot.end, of_slot))
         intents = sorted(zip(grammar.intents, chances, strict=True), key=lambda pair: -pair[1])
         gated = {"tree": of_tree, "intent": of_intent}[card.threshold_on]
+        if self.scope and means_out_of_scope(guess.tree.name):
+            gated = 0
         return Parse(
             utterance=utterance,
             tree=str(guess.tree),

@@ -16,7 +16,12 @@ from pipelines.loras_paper import scoring
 from pipelines.loras_paper.study import Study
 
 # The paper has no augmentation or constraints on tags, and reads the text's own letter case.
-_AS_PUBLISHED = {"augment": 0, "constrained": False, "lowercase": False, "slot_edges": "legacy"}
+_AS_PUBLISHED: Values = {
+    "augment": 0,
+    "constrained": False,
+    "lowercase": False,
+    "slot_edges": "legacy",
+}
 
 
 def trained_model(study: Study, stage: str, run: Run, settings: Values) -> Path:

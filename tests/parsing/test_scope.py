@@ -38,6 +38,14 @@ def test_a_built_in_message_that_the_bot_is_meant_for_is_left_out():
     assert (~scope.is_related).sum() == 100
 
 
+def test_a_filler_is_out_of_scope_however_near_to_the_rows():
+    filler = RELATED.only([0])._replace(vectors=np.eye(32)[:1], folds=np.array([NO_FOLD]))
+    built_in = around(1, 100, 1).joined(filler)
+    scope = fit_scope(RELATED, RELATED, NONE, built_in, False, [False] * 100 + [True])
+    assert scope.chances(filler) < 0.01
+    assert scope.chances(around(0, 50, 2)).mean() > 0.6
+
+
 def test_the_teams_own_intent_for_other_messages_lowers_the_chance():
     scope = fit_scope(RELATED, RELATED, around(2, 20, 4), around(1, 100, 1), centred=False)
     assert scope.chances(RELATED._replace(outside=np.full(100, 0.7))).max() == pytest.approx(0.3)

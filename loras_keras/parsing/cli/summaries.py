@@ -31,11 +31,11 @@ def of_scores(scores: dict[str, Any]) -> Iterator[str]:
 def of_threshold(result: dict[str, Any]) -> Iterator[str]:
     yield f"{result['rows']} rows: {result['scored']}"
     yield "threshold  " + ("none" if result["threshold"] is None else f"{result['threshold']:.3f}")
-    if not result["rows"]:
-        return
-    low, high = result["answered_range"]
-    yield f"answered   {result['answered']:.1%} (expect {low:.1%} to {high:.1%} of new rows)"
-    yield f"precision  {result['precision']:.1%} (95% sure of at least {result['lower_bound']:.1%})"
+    if result["rows"]:
+        low, high = result["answered_range"]
+        precision, bound = result["precision"], result["lower_bound"]
+        yield f"answered   {result['answered']:.1%} (expect {low:.1%} to {high:.1%} of new rows)"
+        yield f"precision  {precision:.1%} (95% sure of at least {bound:.1%})"
     if rows := result["out_of_scope_rows"]:
         yield f"refused    {result['out_of_scope_refused']:.1%} of {rows} out-of-scope rows"
 

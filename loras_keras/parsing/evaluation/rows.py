@@ -28,7 +28,7 @@ class Chosen(NamedTuple):
     rows: Sequence[Example]
     split: str | None
     description: str
-    cross_validated: bool = False  # whether they are training rows, each judged without its fold
+    cross_validated: bool = False  # whether each training row is judged without its fold
 
 
 def choose_rows(
@@ -56,7 +56,7 @@ def choose_rows(
         examples = with_splits(examples)
         if not is_ensemble:
             examples = hold_out(examples, card.settings.holdout, card.settings.seed, trained_on)
-    elif not trained_on:
+    if not trained_on and data is not None and (is_ensemble or not is_training_data):
         logger.warning("The model does not list its training rows; see that none is among these.")
 
     present = {example.split for example in examples}
@@ -67,7 +67,9 @@ def choose_rows(
         description = f"the training rows of {source}, each judged by a head that has not seen it"
         return Chosen(select(examples, "train", source), split, description, cross_validated=True)
     if split is None:
-        return Chosen(examples, None, f"all rows of {source}")
+        has_folds = is_ensemble and any(digest(row.utterance) in trained_on for row in examples)
+        note = ", a training row being judged by a head that has not seen it" * has_folds
+        return Chosen(examples, None, f"all rows of {source}{note}", has_folds)
     description = f"{_DESCRIPTIONS[split]} of {source}"
     if split == "valid" and is_training_data:
         description += (

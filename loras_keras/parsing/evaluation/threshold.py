@@ -20,6 +20,7 @@ from loras_keras.parsing.scope import means_out_of_scope
 
 logger = logging.getLogger(__name__)
 
+_PRECISION = 0.95
 _LEVEL = 0.95
 _MARGIN = 1e-3  # under the last answered row, since a confidence depends a little on the batch
 
@@ -29,7 +30,7 @@ def choose_threshold(
     data: Data | None = None,
     split: str | None = None,
     *,
-    precision: float = 0.95,
+    precision: float = _PRECISION,
     value: float | None = None,
     intent_only: bool = False,
     out_of_scope: str | os.PathLike[str] | Iterable[str] | None = None,
@@ -46,7 +47,8 @@ def choose_threshold(
         parser: The parser. Its model folder is updated.
         data: What `lk.train` takes. The default is the rows that were saved with the model.
         split: The rows to use. The default is the validation rows, or else all but the test rows.
-            Utterances that the model trained on never count.
+            An utterance that the model trained on counts only in an ensemble, which by default uses
+            all but the test rows, and judges each by the head that has not seen it.
         precision: The share of the answered rows whose whole tree must be right. 0 removes the
             threshold.
         value: A threshold to store as it is, in place of one that reaches `precision`.
@@ -77,15 +79,24 @@ def choose_threshold(
         raise InputError(f"precision must be a fraction under 1, such as 0.95, got {precision!r}")
     if value is not None and not 0 <= value <= 1:
         raise InputError(f"a threshold is a fraction from 0 to 1, such as 0.7, got {value!r}")
+    if value is not None and precision != _PRECISION:
+        raise InputError("a threshold comes from a value or from a precision; give only one")
     if intent_only and not model_of(parser).network.grammar.intents:
         raise InputError("logical forms have no intent to judge by")
     if isinstance(out_of_scope, str | os.PathLike):
         out_of_scope = read_utterances(out_of_scope, encoding=encoding)
     reading: dict[str, Any] = {"format": format, "encoding": encoding, "columns": columns}
     chosen = Chosen([], None, "none, since the model has no saved rows")
-    if value is None or data is not None or has_saved_rows(parser):
+    is_given = value is not None or not precision
+    if not is_given or data is not None or has_saved_rows(parser):
         reading["skip_invalid"] = skip_invalid
-        chosen = _usable(parser, choose_rows(parser, data, split, ["valid"], **reading))
+        preferred = [] if model_of(parser).network.members > 1 else ["valid"]
+        chosen = _usable(parser, choose_rows(parser, data, split, preferred, **reading))
+    if not chosen.rows and not is_given:
+        raise InputError(
+            "a threshold needs rows that the model has not trained on, and these have none "
+            "outside a test split; pass other rows, or --split test to use those"
+        )
     judged = judge(parser, chosen.rows, None, chosen.cross_validated) if chosen.rows else []
     on = "intent" if intent_only else "tree"
 
@@ -157,11 +168,6 @@ def _usable(parser: Parser, chosen: Chosen) -> Chosen:
     """Rows that were trained on flatter the parser, and test rows are kept for scoring it."""
     rows = [row for row in chosen.rows if chosen.split or row.split != "test"]
     rows = unseen(parser, rows, chosen.cross_validated)
-    if not rows:
-        raise InputError(
-            "a threshold needs rows that the model has not trained on, and these have none "
-            "outside a test split; pass other rows, or --split test to use those"
-        )
     left_out = len(chosen.rows) - len(rows)
     note = f", less {left_out} that {'' if chosen.split else 'are test rows or '}were trained on"
     return chosen._replace(rows=rows, description=chosen.description + note * (left_out > 0))

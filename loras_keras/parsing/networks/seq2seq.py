@@ -107,7 +107,7 @@ class Seq2Seq(ParserNetwork):
         return {weight.path: self.grammar.symbols for weight in weights}
 
     def noise_classes(self) -> NoiseClasses:
-        return NoiseClasses(self.sizes["vocabulary_size"], self.grammar.symbols)
+        return NoiseClasses(self.token_embedding.input_dim, self.grammar.symbols)
 
     def learning_rate_factors(self) -> dict[str, float]:
         if self.family.has_decoder:

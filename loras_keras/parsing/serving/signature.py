@@ -7,7 +7,7 @@ import tensorflow as tf
 from loras_keras.backend import Tensor
 from loras_keras.parsing.confidence import LEAST_DOUBT
 from loras_keras.parsing.networks.parser_network import Decoded
-from loras_keras.parsing.scope import Scope, out_of_scope_mask
+from loras_keras.parsing.scope import LEAST_DISTANCE, Scope, out_of_scope_mask
 from loras_keras.parsing.tokenizers.tokenizer import Tokens
 from loras_keras.parsing.trained_model import TrainedModel
 
@@ -35,6 +35,8 @@ def make_module(model: TrainedModel) -> tf.Module:
             return tf.maximum(of_slots, tf.gather(of_trees, rows))
 
         gated = {"tree": of_trees, "intent": of_intents}[card.threshold_on]
+        if model.scope and (outside := out_of_scope_mask(network.grammar)).any():
+            gated = tf.where(tf.gather(outside, decoded.actions[:, 0] - 1), 0.0, gated)
         return {
             **network.grammar.render(decoded.actions, texts, tokens, tokenizer, slot_confidence),
             "confidence": of_trees,
@@ -88,7 +90,9 @@ def _in_scope(scope: Scope, vectors: Tensor, top: Tensor) -> Tensor:
     kinds = scope.is_related, ~scope.is_related
     nearest = (tf.reduce_max(tf.nn.relu(tf.where(kind, similarities, 0.0)), 1) for kind in kinds)
     features = tf.stack([tf.ones_like(top), *nearest, top], 1)
-    return tf.sigmoid(tf.linalg.matvec(features, scope.weights.astype("float32")))
+    to_related, to_unrelated = (tf.maximum(1 - features[:, i], LEAST_DISTANCE) for i in (1, 2))
+    chances = tf.sigmoid(tf.linalg.matvec(features, scope.weights.astype("float32")))
+    return tf.minimum(chances, to_unrelated / to_related)
 
 
 def _confidence(weights: Sequence[float], log_probabilities: Tensor, steps: Tensor) -> Tensor:

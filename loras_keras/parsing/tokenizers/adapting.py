@@ -85,7 +85,7 @@ class SlotEdges:
             else:
                 # A text that was cut well may be cut otherwise now.
                 texts = [] if texts is everything else everything
-        return [vocabulary[i] for i in np.flatnonzero(~self._usable)]
+        return [vocabulary[i] for i in np.flatnonzero(~self._usable).tolist()]
 
     def _crossings(self, texts: Sequence[str]) -> Iterator[_Crossing]:
         for batch, characters, pieces, edges in self._batches(texts):

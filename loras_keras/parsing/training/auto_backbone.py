@@ -16,9 +16,9 @@ from loras_keras.parsing.settings import AUTO, Settings
 logger = logging.getLogger(__name__)
 
 _FOR_ENGLISH, _FOR_OTHER_LANGUAGES, _FOR_ANY_TREE = "compact", "multilingual", "bart-fast"
-_ENGLISH = ("en", "pcm")  # short and informal English is often taken for Nigerian Pidgin
-_ENOUGH_ENGLISH = 0.75
-_ROWS_AT_ONCE, _MOST_SAMPLES = 8, 200
+_MOST_FOREIGN = 0.25
+_CLEAR_LEAD = 8.0  # over English, in log-likelihood; `hello` alone is taken for Breton
+_MOST_SAMPLES = 1000
 
 
 def with_backbone(settings: Settings, training: Sequence[Example]) -> Settings:
@@ -39,16 +39,19 @@ def _choose(network: str | None, training: Sequence[Example]) -> tuple[str, str]
         choose_network(network or preset_of(_FOR_ENGLISH).network, family, grammar, training)
     except InputError:
         return _FOR_ANY_TREE, "the trees are nested, or otherwise more than one tag for each word"
-    languages = _languages([row.utterance for row in training])
-    if sum(languages.pop(code, 0) for code in _ENGLISH) >= _ENOUGH_ENGLISH:
+    languages = _foreign_languages([row.utterance for row in training])
+    if sum(languages.values()) <= _MOST_FOREIGN:
         return _FOR_ENGLISH, "the trees are flat and the rows are in English"
     other = max(languages, key=languages.__getitem__)
     return _FOR_OTHER_LANGUAGES, f"the trees are flat and many rows are not in English ({other})"
 
 
-def _languages(utterances: Sequence[str]) -> dict[str, float]:
-    """Returns each language's share. One utterance is too short to judge, so several are joined."""
-    firsts = range(0, len(utterances), max(_ROWS_AT_ONCE, len(utterances) // _MOST_SAMPLES))
-    samples = (". ".join(utterances[first : first + _ROWS_AT_ONCE]).lower() for first in firsts)
-    counts = Counter(py3langid.classify(sample)[0] for sample in samples)
-    return {code: count / len(firsts) for code, count in counts.items()}
+def _foreign_languages(utterances: Sequence[str]) -> dict[str, float]:
+    """Returns the share of the text that is clearly in each language other than English."""
+    sample = [text.lower() for text in utterances[:: 1 + len(utterances) // _MOST_SAMPLES]]
+    sizes = Counter[str]()
+    for text in sample:
+        scores = dict(py3langid.rank(text))
+        best = max(scores, key=scores.__getitem__)
+        sizes[best if scores[best] > scores["en"] + _CLEAR_LEAD else "en"] += len(text.encode())
+    return {code: size / sizes.total() for code, size in sizes.items() if code != "en"}

@@ -12,7 +12,7 @@ from loras_keras.parsing.evaluation.scores import judged_slots, matches
 from loras_keras.parsing.grammars.grammar import Grammar
 from loras_keras.parsing.predictor import Guess, Predictor
 from loras_keras.parsing.scope import Scope, Seen, means_out_of_scope
-from loras_keras.parsing.training.scope_fitting import fit_scope, unrelated_messages
+from loras_keras.parsing.training.scope_fitting import FILLER, fit_scope, unrelated_messages
 
 _MOST_REMEMBERED = 3000
 
@@ -57,7 +57,7 @@ def calibrate(
     fields = _card_fields([answer for answer in held_out if answer.guess.tree], grammar)
 
     temperature, width = fields["intent_temperature"], predictor.network.token_embedding.output_dim
-    guesses = [guess for guess in predictor(unrelated_messages(), beam) if guess.tree]
+    guesses = predictor(messages := unrelated_messages(), beam)
     built_in = Seen.of(guesses, [NO_FOLD] * len(guesses), grammar, temperature, width)
     related = seen(trained, in_scope=True)
     unseen = seen(held_out, in_scope=True)
@@ -67,6 +67,7 @@ def calibrate(
         seen(trained, in_scope=False),
         built_in,
         centred=not is_ensemble,
+        is_filler=[bool(FILLER.fullmatch(message)) for message in messages],
     )
     correct = [matches(answer.row, answer.guess.tree) for answer in held_out]
     return Calibration(fields, scope, [answer.row for answer in cross_validated], correct)

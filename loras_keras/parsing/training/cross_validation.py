@@ -3,6 +3,8 @@
 import logging
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -57,7 +59,7 @@ def cross_validate(
     judged = []
     for fold in range(folds):
         logger.info(f"Fold {fold + 1} of {folds}")
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory() as scratch, _quiet():
             others = [row for row, own in zip(rows, dealt, strict=True) if own != fold]
             parser = train(others, Path(scratch, "model"), **settings)
             judged += judge(parser, [r for r, own in zip(rows, dealt, strict=True) if own == fold])
@@ -71,3 +73,15 @@ def cross_validate(
         **overall(judged),
         **by_label(judged),
     }
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """A training's own scores would be taken for those of the fold."""
+    training = logging.getLogger(__package__)
+    level = training.level
+    training.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        training.setLevel(level)

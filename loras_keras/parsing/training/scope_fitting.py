@@ -1,5 +1,6 @@
 """Learns a parser's `Scope` from its own rows and from built-in unrelated messages."""
 
+import re
 from collections.abc import Sequence
 from importlib import resources
 
@@ -8,9 +9,10 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
 from loras_keras.parsing.data.folds import NO_FOLD
-from loras_keras.parsing.scope import Scope, Seen
+from loras_keras.parsing.scope import LEAST_DISTANCE, Scope, Seen
 
 UNRELATED_SHARE = 0.1  # of a bot's messages, as `in_scope` assumes
+FILLER = re.compile(r"[.?!*-]+|h+m+|u+[hm]+")  # near to `yes` and `no`, but neither
 _PARTS = 5  # an unrelated message is not compared with those of its own part
 
 # The fit starts from these weights of `Scope.features`, and stays near them on few rows.
@@ -25,7 +27,12 @@ def unrelated_messages() -> list[str]:
 
 
 def fit_scope(
-    related: Seen, held_out: Seen, own_unrelated: Seen, built_in: Seen, centred: bool
+    related: Seen,
+    held_out: Seen,
+    own_unrelated: Seen,
+    built_in: Seen,
+    centred: bool,
+    is_filler: Sequence[bool] | bool = False,
 ) -> Scope:
     """A built-in message is left out if it is nearer to the rows than most held-out rows are.
 
@@ -35,11 +42,13 @@ def fit_scope(
         own_unrelated: The team's own examples of what is out of scope.
         built_in: The `unrelated_messages`.
         centred: Whether the vectors share a large component, as all but a sentence encoder's do.
+        is_filler: Which built-in messages are left out only if they are among the rows.
     """
     centre = related.vectors.mean(0) * centred
     scope = _remembering(centre, related, built_in.only([]))
     usual = np.median(scope.features(held_out)[:, 1])
-    unrelated = own_unrelated.joined(built_in.only(scope.features(built_in)[:, 1] < usual))
+    is_apart = scope.features(built_in)[:, 1] < np.where(is_filler, 1 - LEAST_DISTANCE, usual)
+    unrelated = own_unrelated.joined(built_in.only(is_apart))
     parts = np.arange(len(unrelated.folds)) % _PARTS
     unrelated = unrelated._replace(
         folds=np.where(unrelated.folds == NO_FOLD, parts, unrelated.folds)

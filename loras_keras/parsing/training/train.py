@@ -150,7 +150,7 @@ def _starting_network(
     grammar = learn_grammar(training)
     if earlier:
         network = earlier.grown_network(training, grammar, settings)
-        earlier.announce(grammar, held_out)
+        earlier.announce(grammar, held_out or settings.ensemble != 1)
     else:
         network = initial_network(training, grammar, settings)
     errors = [row.error for row in network.tokenizer.rows([row.utterance for row in validation])]
@@ -215,6 +215,6 @@ def _conclude(state: State, calibration: Calibration) -> None:
         logger.info(f"Keeping epoch {state.best_epoch}: validation frame accuracy {accuracy:.1%}")
     if rows < _FEW_ROWS:
         logger.warning(
-            f"There are only {rows} validation rows, so this accuracy and the parser's "
-            "confidences are rough."
+            f"Only {rows} rows could be judged, so this accuracy and the parser's confidences are "
+            "rough."
         )

@@ -61,8 +61,8 @@ class WarmStart:
             )
         if holds_out and not self.trained_on:
             logger.warning(
-                f"{self.folder} does not list its training rows, so some may now be held out, "
-                "which flatters the scores and `confidence`. Mark other rows as `valid`."
+                f"{self.folder} does not list its training rows, so some may now count as unseen, "
+                "which flatters the scores and `confidence`. Train afresh, or restore the list."
             )
         if self.card.threshold is not None:
             logger.warning("The threshold is not carried over; run `loras threshold` afterwards.")

@@ -56,7 +56,17 @@ def test_it_learns_and_scores_itself_on_all_its_rows(compact, caplog):
     caplog.clear()
     assert (own["rows"], own) == (len(ROWS), lk.evaluate(compact, ROWS) | {"scored": own["scored"]})
     assert own["frame_accuracy"] < lk.evaluate(compact, ROWS, "train")["frame_accuracy"]
+    assert lk.evaluate(compact, ROWS[::-1])["frame_accuracy"] == own["frame_accuracy"]
     assert "trained on" not in caplog.text
+
+
+def test_without_its_lists_of_rows_it_warns_and_still_takes_a_value(folder, tmp_path, caplog):
+    lists = shutil.ignore_patterns("*.txt", "*.jsonl")
+    shared = lk.Parser.load(shutil.copytree(folder / "model", tmp_path / "model", ignore=lists))
+    assert lk.choose_threshold(shared, value=0.5)["threshold"] == 0.5
+    assert lk.choose_threshold(shared, precision=0)["threshold"] is None
+    lk.evaluate(shared, ROWS)
+    assert "does not list its training rows" in caplog.text
 
 
 def test_the_confidence_is_bounded_and_ignores_capitals(compact):

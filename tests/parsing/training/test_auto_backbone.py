@@ -21,6 +21,7 @@ def flat(texts):
     [
         (flat(ENGLISH), {}, "compact", "in English"),
         (flat(map(str.upper, ENGLISH)), {}, "compact", "in English"),
+        (flat([*ENGLISH, "hello", "hiya", "bye", "thanks", "hey", "ok"]), {}, "compact", "English"),
         (flat(GERMAN), {}, "multilingual", "(de)"),
         (flat(["明日の天気はどうですか"]), {}, "multilingual", "(ja)"),
         (flat(ENGLISH * 4 + GERMAN * 4), {}, "multilingual", "not in English"),
