@@ -16,6 +16,7 @@ stages:
         - ../../loras_keras/parsing
       params:
         - systems
+        - run_once
         - tasks.${key}
       outs:
         # Runs that are already in this folder are not trained again.
@@ -32,6 +33,7 @@ stages:
       - ../common
     params:
       - systems
+      - run_once
       - tasks
     outs:
       - table.md:

@@ -19,6 +19,9 @@ systems:
       training: *training
       inverse_penalties: [1, 10, 100]
 
+# These slow systems get only the first sample.
+run_once: [setfit_multilingual]
+
 # `data` is a named data set, or lies in LORAS_DATA_DIR. Each sample draws other training rows.
 tasks:
   banking77:

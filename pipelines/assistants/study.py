@@ -9,7 +9,8 @@ from pipelines.common.stores import RunFolder
 
 def runs_of(params: Values, task: str) -> list[Run]:
     values = params["tasks"][task]
-    return combinations(task=[task], system=values["systems"], sample=range(values["samples"]))
+    runs = combinations(task=[task], system=values["systems"], sample=range(values["samples"]))
+    return [run for run in runs if not (run["sample"] and run["system"] in params["run_once"])]
 
 
 def open_scores(params: Values, task: str) -> RunFolder:

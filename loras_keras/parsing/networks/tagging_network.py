@@ -12,13 +12,14 @@ from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.trees.tree import Tree
 from loras_keras.parsing.grammars.grammar import CLOSE
 from loras_keras.parsing.grammars.top import TopGrammar
-from loras_keras.parsing.networks.crf import NEVER, best_valid_tags
+from loras_keras.parsing.networks.crf import best_valid_tags
 from loras_keras.parsing.networks.parser_network import Decoded, ParserNetwork, Target
 from loras_keras.parsing.settings import Settings
 from loras_keras.parsing.tokenizers.tokenizer import Row, Tokens
 
 NO_TAG = -1  # of a token that does not begin a word
 _UNSEEN = -2
+_UNUSUAL_SLOT = -2.0  # added to the logit of each word
 
 
 class TaggingNetwork(ParserNetwork):
@@ -69,7 +70,7 @@ class TaggingNetwork(ParserNetwork):
             tf.reduce_max(intents, 1)[:, None],
         )
         if self.constrained and self.grammar.has_slots:
-            logits += tf.gather(self._barred_tags(), intent)
+            logits += tf.gather(self._tag_priors(), intent)
             tags = best_valid_tags(logits, first)
         else:
             tags = tf.argmax(logits, 2, tf.int32)
@@ -86,14 +87,14 @@ class TaggingNetwork(ParserNetwork):
             vectors,
         )
 
-    def _barred_tags(self) -> np.ndarray:
-        """Bars, for each intent, the tags of the slots that it never had in training."""
+    def _tag_priors(self) -> np.ndarray:
+        """Discourages, for each intent, the slots that it never had in training."""
         grammar = self.grammar
-        allowed = np.full((grammar.first_slot, len(grammar.symbols)), not grammar.intent_slots)
+        usual = np.full((grammar.first_slot, len(grammar.symbols)), not grammar.intent_slots)
         for intent, slot in grammar.intent_slots:
-            allowed[grammar.index[intent], grammar.index[slot]] = True
-        barred = np.where(allowed[1:, grammar.first_slot :], 0, NEVER).repeat(2, axis=1)
-        return np.pad(barred, [(0, 0), (1, 0)]).astype(np.float32)
+            usual[grammar.index[intent], grammar.index[slot]] = True
+        priors = np.where(usual[1:, grammar.first_slot :], 0, _UNUSUAL_SLOT).repeat(2, axis=1)
+        return np.pad(priors, [(0, 0), (1, 0)]).astype(np.float32)
 
     def _actions(
         self,
