@@ -11,8 +11,9 @@ run: install
 	dvc metrics show
 	@echo "The report: runs/report/index.html"
 
+# Each of the two processes keeps to one core.
 test: install
-	pytest -n 2 --dist loadfile --no-loadscope-reorder
+	TF_NUM_INTRAOP_THREADS=1 TF_NUM_INTEROP_THREADS=1 pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 test-slow: install
 	pip install --quiet --constraint constraints.txt torch torchmetrics transformers

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import keras
 import pytest
 
+from loras_keras.parsing.parser import model_of
 from pipelines.common.params import read_params
 from pipelines.structural_paper.image_networks import NETWORKS
 from tests.helpers import ROOT
@@ -131,8 +132,9 @@ def test_a_task_of_the_study_of_methods(task, run_study, monkeypatch):
 
 
 @pytest.mark.parametrize("task", ["banking77", "clinc150", "snips_300"])
-def test_a_task_of_the_study_of_assistants(task, run_study, trainings):
+def test_a_task_of_the_study_of_assistants(task, run_study, trainings, parser, monkeypatch):
     """The other tasks differ from the last only in their parameters. SetFit has a slow test."""
+    monkeypatch.setattr(model_of(parser), "set_threshold", lambda *_: None)  # other tests share it
     values = read_params(ROOT / "pipelines/assistants/params.yaml")["tasks"][task]
     values |= {"samples": 1, "systems": ["default", "tfidf"], "rows_an_intent": 2}
     run_study("assistants", task, {"tasks": {task: values}})
