@@ -53,6 +53,15 @@ def edit_params(changes):
     yaml.dump(params, path)
 
 
+def assert_table_is_rebuilt(write_table, page):
+    """The current folder's scores give its committed `table.md`, which is on the page."""
+    committed = Path("table.md").read_text("utf-8")
+    Path("table.md").unlink()
+    write_table()
+    assert Path("table.md").read_text("utf-8") == committed
+    assert_in_docs(committed, page)
+
+
 def assert_in_docs(tables, page):
     """Each heading and table is on the page, however it spells the line under a table's header."""
     tables, docs = (

@@ -1,23 +1,18 @@
 """The study of the default parser beside other tools."""
 
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
 from pipelines.assistants import table
 from pipelines.assistants.tasks import draw
 from pipelines.common.params import read_params
-from tests.pipelines.stages import assert_in_docs
+from tests.pipelines.stages import assert_table_is_rebuilt
 
 
 def test_the_table_is_rebuilt_from_the_committed_scores(enter):
     enter("assistants")
-    committed = Path("table.md").read_text("utf-8")
-    Path("table.md").unlink()
-    table.main()
-    assert Path("table.md").read_text("utf-8") == committed
-    assert_in_docs(committed, "assistants.md")
+    assert_table_is_rebuilt(table.main, "assistants.md")
 
 
 @pytest.mark.usefixtures("tiny_data")

@@ -1,21 +1,15 @@
 """The study that compares the smoothing methods."""
 
-from pathlib import Path
-
 import pytest
 
 from pipelines.methods import table
 from tests.helpers import run
-from tests.pipelines.stages import assert_in_docs
+from tests.pipelines.stages import assert_table_is_rebuilt
 
 
 def test_the_table_is_rebuilt_from_the_committed_scores(enter):
     enter("methods")
-    committed = Path("table.md").read_text("utf-8")
-    Path("table.md").unlink()
-    table.main()
-    assert Path("table.md").read_text("utf-8") == committed
-    assert_in_docs(committed, "methods-study.md")
+    assert_table_is_rebuilt(table.main, "methods-study.md")
 
 
 @pytest.mark.slow

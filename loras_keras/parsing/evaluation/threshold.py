@@ -119,12 +119,13 @@ def choose_threshold(
             f"takes {needed} without a mistake. Label more rows, and choose again."
         )
     model_of(parser).set_threshold(threshold, on)
+    answered_rows = int(answered[: len(judged)].sum())
     return {
         "threshold": threshold,
         "scored": chosen.description,
         "rows": len(judged),
-        "answered": int(answered[: len(judged)].sum()) / max(len(judged), 1),
-        "answered_range": _answered_range(int(answered[: len(judged)].sum()), len(judged)),
+        "answered": answered_rows / max(len(judged), 1),
+        "answered_range": _answered_range(answered_rows, len(judged)),
         "precision": right / max(count, 1),
         "lower_bound": _lower_bound(right, count),
         "enough_rows": count >= needed,

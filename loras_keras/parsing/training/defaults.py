@@ -38,8 +38,8 @@ def with_network_defaults(settings: Settings, training: Sequence[Example]) -> Se
     can_be_ensemble = bool(network and network.can_be_ensemble)
     if (settings.ensemble or 1) > 1 and not can_be_ensemble:
         raise InputError("only the network sentence_tagger can be an ensemble, as in compact")
-    fine_tunes = len(training) >= _ENOUGH_TO_FINE_TUNE and any(row.tree.slots for row in training)
     is_small = len(training) < _ENOUGH_TO_FINE_TUNE
+    fine_tunes = not is_small and any(row.tree.slots for row in training)
     defaults = {
         "ensemble": _MEMBERS if can_be_ensemble and not fine_tunes else 1,
         "augment": network.default_augment if network and is_small else 0.0,

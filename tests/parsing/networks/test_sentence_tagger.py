@@ -58,7 +58,7 @@ def compact(folder):
 def test_it_learns_and_scores_itself_on_all_its_rows(compact, caplog):
     tested, own = lk.evaluate(compact, TEST), lk.evaluate(compact)
     assert tested["intent_accuracy"] > 0.85
-    assert tested["slot_f1"] > 0.45
+    assert tested["slot_f1"] > 0.6
     caplog.clear()
     assert (own["rows"], own) == (len(ROWS), lk.evaluate(compact, ROWS) | {"scored": own["scored"]})
     assert own["frame_accuracy"] < lk.evaluate(compact, ROWS, "train")["frame_accuracy"]
