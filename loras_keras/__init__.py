@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from loras_keras import calibration, callbacks, data, layers, losses, metrics, structural
     from loras_keras.comparison.compare import compare
     from loras_keras.comparison.result import Comparison
+    from loras_keras.label_errors.find import find_label_errors
+    from loras_keras.label_errors.result import LabelErrors
     from loras_keras.losses.attached import attach
     from loras_keras.parsing.evaluation.evaluate import evaluate
     from loras_keras.parsing.evaluation.report.page import report
@@ -25,6 +27,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Comparison",
     "InputError",
+    "LabelErrors",
     "Parse",
     "Parser",
     "Slot",
@@ -37,6 +40,7 @@ __all__ = [
     "data",
     "evaluate",
     "export",
+    "find_label_errors",
     "layers",
     "losses",
     "metrics",
@@ -50,6 +54,8 @@ _OF_LIBRARY = {
     "attach": "losses.attached",
     "compare": "comparison.compare",
     "Comparison": "comparison.result",
+    "find_label_errors": "label_errors.find",
+    "LabelErrors": "label_errors.result",
 }
 _OF_PARSER = {
     "choose_threshold": "parsing.evaluation.threshold",

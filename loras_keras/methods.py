@@ -18,6 +18,7 @@ METHODS: Registry[Callable[..., Any]] = Registry(
         "confusion": "loras_keras.losses:ConfusionSmoothing",
         "max_suppression": "loras_keras.losses:MaxSuppression",
         "prior": "loras_keras.losses:PriorSmoothing",
+        "robust": "loras_keras.losses:RobustSmoothing",
         "structural": "loras_keras.losses:StructuralSmoothing",
     },
 )
@@ -26,6 +27,10 @@ METHODS: Registry[Callable[..., Any]] = Registry(
 def takes(method: str, argument: str) -> bool:
     """Says whether the loss of a method has an argument of that name."""
     return argument in inspect.signature(METHODS.named(method)).parameters
+
+
+def default_of(method: str, argument: str) -> Any:
+    return inspect.signature(METHODS.named(method)).parameters[argument].default
 
 
 def make_loss(method: str, offered: Mapping[str, Any], **arguments: Any) -> Any:

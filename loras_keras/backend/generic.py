@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import keras
 from keras import ops
 
 Tensor = Any
 Tensors = Sequence[Tensor]
+Function = TypeVar("Function", bound=Callable[..., Any])
 Visit = Callable[[Tensor, Tensor, Tensors], Tensors]
 
 
@@ -36,9 +37,14 @@ def has_accelerator() -> bool:
     return any(not name.startswith("cpu") for name in keras.distribution.list_devices())
 
 
-def softmax_input(probabilities: Tensor) -> Tensor | None:
-    """Returns the input of the softmax op that made `probabilities`, if a graph records it."""
+def activation_of(probabilities: Tensor) -> tuple[str, Tensor] | None:
+    """Returns `"softmax"` or `"sigmoid"` and its input, if a graph records that it made these."""
     return None
+
+
+def without_autograph(function: Function) -> Function:
+    """Keeps a user's `tf.function` from rewriting `function`, which needs no rewriting."""
+    return function
 
 
 def stateless_uniform(shape: tuple[int, ...], seed: int, step: Tensor) -> Tensor:
@@ -75,11 +81,11 @@ def with_gradient(
     constants: Tensors,
     in_turn: bool = False,
 ) -> Tensors:
-    """Returns `forward(*inputs, *constants)`, and keeps nothing but its arguments for the gradient.
+    """Returns `forward(*inputs, *constants)`, and keeps only its arguments and its outputs.
 
-    `backward(upstreams, *inputs, *constants)` gives the gradient of each input. Neither function
-    may close over a tensor. `keras.ops.custom_gradient` cannot do this for several outputs on
-    every backend. A TensorFlow graph may run the two at once, or drop `forward`; `in_turn`
+    `backward(upstreams, outputs, *inputs, *constants)` gives the gradient of each input. Neither
+    function may close over a tensor. `keras.ops.custom_gradient` cannot do this for several outputs
+    on every backend. A TensorFlow graph may run the two at once, or drop `forward`; `in_turn`
     forbids that, so that their memory does not add up.
     """
     return forward(*inputs, *constants)

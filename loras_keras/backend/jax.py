@@ -1,6 +1,7 @@
 """The functions of `generic` that JAX does otherwise."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 
@@ -31,10 +32,13 @@ def with_gradient(
     constants: Tensors,
     in_turn: bool = False,
 ) -> Tensors:
+    def saving(*saved: Tensor) -> tuple[Tensors, Any]:
+        outputs = tuple(forward(*saved))
+        return outputs, (outputs, *saved)
+
     function = jax.custom_vjp(lambda *saved: tuple(forward(*saved)))
     function.defvjp(
-        lambda *saved: (tuple(forward(*saved)), saved),
-        lambda saved, upstreams: (*backward(upstreams, *saved), *[None] * len(constants)),
+        saving, lambda saved, upstreams: (*backward(upstreams, *saved), *[None] * len(constants))
     )
     return function(*inputs, *constants)
 

@@ -4,6 +4,7 @@ from types import ModuleType
 from typing import Any
 
 import keras
+from keras.src.backend import AutocastScope
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask  # noqa: F401
 
 
@@ -21,9 +22,20 @@ def all_layers(model: keras.Model) -> list[keras.Layer]:
     return model._flatten_layers()
 
 
+def without_autocast() -> Any:
+    """Returns a scope in which variables are read in their own type, under any policy."""
+    return AutocastScope(None)
+
+
 def mark_lower_as_better(metric: keras.Metric) -> None:
     """Tells `EarlyStopping` and `ModelCheckpoint` the direction of a metric."""
     metric._direction = "down"
+
+
+def compiled_metrics(model: keras.Model) -> list[Any]:
+    """Returns the `metrics` that were given to `compile`."""
+    given = getattr(getattr(model, "_compile_metrics", None), "_user_metrics", None)
+    return keras.tree.flatten(given or [])
 
 
 def steps_per_execution(callback: keras.callbacks.Callback) -> int:

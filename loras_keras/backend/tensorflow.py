@@ -24,9 +24,13 @@ def made_in_current_scope(variable: keras.Variable) -> bool:
     return tf.distribute.get_strategy().extended.variable_created_in_scope(variable.value)
 
 
-def softmax_input(probabilities: Tensor) -> Tensor | None:
-    is_softmax = tf.is_symbolic_tensor(probabilities) and probabilities.op.type == "Softmax"
-    return probabilities.op.inputs[0] if is_softmax else None
+def activation_of(probabilities: Tensor) -> tuple[str, Tensor] | None:
+    if tf.is_symbolic_tensor(probabilities) and probabilities.op.type in ("Softmax", "Sigmoid"):
+        return probabilities.op.type.lower(), probabilities.op.inputs[0]
+    return None
+
+
+without_autograph = tf.autograph.experimental.do_not_convert
 
 
 def stateless_uniform(shape: tuple[int, ...], seed: int, step: Tensor) -> Tensor:
@@ -67,7 +71,8 @@ def with_gradient(
             saved = inputs
             if in_turn:  # a data dependency, since a gradient may be built in another graph
                 saved = tuple(tf.identity_n([*inputs, outputs[0]])[:-1])
-            return backward(tuple(map(tf.convert_to_tensor, upstreams)), *saved, *constants)
+            upstreams = tuple(map(tf.convert_to_tensor, upstreams))
+            return backward(upstreams, outputs, *saved, *constants)
 
         return outputs, gradients
 

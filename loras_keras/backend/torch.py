@@ -42,12 +42,14 @@ def with_gradient(
     class Function(torch.autograd.Function):
         @staticmethod
         def forward(context: Any, *saved: Tensor) -> Tensors:
-            context.save_for_backward(*saved)
-            return tuple(forward(*saved))
+            outputs = tuple(forward(*saved))
+            context.save_for_backward(*outputs, *saved)
+            return outputs
 
         @staticmethod
         def backward(context: Any, *upstreams: Tensor) -> Tensors:
-            return (*backward(upstreams, *context.saved_tensors), *[None] * len(constants))
+            count, saved = len(upstreams), context.saved_tensors
+            return (*backward(upstreams, saved[:count], *saved[count:]), *[None] * len(constants))
 
     return Function.apply(*inputs, *constants)
 

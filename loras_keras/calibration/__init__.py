@@ -7,10 +7,13 @@ from loras_keras.calibration.ece import (
     expected_calibration_error,
     maximum_calibration_error,
 )
+from loras_keras.calibration.pages.classifier import report
 from loras_keras.calibration.plots import plot_noise, plot_reliability, plot_risk_coverage
 from loras_keras.calibration.risk import area_under_risk_coverage, risk_coverage_curve
 from loras_keras.calibration.scoring_rules import brier_score, negative_log_likelihood
+from loras_keras.calibration.sets import conformal
 from loras_keras.calibration.temperature import fit_temperature
+from loras_keras.calibration.threshold import precision_threshold
 
 __all__ = [
     "area_under_risk_coverage",
@@ -18,6 +21,7 @@ __all__ = [
     "brier_score",
     "calibrate",
     "classwise_calibration_error",
+    "conformal",
     "expected_calibration_error",
     "fit_temperature",
     "maximum_calibration_error",
@@ -25,5 +29,7 @@ __all__ = [
     "plot_noise",
     "plot_reliability",
     "plot_risk_coverage",
+    "precision_threshold",
+    "report",
     "risk_coverage_curve",
 ]

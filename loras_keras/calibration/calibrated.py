@@ -1,39 +1,52 @@
-"""`calibrate`: a model that returns another model's probabilities at the best temperature."""
+"""`calibrate`: a model that returns another model's probabilities, corrected."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import keras
 
-from loras_keras.calibration.predictions import batches, predict, single_output
-from loras_keras.calibration.temperature import best_temperature
-from loras_keras.layers.temperature_scaling import TemperatureScaling
-from loras_keras.losses.attached import Attached
+from loras_keras.calibration.calibrators import CALIBRATORS
+from loras_keras.calibration.outputs import Reading
+from loras_keras.calibration.predictions import predict_each
+from loras_keras.calibration.rows import Output
+from loras_keras.calibration.selection import best_method, held_out_probabilities
+from loras_keras.calibration.wrapping import with_heads
 from loras_keras.ops.arguments import check_integer, invalid
+
+_AUTO = "auto"
 
 
 def calibrate(
     model: keras.Model,
     validation_data: Any,
-    from_logits: bool = False,
+    from_logits: bool | None = None,
     *,
+    method: str = "temperature",
     ignore_class: int | None = None,
-    axis: int = -1,
+    axis: int | None = None,
+    multi_label: bool | None = None,
     batch_size: int = 32,
 ) -> keras.Model:
-    """Calibrates a trained classifier by temperature scaling (Guo et al., 2017).
+    """Corrects a trained classifier's probabilities, so that they match how often it is right.
 
-    The temperature is fitted as in `fit_temperature`. The new model shares the layers of `model`,
-    predicts the same classes, and saves and exports as `model` does. Its layer
-    `"temperature_scaling"` holds the `temperature`.
+    An output is a softmax, one sigmoid, several independent sigmoids, or the logits of those. Each
+    output of the model gets its own layer, named `temperature_scaling`, `vector_scaling` or
+    `isotonic_calibration`, and numbered if there are several. The new model holds only what
+    inference needs, and saves and exports as any model does.
 
     Args:
-        model: A trained classifier with one output.
-        validation_data: Rows that the model did not train on: `(x, y)` or a data set of batches.
-            Keras masks, and sample weights of 0 or 1, say which rows count.
-        from_logits: Whether `model` returns logits.
-        ignore_class: A label whose rows do not count.
-        axis: The class axis of the output.
+        model: A trained classifier.
+        validation_data: Rows that the model did not train on: `(x, y)`, `(x, y, sample_weight)` or
+            a data set of such batches. Labels may be soft, and for several outputs they are a list
+            or a dict. Keras masks say which rows count.
+        from_logits: Whether `model` returns logits. By default, what its compiled loss says.
+        method: `"temperature"` divides the logits by one number, and never changes the predicted
+            class. `"vector"` fits a scale and a bias for each class, which for a sigmoid is Platt
+            scaling, and so undoes class weights. `"isotonic"` fits a rising curve for each class.
+            `"auto"` takes the simplest of them that is as good as any in cross-validation.
+        ignore_class: A label whose rows do not count. By default, that of the compiled loss.
+        axis: The class axis of the output. By default that of the compiled loss, or the last.
+        multi_label: Whether the output is several independent sigmoids. By default the compiled
+            loss tells, or else the first batch.
         batch_size: How many rows are predicted at once, if the data are arrays.
 
     Returns:
@@ -49,67 +62,20 @@ def calibrate(
     >>> round(calibrated.get_layer("temperature_scaling").temperature, 2)
     2.0
     """
-    if not isinstance(model, keras.Model):
-        raise invalid("model", "a `keras.Model`", model)
-    model = model.model if isinstance(model, Attached) else model
-    predictions = predict(
-        model,
-        validation_data,
-        name="validation_data",
-        from_logits=from_logits,
-        ignore_class=ignore_class,
-        axis=axis,
-        batch_size=check_integer("batch_size", batch_size, minimum=1),
-    )
-    scaling = TemperatureScaling(
-        best_temperature(predictions.logits, predictions.labels),
-        from_logits=from_logits,
-        axis=axis,
-        name="temperature_scaling",
-    )
-    calibrated = Calibrated(model, scaling, name="calibrated")
-    if not hasattr(model, "inputs"):
-        if not isinstance(validation_data, Iterator):  # saving and exporting need one call
-            calibrated(next(batches(validation_data, batch_size, "validation_data"))[0])
-        return calibrated
-    if isinstance(model, keras.Sequential) and axis == -1:  # it takes other lengths than its first
-        softmax = [keras.layers.Activation("softmax", dtype="float32")] if from_logits else []
-        return keras.Sequential(
-            [_input_like(model.inputs[0]), model, scaling, *softmax], name="calibrated"
-        )
-    # A Functional model knows its inputs, which `export` and `summary` use.
-    inputs = keras.tree.map_structure(_input_like, _inputs_of(model))
-    return keras.Model(inputs, calibrated.call(inputs), name="calibrated")
+    if isinstance(from_logits, str):
+        raise invalid("from_logits", "true or false; name a method with `method=`", from_logits)
+    name = {"platt": "vector"}.get(name := str(method).strip().lower(), name)
+    if name not in (*CALIBRATORS, _AUTO):
+        raise invalid("method", f"one of {', '.join(CALIBRATORS)} or {_AUTO}", method)
+    reading = Reading(from_logits, ignore_class, axis, multi_label)
+    batch_size = check_integer("batch_size", batch_size, minimum=1)
+    outputs = predict_each(model, validation_data, "validation_data", reading, batch_size)
 
+    def head(output: Output, suffix: str) -> list[keras.Layer]:
+        chosen = name
+        if name == _AUTO:
+            held_out = {each: held_out_probabilities(output, each) for each in CALIBRATORS}
+            chosen = best_method(output.rows, held_out)
+        return CALIBRATORS[chosen].fit(output.rows, output.sigmoids).layers(output, suffix)
 
-def _inputs_of(model: keras.Model) -> Any:
-    return model.inputs[0] if isinstance(model, keras.Sequential) else model.input
-
-
-def _input_like(tensor: keras.KerasTensor) -> keras.KerasTensor:
-    return keras.Input(
-        batch_shape=tensor.shape, dtype=tensor.dtype, sparse=tensor.sparse, name=tensor.name
-    )
-
-
-@keras.saving.register_keras_serializable(package="loras_keras")
-class Calibrated(keras.Model):
-    """What `calibrate` returns for a subclassed model."""
-
-    def __init__(self, model: keras.Model, scaling: TemperatureScaling, **kwargs: Any) -> None:
-        super().__init__(autocast=False, **kwargs)
-        self.model, self.scaling = model, scaling
-
-    def call(self, inputs: Any) -> Any:
-        scaled = self.scaling(single_output(self.model(inputs)))
-        if not self.scaling.from_logits:
-            return scaled
-        return keras.activations.softmax(scaled, self.scaling.axis)
-
-    def get_config(self) -> dict[str, Any]:
-        parts = {"model": self.model, "scaling": self.scaling}
-        return {"name": self.name, **keras.saving.serialize_keras_object(parts)}
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "Calibrated":
-        return cls(**keras.saving.deserialize_keras_object(config, custom_objects))
+    return with_heads(model, outputs, head, validation_data, "calibrated")

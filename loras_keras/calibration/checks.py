@@ -10,8 +10,19 @@ _ROUNDING = 0.02  # of a row's sum in half precision
 
 def as_array(values: Any) -> np.ndarray:
     """Takes lists, arrays and the tensors of any backend, and widens half precision."""
+    if hasattr(values, "ragged_rank"):
+        raise ValueError(
+            "Expected dense arrays; pad them with `.to_tensor()`. Received: ragged rows"
+        )
     array = ops.convert_to_numpy(values) if ops.is_tensor(values) else np.asarray(values)
     return array.astype(np.float32) if "float16" in array.dtype.name else array
+
+
+def with_both_classes(scores: np.ndarray, from_logits: bool) -> np.ndarray:
+    """Turns one sigmoid output, or its logit, into the scores of the classes 0 and 1."""
+    if scores.shape[-1:] != (1,):
+        return scores
+    return np.concatenate([np.zeros_like(scores) if from_logits else 1 - scores, scores], axis=-1)
 
 
 def outcomes(confidences: Any, correct: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -28,46 +39,82 @@ def outcomes(confidences: Any, correct: Any) -> tuple[np.ndarray, np.ndarray]:
     return chances.ravel(), right.ravel()
 
 
+def weights(values: Any) -> np.ndarray:
+    array = as_array(values).astype(np.float64)
+    if (wrong := array[~((array >= 0) & (array < np.inf))]).size:
+        raise ValueError(f"Expected finite sample weights of 0 or more. Received: {wrong[0]:g}")
+    return array
+
+
 def scored_rows(
     scores: Any, labels: Any, from_logits: bool, ignore_class: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Returns checked scores of shape (N, K) and integer labels, without the ignored rows."""
+    """Returns checked scores of shape (N, K) and integer labels, without the ignored rows.
+
+    A column or a vector of sigmoids, or of their logits, gives the two classes 0 and 1.
+    """
     scores, labels = as_array(scores), as_array(labels)
     if not scores.size:
         raise ValueError("Expected at least one prediction. Received: empty input")
-    labels = integer_labels(labels, scores.shape, ignore_class)
+    scores = scores[:, None] if scores.ndim == 1 and scores.size == labels.size else scores
+    labels, is_labelled = labels_of(labels, scores.shape, ignore_class)
+    if labels.ndim > 1:
+        raise ValueError("Expected integer or one-hot labels. Received: soft or empty rows")
+    is_binary = scores.shape[-1] == 1
     scores = scores.reshape(-1, scores.shape[-1]).astype(np.result_type(scores, "f4"), copy=False)
-    if ignore_class is not None:
-        scores, labels = scores[labels != ignore_class], labels[labels != ignore_class]
+    if not is_labelled.all():
+        scores, labels = scores[is_labelled], labels[is_labelled]
+    scores = with_both_classes(scores, from_logits)
     check_labels(labels, scores.shape[1])
-    (check_logits if from_logits else check_probabilities)(scores)
+    if from_logits:
+        check_logits(scores, may_be_probabilities=is_binary)
+    else:
+        check_probabilities(scores)
     return scores, labels.astype(np.int64)
 
 
-def integer_labels(
+def labels_of(
     labels: np.ndarray, shape: tuple[int, ...], ignore_class: int | None
-) -> np.ndarray:
-    """Returns a vector with a label for each row of scores of that shape."""
-    if len(shape) < 2 or shape[-1] < 2:
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns a label for each row of scores of that shape, and whether it is not ignored.
+
+    The labels are class ids, or rows of shape (N, K) if any is soft.
+    """
+    if len(shape) < 2:
         raise ValueError(
-            f"Expected scores for 2 or more classes on the last axis. Received: shape {shape}"
+            f"Expected scores with the classes on the last axis. Received: shape {shape}"
         )
     if labels.dtype.kind not in "fiub":
         raise ValueError(f"Expected labels that are class ids. Received: {labels.flat[0]!r}")
-    if labels.shape == (*shape[:-1], shape[-1] + 1) and (labels[..., -1] < 0).all():
+    size = max(2, shape[-1])
+    if labels.shape == (*shape[:-1], size + 1) and (labels[..., -1] < 0).all():
         labels = labels[..., :-1]  # the clusters of `StructuralSmoother.targets`
-    if labels.shape == shape:
-        ones = (labels == 1).sum(-1)
-        blank = (ones == 0) & (ignore_class is not None)
-        if not (((labels == 0) | (labels == 1)).all() and ((ones == 1) | blank).all()):
-            raise ValueError("Expected integer or one-hot labels. Received: soft or empty rows")
-        return np.where(blank, ignore_class or 0, labels.argmax(-1)).ravel()
+    if labels.shape == (*shape[:-1], size):
+        return _of_dense_rows(labels.reshape(-1, size), ignore_class)
     if labels.shape not in (shape[:-1], (*shape[:-1], 1)):
         raise ValueError(
             "Expected one label for each row of scores. "
             f"Received: labels of shape {labels.shape} and scores of shape {shape}"
         )
-    return labels.ravel()
+    labels = labels.ravel() + 0
+    is_labelled = labels != ignore_class
+    if shape[-1] == 1 and ((labels > 0) & (labels < 1)).any():
+        labels = np.where(is_labelled, labels, 0)
+        return _of_dense_rows(np.c_[1 - labels, labels], None)[0], is_labelled
+    return labels, is_labelled
+
+
+def _of_dense_rows(rows: np.ndarray, ignore_class: int | None) -> tuple[np.ndarray, np.ndarray]:
+    sums = rows.sum(1)
+    is_blank = ~rows.any(1) & (ignore_class is not None)
+    if not (is_blank | ((abs(sums - 1) <= _ROUNDING) & (rows >= 0).all(1))).all():
+        raise ValueError(
+            "Expected integer, one-hot or soft labels that sum to 1; for several sigmoids, "
+            "`calibrate` takes `multi_label=True`. Received: multi-hot or empty rows"
+        )
+    is_hard = ((rows == 0) | (rows == 1)).all(1)
+    is_labelled = ~is_blank & ~(is_hard & (rows.argmax(1) == ignore_class))
+    return rows.argmax(1) if is_hard.all() else rows / np.maximum(sums, 0.5)[:, None], is_labelled
 
 
 def check_labels(labels: np.ndarray, num_classes: int) -> None:
@@ -89,13 +136,13 @@ def check_probabilities(rows: np.ndarray) -> None:
         )
 
 
-def check_logits(rows: np.ndarray) -> None:
+def check_logits(rows: np.ndarray, may_be_probabilities: bool = False) -> None:
     if not rows.size:
         raise ValueError("Expected at least one prediction. Received: empty input")
     if not np.isfinite(highest := rows.max(-1)).all():
         problem = "NaN" if np.isnan(highest).any() else "inf, or a row that is all −inf"
         raise ValueError(f"Expected finite logits. Received: {problem}")
-    if are_probabilities(rows) and not (highest == 1).all():
+    if not may_be_probabilities and are_probabilities(rows) and not (highest == 1).all():
         raise ValueError(
             "Expected logits. Received: probabilities, which sum to 1 in every row; take their log"
         )

@@ -1,27 +1,19 @@
 """Runs a model over labelled data, and keeps the logits of the rows that count."""
 
-import math
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from types import SimpleNamespace
+from typing import Any
 
 import keras
-import numpy as np
 
 from loras_keras import backend
 from loras_keras.backend import private_api
 from loras_keras.calibration import checks
-from loras_keras.layers.temperature_scaling import unclipped_logits
+from loras_keras.calibration.outputs import Reading, in_order_of, readings
+from loras_keras.calibration.rows import Collector, Output
+from loras_keras.losses.attached import Attached
+from loras_keras.losses.inputs import check_is_one_array, logits_behind
 from loras_keras.ops.arguments import invalid
-
-_MOST_CELLS = 2**30  # 4 GB of logits
-_LOG_OF_ZERO = math.log(np.finfo("float32").tiny)
-
-
-class Predictions(NamedTuple):
-    logits: np.ndarray  # (N, K)
-    labels: np.ndarray
-    examples: np.ndarray  # the sequence or image that each row is part of
 
 
 def batches(data: Any, batch_size: int, name: str) -> Iterator[tuple[Any, Any, Any]]:
@@ -50,20 +42,31 @@ def batches(data: Any, batch_size: int, name: str) -> Iterator[tuple[Any, Any, A
         x, y, weights = keras.utils.unpack_x_y_sample_weight(tuple(batch))
         if not backend.ON_TENSORFLOW:  # a data set may come from another framework
             x = keras.tree.map_structure(checks.as_array, x)
-        yield x, checks.as_array(y), weights
+        yield x, _arrays(y), weights
 
 
 def holds_arrays(data: Any) -> bool:
-    return (
-        isinstance(data, tuple | list)
-        and len(data) in (2, 3)
-        and not isinstance(data[1], tuple | str)
-    )
+    """Tells `(x, y)` from a list of two or three batches."""
+    if not (isinstance(data, tuple | list) and len(data) in (2, 3)) or isinstance(data[1], str):
+        return False
+    return not isinstance(data[1], tuple) or (isinstance(data, tuple) and hasattr(data[0], "shape"))
 
 
 def as_inputs_and_labels(data: Any) -> tuple[Any, ...]:
     """Makes arrays of labels and weights that were given as lists."""
-    return data[0], *(checks.as_array(array) for array in data[1:] if array is not None)
+    return data[0], *(_arrays(array, data[0]) for array in data[1:] if array is not None)
+
+
+def _arrays(values: Any, x: Any = None) -> Any:
+    """Keeps a dict, or a list of arrays that are not rows, as the labels of several outputs."""
+    if isinstance(values, Mapping):
+        return {key: _arrays(part, x) for key, part in values.items()}
+    if isinstance(values, list | tuple) and values and getattr(values[0], "shape", ()):
+        rows = len(values[0] if x is None else keras.tree.flatten(x)[0])
+        if isinstance(values, tuple) or rows != len(values) or x is None:
+            return [_arrays(part) for part in values]
+    check_is_one_array(y=values)
+    return checks.as_array(values)
 
 
 def single_output(outputs: Any) -> Any:
@@ -72,80 +75,64 @@ def single_output(outputs: Any) -> Any:
     return tensors[0]
 
 
-def predict(
-    model: keras.Model,
-    data: Any,
-    *,
-    name: str,
-    from_logits: bool,
-    ignore_class: int | None,
-    axis: int,
-    batch_size: int,
-) -> Predictions:
-    """Leaves out the rows that are masked, have `ignore_class`, or have the sample weight 0."""
-    probe = _Probe(model, from_logits, axis)
-    parts, seen, cells = [], 0, 0
+def predict(model: keras.Model, data: Any, name: str, given: Reading, batch_size: int) -> Output:
+    """Is `predict_each` for a model with one output."""
+    outputs = predict_each(model, data, name, given, batch_size)
+    if len(outputs) != 1 or outputs[0] is None:
+        raise ValueError(f"Expected a model with one output. Received: {len(outputs)} outputs")
+    return outputs[0]
+
+
+def predict_each(
+    model: keras.Model, data: Any, name: str, given: Reading, batch_size: int
+) -> list[Output | None]:
+    """Leaves out the rows that are masked, have `ignore_class`, or have the sample weight 0.
+
+    An output that has no labels gives `None`.
+    """
+    if not isinstance(model, keras.Model):
+        raise invalid("model", "a `keras.Model`", model)
+    probe = _Probe(model.model if isinstance(model, Attached) else model)
+    collectors: list[Collector] = []
     for x, y, weights in batches(data, batch_size, name):
         outputs = probe.predict_on_batch(x)
-        logits, shape = outputs["logits"], outputs["logits"].shape
-        y = np.moveaxis(y, axis, -1) if y.ndim == logits.ndim else y
-        labels = checks.integer_labels(y, shape, ignore_class)
-        counted = outputs["mask"].ravel() & (labels != ignore_class) & _kept(weights, shape[:-1])
-        if counted.any() and not from_logits:
-            checks.check_probabilities(outputs["probabilities"].reshape(-1, shape[-1])[counted])
-        examples = seen + np.arange(len(labels)) // math.prod(shape[1:-1])
-        parts.append((logits.reshape(-1, shape[-1])[counted], labels[counted], examples[counted]))
-        seen, cells = seen + shape[0], cells + parts[-1][0].size
-        if cells > _MOST_CELLS:
+        structure = probe.seen.structure
+        if not collectors:
+            each = readings(model, len(outputs), structure, given)
+            collectors = [Collector(reading, name) for reading in each]
+        labels = in_order_of(model, structure, y, "the labels")
+        if len(labels) != len(outputs):
             raise ValueError(
-                f"The logits of `{name}` pass the limit of {_MOST_CELLS:,} numbers at example "
-                f"{seen:,}. Pass a sample of it."
+                f"Expected labels for each of the model's {len(outputs)} outputs, as a list or a "
+                f"dict. Received: labels for {len(labels)}"
             )
-    if not cells:
+        weights = None if weights is None else _arrays(weights)
+        each_weights = in_order_of(model, structure, weights, "the sample weights")
+        each_weights *= len(outputs) if len(each_weights) == 1 else 1
+        for collector, *batch in zip(collectors, outputs, labels, each_weights, strict=True):
+            if batch[1] is not None:
+                collector.add(*batch)
+    if not any(collector.cells for collector in collectors):
         raise ValueError(f"Expected `{name}` to have rows that count. Received: empty input")
-    logits, labels, examples = map(np.concatenate, zip(*parts, strict=True))
-    checks.check_labels(labels, logits.shape[1])
-    checks.check_logits(logits)
-    labels = labels.astype(np.int64)
-    if (
-        not from_logits
-        and (abs(logits[np.arange(len(labels)), labels] - _LOG_OF_ZERO) < 1e-5).any()
-    ):
-        warnings.warn(
-            f"The model gives some labels of `{name}` the probability 0, which hides how wrong it "
-            "is and skews the temperature. Use a model that returns logits.",
-            stacklevel=2,
-        )
-    return Predictions(logits, labels, examples)
-
-
-def _kept(weights: Any, shape: tuple[int, ...]) -> Any:
-    if weights is None:
-        return True
-    weights = checks.as_array(weights)
-    if (others := weights[(weights != 0) & (weights != 1)]).size:
-        raise ValueError(f"Expected sample weights of 0 or 1, as a mask. Received: {others[0]:g}")
-    weights = weights.reshape((*weights.shape, *[1] * len(shape))[: len(shape)])
-    return np.broadcast_to(weights, shape).ravel() == 1
+    return [collector.result() if collector.cells else None for collector in collectors]
 
 
 class _Probe(keras.Model):
-    """Also returns what `predict` drops: the mask, and the logits behind a softmax."""
+    """Also returns what `predict` drops: the mask, and the logits behind an activation."""
 
-    def __init__(self, model: keras.Model, from_logits: bool, axis: int) -> None:
+    def __init__(self, model: keras.Model) -> None:
         super().__init__(autocast=False, name="probe")
-        self.model, self.from_logits, self.axis = model, from_logits, axis
+        self.model, self.seen = model, SimpleNamespace(structure=None)
         self.built = model.built
 
-    def call(self, inputs: Any) -> dict[str, Any]:
-        output = single_output(self.model(inputs, training=False))
-        scores = {"logits": output}
-        if not self.from_logits:
-            scores = {"logits": unclipped_logits(output, "float32"), "probabilities": output}
-        mask = private_api.get_keras_mask(output)
-        scores = {
-            key: keras.ops.moveaxis(keras.ops.cast(value, "float32"), self.axis, -1)
-            for key, value in scores.items()
-        }
-        everywhere = keras.ops.ones_like(scores["logits"][..., 0], "bool")
-        return {**scores, "mask": everywhere if mask is None else everywhere & mask}
+    def call(self, inputs: Any) -> list[dict[str, Any]]:
+        outputs = self.model(inputs, training=False)
+        self.seen.structure = keras.tree.map_structure(lambda _: 0, outputs)
+        return [self._of(output) for output in keras.tree.flatten(outputs)]
+
+    @staticmethod
+    def _of(output: Any) -> dict[str, Any]:
+        check_is_one_array(output=output)
+        parts = output, logits_behind(output), private_api.get_keras_mask(output)
+        pairs = zip(("scores", "logits", "mask"), parts, strict=True)
+        return {key: keras.ops.cast(part, "float32") for key, part in pairs if part is not None}

@@ -27,6 +27,7 @@ def fit_temperature(
 
     Args:
         logits: An array with the classes on its last axis. The log of probabilities will do.
+            A vector, or one column, holds the logits of a sigmoid.
         labels: Integers or one-hot rows.
         ignore_class: A label whose rows do not count.
 
@@ -41,19 +42,26 @@ def fit_temperature(
     return best_temperature(*checks.scored_rows(logits, labels, True, ignore_class))
 
 
-def best_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
-    margins = logits[np.arange(len(labels)), labels] - logits.max(1)
+def best_temperature(
+    logits: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None
+) -> float:
+    """Takes integer labels, or soft rows."""
+    weights = np.ones(len(labels)) if weights is None else weights
+    if labels.ndim == 1:
+        margins = logits[np.arange(len(labels)), labels] - logits.max(1)
+    else:
+        margins = (labels * np.where(labels > 0, logits - logits.max(1, keepdims=True), 0)).sum(1)
     if np.isinf(margins).any():
         raise ValueError("Expected every label to have a finite logit. Received: a label at −inf")
     if margins.any():
 
         def excess(temperature: float) -> float:
             """The slope of the NLL by 1/T, which is Σ p z − z[y] and falls as T rises."""
-            sums = (
-                np.einsum("nk,nk->n", weights, shifted) / weights.sum(1)
-                for shifted, weights in _exponentials(logits, temperature)
-            )
-            return sum(part.sum(dtype=float) for part in sums) - margins.sum(dtype=float)
+            means = [
+                np.einsum("nk,nk->n", exponentials, shifted) / exponentials.sum(1)
+                for shifted, exponentials in _exponentials(logits, temperature)
+            ]
+            return float(weights @ (np.concatenate(means) - margins))
     else:
         wanted = (len(labels) + 1) / (len(labels) + 2)
         warnings.warn(

@@ -1,20 +1,22 @@
 """Anneals α during `fit`."""
 
-import warnings
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import keras
 
-from loras_keras import backend
 from loras_keras.backend import private_api
 from loras_keras.layers.fused_head import FusedHead
+from loras_keras.losses.annealing import Annealing
 from loras_keras.losses.smoothing_loss import SmoothingLoss
 from loras_keras.ops import annealing
-from loras_keras.ops.arguments import check_fraction, check_number, invalid
+from loras_keras.ops.arguments import check_fraction, check_integer, check_number, invalid
+
+_HIGHER_IS_BETTER = "acc", "auc", "f1", "precision", "recall", "iou"
 
 
-class AlphaSchedule(keras.callbacks.Callback):
+class AlphaSchedule(Annealing):
     """Moves α linearly from the loss's own value to `final`, late in the run.
 
     Smoothing helps accuracy but leaves a model underconfident. Taking it away near the end keeps
@@ -22,13 +24,23 @@ class AlphaSchedule(keras.callbacks.Callback):
 
     The callback finds our losses among the compiled ones and in any `FusedHead`, sets their α
     before each step, and logs it as `alpha`. The run is the `epochs` given to `fit`, so training
-    can resume with `initial_epoch`. Afterwards α stays at `final`; another run with a schedule
-    starts from the loss's own value again. On JAX the loss must be attached (`lk.attach`).
+    can resume with `initial_epoch`. Afterwards each loss has its own α again. On JAX, unless the
+    loss is attached (`lk.attach`), α moves in four stairs, and each compiles the step again.
+
+    With `patience`, the callback takes the place of `EarlyStopping`. Once `monitor` has not
+    improved for that many epochs, it goes back to the best weights, anneals α from there over
+    `patience` more epochs, and stops. The model ends with the best of those epochs.
 
     Args:
         final: The last value of α, in [0, 1).
         start: The fraction of the run at which α starts to move.
         end: The fraction of the run at which it reaches `final`.
+        patience: How many epochs without improvement start the annealing. Without a plateau, it
+            starts in time to end with the `epochs`.
+        monitor: What `patience` watches. Without a `NegativeLogLikelihood` metric, the default
+            stands for `val_loss`.
+        mode: `"min"` or `"max"`, the direction in which `monitor` improves. `"auto"` goes by its
+            name.
 
     Example:
 
@@ -45,6 +57,10 @@ class AlphaSchedule(keras.callbacks.Callback):
         final: float = annealing.FINAL,
         start: float = annealing.START,
         end: float = annealing.END,
+        *,
+        patience: int | None = None,
+        monitor: str = "val_nll",
+        mode: str = "auto",
     ) -> None:
         super().__init__()
         self.final = check_number("final", final, below=1)
@@ -52,60 +68,71 @@ class AlphaSchedule(keras.callbacks.Callback):
         self.end = check_fraction("end", end)
         if self.end < self.start or self.start == 1:
             raise invalid("start", f"a fraction below 1 and up to `end`, which is {end}", start)
+        self.patience = None if patience is None else check_integer("patience", patience, 1)
+        if mode not in ("auto", "min", "max"):
+            raise invalid("mode", "'auto', 'min' or 'max'", mode)
+        self.monitor, self.mode = monitor, mode
 
     def on_train_begin(self, logs: Any = None) -> None:
+        super().on_train_begin(logs)
         self._losses = list({id(loss): loss for loss in _losses_of(self.model)}.values())
         if not self._losses:
             raise ValueError(
                 "`AlphaSchedule` expected the model to be compiled with a loss from `lk.losses`, "
                 f"or to hold a `FusedHead`. Received: loss={self.model.loss!r}"
             )
-        if backend.ON_JAX and not all(loss._parts.state.attached for loss in self._losses):
-            raise ValueError(
-                "On JAX, α can only change as a weight of the model. Write "
-                "`model = lk.attach(model, loss)` before `model.compile(loss=loss)`."
-            )
-        self._steps, self._epochs = self.params["steps"], self.params["epochs"]
         if not self._steps and self._epochs * self.start < 1:
             raise ValueError(
                 "`AlphaSchedule` cannot tell how long the first epoch is, and α must move in it. "
                 "Pass `steps_per_epoch` to `fit`."
             )
-        self._progress = 1.0
-
-    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        self._epoch, self._steps_seen = epoch, 0
-
-    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        done = batch + private_api.steps_per_execution(self)
-        within = min(done / self._steps, 1) if self._steps else 0
-        self._progress = (self._epoch + within) / self._epochs
-        for loss in self._losses:
-            alpha = annealing.annealed(
-                loss._initial_alpha, self.final, self._progress, self.start, self.end
-            )
-            # A step on JAX works on its own copy of the weights, and a callback may have restored
-            # an older α among them. Reading `self.model` makes it take them anew.
-            if alpha != loss.alpha or (backend.ON_JAX and batch == 0):
-                _ = self.model
-                loss._move_alpha(alpha)
-
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        self._steps_seen = batch + 1
+        if self.patience:
+            self._length = max(1, min(self.patience, math.ceil((1 - self.start) * self._epochs)))
+            self._first = self._epochs - self._length  # the epoch in which α starts to move
+            self._best, self._best_epoch, self._best_weights = math.inf, math.inf, None
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        self._steps = self._steps or self._steps_seen
-        if logs is not None:
-            logs["alpha"] = self._losses[0].alpha
+        super().on_epoch_end(epoch, logs)
+        if not self.patience:
+            return
+        score = self._score(logs or {})
+        if score is not None and score < self._best:
+            self._best, self._best_epoch = score, epoch
+            self._best_weights = self.model.get_weights()
+        if epoch + 1 < self._first and epoch - self._best_epoch >= self.patience:
+            self._first = epoch + 1
+        is_last = epoch + 1 == self._first + self._length
+        if (is_last or epoch + 1 == self._first) and self._best_weights is not None:
+            self.model.set_weights(self._best_weights)
+        if self._progress < self.end - 1e-9 and epoch + 1 >= self._first:
+            self._best, self._best_weights = math.inf, None  # only annealed epochs may be kept
+        self.model.stop_training |= is_last
 
-    def on_train_end(self, logs: Any = None) -> None:
-        if self._progress < self.end and self.model.stop_training:
-            warnings.warn(
-                f"Training stopped after {self._progress:.0%} of the run, before α reached its "
-                f"final value at {self.end:.0%}. Lower `epochs`, or give `EarlyStopping` a later "
-                "`start_from_epoch`.",
-                stacklevel=2,
-            )
+    def _progress_at(self, epochs_done: float) -> float:
+        """The epochs after a plateau stand for the part of the run that follows `start`."""
+        if not self.patience:
+            return super()._progress_at(epochs_done)
+        return self.start + (1 - self.start) * (epochs_done - self._first) / self._length
+
+    def _unfinished(self) -> str | None:
+        if not self.patience:
+            return super()._unfinished()
+        return "Another callback stopped the run before α was annealed. Remove `EarlyStopping`."
+
+    def _score(self, logs: dict[str, Any]) -> float | None:
+        """Lower is better. An epoch that `validation_freq` skips has no score."""
+        name = "val_loss" if self.monitor == "val_nll" and "val_nll" not in logs else self.monitor
+        if name in logs:
+            by_name = any(word in name.lower() for word in _HIGHER_IS_BETTER)
+            is_higher = self.mode == "max" or (self.mode == "auto" and by_name)
+            return -float(logs[name]) if is_higher else float(logs[name])
+        validates = self._best_epoch < math.inf or self._epoch + 1 < self.patience
+        if name.startswith("val_") and validates and not any(k.startswith("val_") for k in logs):
+            return None
+        raise ValueError(
+            f"`AlphaSchedule` expected `monitor` to be one of {sorted(logs)}; a name with val_ "
+            f"needs `validation_data`. Received: monitor={self.monitor!r}"
+        )
 
 
 def _losses_of(model: keras.Model) -> Iterator[SmoothingLoss]:

@@ -38,8 +38,9 @@ class Log:
         else:
             self._write()
 
-    def find(self, **wanted: Any) -> Run | None:
-        return next((run for run in self.runs if wanted.items() <= run.items()), None)
+    def find(self, score: str = "accuracy", /, **wanted: Any) -> Run | None:
+        """A run that was logged without that `score` does not count."""
+        return next((r for r in self.runs if score in r and wanted.items() <= r.items()), None)
 
     def add(self, run: Run) -> None:
         self.runs.append(run)

@@ -12,7 +12,7 @@ import numpy as np
 from loras_keras import losses
 from loras_keras.callbacks import AlphaSchedule
 from loras_keras.losses.smoothing_loss import SmoothingLoss
-from loras_keras.methods import METHODS, make_loss, takes
+from loras_keras.methods import METHODS, default_of, make_loss, takes
 from loras_keras.ops.arguments import invalid
 from loras_keras.ops.embeddings import HardLabelWarning
 from loras_keras.structural import StructuralSmoother, smoothing_strengths
@@ -41,7 +41,9 @@ class Method:
     def default_alpha(self) -> float | None:
         """None for a method without any α to tune."""
         if isinstance(self.loss, str):
-            return 0.1 if takes(self.loss, "alpha") or takes(self.loss, "alphas") else None
+            if takes(self.loss, "alpha"):
+                return default_of(self.loss, "alpha")
+            return 0.1 if takes(self.loss, "alphas") else None
         if isinstance(self.loss, StructuralSmoother):
             return self.loss.alpha
         return self.loss._initial_alpha if isinstance(self.loss, SmoothingLoss) else None
@@ -97,7 +99,13 @@ class Method:
 
     def describe(self) -> dict[str, Any]:
         """Returns what tells this method from another of the same name."""
-        schedule = self.schedule and [self.schedule.final, self.schedule.start, self.schedule.end]
+        schedule: Any = self.schedule and [
+            self.schedule.final,
+            self.schedule.start,
+            self.schedule.end,
+        ]
+        if schedule and self.schedule and self.schedule.patience:
+            schedule += [self.schedule.patience, self.schedule.monitor, self.schedule.mode]
         loss: Any = self.loss
         if isinstance(loss, StructuralSmoother):
             loss = loss.get_params(deep=False)

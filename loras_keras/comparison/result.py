@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import stats
 
 from loras_keras.calibration.plots import new_axes
 from loras_keras.comparison.log import Run
+from loras_keras.comparison.scores import ALL_SCORES, SCORES
 from loras_keras.ops.arguments import invalid
 from loras_keras.utils.tables import aligned_table
 
@@ -18,29 +21,18 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class Score(NamedTuple):
-    title: str
-    factor: int
-    digits: int
-
-
-SCORES = {
-    "accuracy": Score("accuracy %", 100, 2),
-    "nll": Score("NLL", 1, 3),
-    "ece": Score("ECE %", 100, 2),
-    "nll_scaled": Score("NLL, scaled", 1, 3),
-    "ece_scaled": Score("ECE %, scaled", 100, 2),
-}
-
-
 class Comparison:
     """The result of `lk.compare`. It prints as a table.
 
     Attributes:
-        runs: A dict for each method and seed: `method`, `alpha`, `seed`, `accuracy`, `nll`, `ece`,
-            `temperature`, `nll_scaled`, `ece_scaled`, the scores on the validation rows
-            (`val_accuracy`, `val_nll`, `val_ece`), the number of `rows` scored, and `seconds`.
+        runs: A dict for each method and seed: `method`, `alpha`, `seed`, `accuracy`, `macro_f1`,
+            `balanced_accuracy`, `nll`, `ece`, `temperature`, `nll_scaled`, `ece_scaled`, the scores
+            on the validation rows (such as `val_accuracy`), the `rows` scored, and `seconds`.
         trials: The same for the values of α that were tried and not chosen.
+        baseline: The scores of always predicting the commonest training label.
+        best_run: Of the method with the best mean validation score, the seed with the best.
+        best_model: The trained model of `best_run`. If that run came from the `log`, it is trained
+            again when you first ask for it.
 
     Example:
 
@@ -53,11 +45,35 @@ class Comparison:
     (True, 1)
     """
 
-    def __init__(self, runs: list[Run], trials: list[Run], has_test: bool) -> None:
+    # What a result that an earlier release pickled lacks.
+    _score = "accuracy"
+    baseline: Mapping[str, float] = MappingProxyType({})
+
+    def __init__(
+        self,
+        runs: list[Run],
+        trials: list[Run],
+        has_test: bool,
+        score: str = "accuracy",
+        baseline: Mapping[str, float] | None = None,
+    ) -> None:
         self.runs, self.trials, self._has_test = runs, trials, has_test
+        self._score, self.baseline = score, baseline or {}
         self._methods = list(dict.fromkeys(run["method"] for run in runs))
 
-    def difference(self, method: str, other: str, score: str = "accuracy") -> tuple[float, float]:
+    def _set_best(self, run: Run, model: Callable[[], Any]) -> None:
+        self.best_run, self._best_model = run, model
+
+    @functools.cached_property
+    def best_model(self) -> Any:
+        if not hasattr(self, "_best_model"):
+            raise AttributeError("A pickled comparison has no `best_model`; save that apart.")
+        return self._best_model()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if "best_model" not in key}
+
+    def difference(self, method: str, other: str, score: str | None = None) -> tuple[float, float]:
         """Returns the mean of `method` minus `other`, and the half-width of its 95% interval.
 
         It is a t interval over the seeds, paired by seed, and infinite for one seed. If it
@@ -66,7 +82,8 @@ class Comparison:
         Args:
             method: The name of a method.
             other: The name of the method to hold it against.
-            score: `accuracy`, `nll`, `ece`, `nll_scaled` or `ece_scaled`.
+            score: `accuracy`, `macro_f1`, `balanced_accuracy`, `nll`, `ece`, `nll_scaled` or
+                `ece_scaled`. The default is the `score` of the comparison.
 
         Returns:
             The mean difference and the half-width.
@@ -82,17 +99,18 @@ class Comparison:
         >>> half_width  # one seed cannot tell a difference from noise
         inf
         """
+        score = score or self._score
         gaps = self._values(method, score) - self._values(other, score)
         if len(gaps) < 2:
             return float(gaps.mean()), math.inf
         variance = gaps.var(ddof=1) / len(gaps)
         # Seeds can agree by chance on few rows, but a lead of d rows is only sure to √d rows.
-        by_rows = 1.96**2 * abs(gaps.mean()) / self.runs[0]["rows"] if score == "accuracy" else 0
+        by_rows = 1.96**2 * abs(gaps.mean()) / self.runs[0]["rows"] * (ALL_SCORES[score].sign > 0)
         by_seeds = stats.t.ppf(0.975, len(gaps) - 1) ** 2 * variance
         return float(gaps.mean()), math.sqrt(by_seeds + by_rows)
 
     def plot(self, axes: Sequence[Axes] | None = None) -> Any:
-        """Draws accuracy, NLL and ECE on three axes, each seed as a dot, and returns the axes.
+        """Draws accuracy or your `score`, NLL and ECE on three axes, with each seed as a dot.
 
         Args:
             axes: Three Matplotlib axes. By default they are those of a new figure.
@@ -113,18 +131,19 @@ class Comparison:
         if len(axes) != 3:
             raise ValueError(f"Expected 3 axes. Received: {len(axes)} axes")
         places = np.arange(len(self._methods))
-        for ax, score in zip(axes, ("accuracy", "nll", "ece"), strict=True):
+        first = self._score if ALL_SCORES[self._score].sign > 0 else "accuracy"
+        for ax, score in zip(axes, (first, "nll", "ece"), strict=True):
             kinds = [(score, "as trained", "o", "black", -0.13)]
-            if score != "accuracy":
+            if score != first:
                 kinds.append((f"{score}_scaled", "after temperature scaling", "D", "white", 0.13))
             for key, label, marker, fill, shift in kinds:
                 values = np.array([self._values(m, key) for m in self._methods])
-                values = values * SCORES[key].factor
+                values = values * ALL_SCORES[key].factor
                 heights = places + shift * (len(kinds) - 1)
                 ax.plot(values, heights, ".", color="0.6", ms=4)
                 ax.plot(values.mean(1), heights, marker, mfc=fill, mec="black", ms=5, label=label)
             ax.set_yticks(places, self._methods, parse_math=False)
-            ax.set(xlabel=SCORES[score].title, ylim=(len(places) - 0.5, -0.5))
+            ax.set(xlabel=ALL_SCORES[score].title, ylim=(len(places) - 0.5, -0.5))
             ax.grid(axis="y", color="0.9")
         axes[1].legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
         return axes
@@ -143,6 +162,10 @@ class Comparison:
             f"Scaled: with the temperature fitted on {source}.",
             "* the best of its column; ~ within the noise of the best (95%, paired by seed).",
         ]
+        if self._fails_baseline(self._score):
+            lines.append(
+                "No method beats always predicting the majority class, so none has a star."
+            )
         if self.trials and not self._has_test:
             lines.append("α was chosen on these same rows, which flatters it. Pass `test` rows.")
         return "\n".join(lines + self._verdicts() * (seeds > 1))
@@ -150,35 +173,55 @@ class Comparison:
     __repr__ = __str__
 
     def _table(self) -> list[list[str]]:
-        rows = [["method", "α", *(score.title for score in SCORES.values())]]
+        columns = {self._score: ALL_SCORES[self._score]} if self._score not in SCORES else {}
+        columns |= SCORES
+        rows = [["method", "α", *(score.title for score in columns.values())]]
         for method in self._methods:
             alpha = next(run["alpha"] for run in self.runs if run["method"] == method)
-            cells = (self._cell(method, score) for score in SCORES)
+            cells = (self._cell(method, score) for score in columns)
             rows.append([method, "" if alpha is None else f"{alpha:g}", *cells])
+        if self.baseline:
+            cells = (f"{100 * self.baseline[s]:.2f}" if s in self.baseline else "" for s in columns)
+            rows.append(["(majority class)", "", *cells])
         return rows
 
+    def _best(self, score: str) -> str:
+        return max(
+            self._methods, key=lambda m: ALL_SCORES[score].sign * self._values(m, score).mean()
+        )
+
+    def _fails_baseline(self, score: str) -> bool:
+        best = self._values(self._best(score), score).mean()
+        return bool(best <= self.baseline.get(score, -math.inf) + 1e-12)
+
     def _cell(self, method: str, score: str) -> str:
-        _, factor, digits = SCORES[score]
-        values = self._values(method, score) * factor
+        _, factor, digits, _ = ALL_SCORES[score]
+        values, best = self._values(method, score) * factor, self._best(score)
         spread = f" ± {values.std(ddof=1):.{digits}f}" if len(values) > 1 else ""
-        pick = max if score == "accuracy" else min
-        best = pick(self._methods, key=lambda name: self._values(name, score).mean())
         gap, noise = self.difference(method, best, score)
         mark = " *" if method == best else " ~" if abs(gap) <= noise else ""
-        return f"{values.mean():.{digits}f}{spread}{mark}"
+        is_useless = self._fails_baseline(score) or self._fails_baseline(self._score)
+        return f"{values.mean():.{digits}f}{spread}{mark * (not is_useless)}"
 
     def _verdicts(self) -> list[str]:
         first, *others = self._methods
+        title, factor, digits, sign = ALL_SCORES[self._score]
         lines = []
         for method in others:
-            gap, noise = self.difference(method, first)
-            verdict = "within the noise" if abs(gap) <= noise else "better" if gap > 0 else "worse"
-            lines.append(f"  {method}: {100 * gap:+.2f} ± {100 * noise:.2f} points, {verdict}")
-        return ["", f"Accuracy against {first}, with its 95% interval:", *lines] if lines else []
+            gap, noise = (factor * value for value in self.difference(method, first))
+            verdict = (
+                "within the noise" if abs(gap) <= noise else "better" if sign * gap > 0 else "worse"
+            )
+            size = f"{gap:+.{digits}f} ± {noise:.{digits}f}{' points' * (factor > 1)}"
+            lines.append(f"  {method}: {size}, {verdict}")
+        heading = (
+            f"{title[0].upper()}{title[1:].rstrip(' %')} against {first}, with its 95% interval:"
+        )
+        return ["", heading, *lines] if lines else []
 
     def _values(self, method: str, score: str) -> np.ndarray:
         if method not in self._methods:
             raise invalid("method", f"one of {self._methods}", method)
-        if score not in SCORES:
-            raise invalid("score", f"one of {list(SCORES)}", score)
+        if score not in (known := [s for s in ALL_SCORES if all(s in run for run in self.runs)]):
+            raise invalid("score", f"one of {known}", score)
         return np.array([run[score] for run in self.runs if run["method"] == method])

@@ -8,13 +8,16 @@ from typing import Any
 import keras
 import numpy as np
 
-from loras_keras import backend
+from loras_keras.backend import private_api
 from loras_keras.calibration import checks, predictions
+from loras_keras.calibration.outputs import Reading
+from loras_keras.calibration.rows import Predictions
+from loras_keras.comparison.fit_options import FitOptions
 from loras_keras.comparison.log import Run, digest
 from loras_keras.comparison.methods import Method, Task
-from loras_keras.comparison.scores import halves, score
-from loras_keras.losses.attached import attach
-from loras_keras.losses.smoothing_loss import SmoothingLoss
+from loras_keras.comparison.scores import halves, of_classes, score
+from loras_keras.comparison.user_model import built, compiled, inspect_output
+from loras_keras.metrics import NegativeLogLikelihood
 from loras_keras.structural import StructuralSmoother
 
 
@@ -31,12 +34,9 @@ class Trainer:
         from_logits: bool | None,
         ignore_class: int | None,
         axis: int,
+        fit: Any,
     ) -> None:
-        if isinstance(build_model, keras.Model) or not callable(build_model):
-            raise ValueError(
-                "Expected `build_model` to be a function that returns a new model. "
-                f"Received: a {type(build_model).__name__}"
-            )
+        self.first = model = built(build_model, 0)
         for name, rows in data.items():
             if isinstance(rows, Iterator):
                 raise ValueError(
@@ -45,27 +45,20 @@ class Trainer:
                 )
         self.build_model, self.data = build_model, data
         self.epochs, self.batch_size = epochs, batch_size
-        self.taken: list[keras.Variable] = []
         self.smoothers: dict[str, StructuralSmoother | None] = {}
-        model = self._build(0)
         batch = next(predictions.batches(data["train"], batch_size, "train"), None)
         if batch is None:
             raise ValueError("Expected `train` to have rows. Received: empty input")
-        output = predictions.single_output(model.predict_on_batch(batch[0]))
-        output = np.moveaxis(checks.as_array(output), axis, -1)
-        if from_logits is None:
-            from_logits = not checks.are_probabilities(output)
-            if from_logits and output.min() > 0 and output.max() < 1:
-                raise ValueError(
-                    "Expected a softmax or logits; for logits pass `from_logits=True`. Received: "
-                    "outputs between 0 and 1 that do not sum to 1, as from a sigmoid"
-                )
+        size, from_logits = inspect_output(model, batch[0], from_logits, axis)
         arguments = {"from_logits": from_logits, "ignore_class": ignore_class, "axis": axis}
-        self.task = Task(output.shape[-1], arguments, functools.cache(self._label_counts))
+        self.task = Task(size, arguments, functools.cache(self._label_counts))
+        self.options = FitOptions(fit, self.task.label_counts)
         validation, test = self._predict(model)
         if test is None:
             halves(validation)
-        self.taken = model.trainable_weights
+        labels = (test or validation).labels
+        commonest = np.full_like(labels, self.task.label_counts().argmax())
+        self.baseline = of_classes(labels, commonest)
         optimizer = getattr(model, "optimizer", None)
         self.network = digest(
             [tuple(weight.shape) for weight in model.weights],
@@ -89,24 +82,28 @@ class Trainer:
             **self.task.arguments,
             "network": self.network,
             "data": digest(data),
+            "fit": self.options.describe() and digest(self.options.describe()),
         }
 
-    def run(self, method: Method, alpha: float | None, seed: int, progress: Any) -> Run:
+    def run(
+        self, method: Method, alpha: float | None, seed: int, *callbacks: Any
+    ) -> tuple[Run, keras.Model]:
+        """Returns the scores, and the user's model."""
         smoother = self._smoother(method)
         began = time.monotonic()
-        inner = self._build(seed)
-        loss, callbacks = method.start(self.task, alpha, smoother)
-        attaches = isinstance(loss, SmoothingLoss) and not backend.ON_TENSORFLOW
-        model = attach(inner, loss) if attaches else inner
-        options = ("jit_compile", "steps_per_execution", "run_eagerly") if inner.compiled else ()
-        optimizer = getattr(inner, "optimizer", None) or "adam"
-        model.compile(optimizer, loss, **{name: getattr(inner, name) for name in options})
-        feed = self._feed(smoother)
+        inner = built(self.build_model, seed, self.first)
+        loss, schedules = method.start(self.task, alpha, smoother)
+        feed = self._feed(smoother, "train") | self.options.for_a_run()
+        feed["callbacks"] = [*schedules, *feed["callbacks"], *callbacks]
+        metrics = None
+        if self.options.has_callbacks or any(schedule.patience for schedule in schedules):
+            metrics = self._metrics(inner)
+            feed |= self._validation(smoother)
+        model = compiled(inner, loss, metrics)
         keras.utils.set_random_seed(seed)  # the same batches, whatever the loss has drawn
-        model.fit(**feed, epochs=self.epochs, callbacks=[*callbacks, progress], verbose=0)
-        scores = score(*self._predict(inner))
-        seconds = round(time.monotonic() - began, 1)
-        return {"method": method.name, "alpha": alpha, "seed": seed, **scores, "seconds": seconds}
+        model.fit(**feed, epochs=self.epochs, verbose=0)
+        scores = score(*self._predict(inner)) | {"seconds": round(time.monotonic() - began, 1)}
+        return {"method": method.name, "alpha": alpha, "seed": seed, **scores}, inner
 
     def prepare(self, method: Method, alphas: Sequence[float | None]) -> str | None:
         """Shows a structural method's mistakes before any training. Returns what it found."""
@@ -125,9 +122,24 @@ class Trainer:
             self.smoothers[method.name] = smoother
         return self.smoothers[method.name]
 
-    def _feed(self, smoother: StructuralSmoother | None) -> dict[str, Any]:
-        """Returns the arguments that give `fit` the training rows."""
-        rows = self.data["train"]
+    def _metrics(self, model: keras.Model) -> list[Any]:
+        """Gives callbacks the model's own metrics to watch, and `accuracy` and `nll`."""
+        own = private_api.compiled_metrics(model)
+        names = [getattr(metric, "name", metric) for metric in own]
+        ours = {"accuracy": "accuracy", "nll": NegativeLogLikelihood(**self.task.arguments)}
+        return own + [metric for name, metric in ours.items() if name not in names]
+
+    def _validation(self, smoother: StructuralSmoother | None) -> dict[str, Any]:
+        feed = self._feed(smoother, "validation")
+        arrays = tuple(feed[key] for key in ("x", "y", "sample_weight") if key in feed)
+        return {
+            "validation_data": arrays if "y" in feed else feed["x"],
+            "validation_steps": feed.get("steps_per_epoch"),
+        }
+
+    def _feed(self, smoother: StructuralSmoother | None, name: str) -> dict[str, Any]:
+        """Returns the arguments that would give `fit` those rows to train on."""
+        rows = self.data[name]
         if predictions.holds_arrays(rows):
             arrays = predictions.as_inputs_and_labels(rows)
             feed = dict(zip(("x", "y", "sample_weight"), arrays, strict=False))
@@ -139,40 +151,30 @@ class Trainer:
 
         def with_targets() -> Iterator[Any]:
             while True:
-                for x, y, weights in predictions.batches(rows, self.batch_size, "train"):
+                for x, y, weights in predictions.batches(rows, self.batch_size, name):
                     yield keras.utils.pack_x_y_sample_weight(x, smoother.targets(x, y), weights)
 
-        steps = sum(1 for _ in predictions.batches(rows, self.batch_size, "train"))
+        steps = sum(1 for _ in predictions.batches(rows, self.batch_size, name))
         return {"x": with_targets(), "steps_per_epoch": steps, "shuffle": False}
 
-    def _build(self, seed: int) -> keras.Model:
-        keras.utils.set_random_seed(seed)
-        model = self.build_model()
-        if not isinstance(model, keras.Model):
-            raise ValueError(
-                f"Expected `build_model` to return a Keras model. Received: {type(model).__name__}"
-            )
-        if {*map(id, model.trainable_weights)} & {*map(id, self.taken)}:
-            raise ValueError(
-                "Expected `build_model` to make new layers in each call, or to share only frozen "
-                "ones. Received: a model with the trainable weights of an earlier one"
-            )
-        return model
+    def _predict(self, model: keras.Model) -> tuple[Predictions, Predictions | None]:
+        def rows_of(name: str) -> Predictions:
+            reading = Reading(**self.task.arguments, multi_label=False)
+            rows = predictions.predict(model, self.data[name], name, reading, self.batch_size).rows
+            if rows.labels.ndim > 1 or rows.weights is not None:
+                raise ValueError(
+                    f"Expected `{name}` to have hard labels, and sample weights of 0 or 1. "
+                    f"Received: {'soft labels' if rows.labels.ndim > 1 else 'other weights'}"
+                )
+            return rows
 
-    def _predict(self, model: keras.Model) -> tuple[Any, Any]:
-        options = {**self.task.arguments, "batch_size": self.batch_size}
-        validation, test = (
-            predictions.predict(model, self.data[name], name=name, **options)
-            if name in self.data
-            else None
-            for name in ("validation", "test")
-        )
-        return validation, test
+        return rows_of("validation"), rows_of("test") if "test" in self.data else None
 
     def _label_counts(self, name: str = "train") -> np.ndarray:
         size, axis = self.task.num_classes, self.task.arguments["axis"]
         counts = np.zeros(size)
         for _, y, _ in predictions.batches(self.data[name], 4096, name):
+            y = checks.as_array(predictions.single_output(y))
             if y.dtype.kind == "f" and y.ndim > 1 and y.shape[axis] == size:
                 counts += np.moveaxis(y, axis, -1).reshape(-1, size).sum(0)
             else:

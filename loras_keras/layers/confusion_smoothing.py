@@ -1,6 +1,5 @@
 """Confusion smoothing as a layer."""
 
-import math
 from typing import Any
 
 import keras
@@ -14,6 +13,8 @@ from loras_keras.ops.confusion import (
     confusion_scores,
     confusion_terms,
 )
+from loras_keras.ops.crossentropy import exists
+from loras_keras.ops.embeddings import guarded
 from loras_keras.ops.labels import Labels
 
 
@@ -89,8 +90,8 @@ class ConfusionSmoothing(LearningLayer):
         logits = ops.cast(logits, self.variable_dtype)
         if checked.counted is not None:
             logits = ops.where(checked.counted[..., None], logits, 0)
-        wrong = ops.where(ops.equal(logits, -math.inf), 0, 1 - one_hot)
-        scores = confusion_scores(one_hot, ops.convert_to_tensor(self.label_embeddings))
+        wrong = ops.where(exists(logits), 1 - one_hot, 0)
+        scores = confusion_scores(one_hot, guarded(self.label_embeddings))
         noise, embedding_loss = confusion_terms(scores, logits, wrong)
         self._add_mean(embedding_loss, checked)
         return self._mix(checked, one_hot, noise)

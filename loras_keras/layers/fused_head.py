@@ -62,7 +62,7 @@ class FusedHead(keras.layers.Layer):
         self.autocast = False  # labels given as floats must keep their precision
         self.supports_masking = True
         self.num_classes = check_integer("num_classes", num_classes, minimum=2)
-        if not isinstance(loss, SmoothingLoss) or loss._num_clusters:
+        if not isinstance(loss, SmoothingLoss) or loss._num_clusters or loss.multi_label:
             raise invalid("loss", "a loss from `lk.losses` that takes integer labels", loss)
         loss._build(self.num_classes)
         if loss.num_classes not in (None, self.num_classes):

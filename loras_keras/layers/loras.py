@@ -3,12 +3,16 @@
 from typing import Any
 
 import keras
-from keras import ops
 
 from loras_keras.backend import Tensor
 from loras_keras.layers.smoothing_layer import LearningLayer
 from loras_keras.ops.arguments import check_number
-from loras_keras.ops.embeddings import QuietWhenLoaded, starting_embeddings, warn_of_hard_labels
+from loras_keras.ops.embeddings import (
+    QuietWhenLoaded,
+    guarded,
+    starting_embeddings,
+    warn_of_hard_labels,
+)
 from loras_keras.ops.labels import Labels
 from loras_keras.ops.loras import loras_noise
 
@@ -82,7 +86,7 @@ class LoRAS(QuietWhenLoaded, LearningLayer):
         return loras_noise(labels.values, self._embeddings(training), dense=False)[0]
 
     def _embeddings(self, training: bool) -> Tensor:
-        embeddings = ops.convert_to_tensor(self.label_embeddings)
+        embeddings = guarded(self.label_embeddings)
         if training and self.dropout:
             return keras.random.dropout(embeddings, self.dropout, seed=self.seed_generator)
         return embeddings

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from loras_keras import backend
 from loras_keras.backend import Tensor
 from loras_keras.ops.arguments import check_integer, check_number
 from loras_keras.ops.embeddings import ShowsNoise
@@ -104,6 +105,7 @@ class LearningLayer(SmoothingLayer, ShowsNoise):
         )
         self.built = True
 
+    @backend.without_autograph
     def noise(self, labels: Any, training: bool = False) -> Tensor:
         """Computes the noise distribution n that the layer has learned for each label.
 

@@ -21,6 +21,7 @@ class TemperatureScaling(keras.layers.Layer):
         temperature: T. Above 1 it lowers the confidence, and below 1 it raises it.
         from_logits: If false, the layer takes probabilities p and returns `softmax(log p / T)`.
         axis: The class axis.
+        sigmoid: Whether those probabilities are independent sigmoids, as a single one always is.
         **kwargs: The arguments of every Keras layer, such as `name` and `dtype`.
 
     Returns:
@@ -34,7 +35,13 @@ class TemperatureScaling(keras.layers.Layer):
     """
 
     def __init__(
-        self, temperature: float = 1.0, *, from_logits: bool = True, axis: int = -1, **kwargs: Any
+        self,
+        temperature: float = 1.0,
+        *,
+        from_logits: bool = True,
+        axis: int = -1,
+        sigmoid: bool = False,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         if not (np.ndim(temperature) == 0 and 0 < float(temperature) < np.inf):
@@ -43,13 +50,18 @@ class TemperatureScaling(keras.layers.Layer):
         self.supports_masking = True
         self.temperature = check_number("temperature", temperature)
         self.from_logits = bool(from_logits)
-        self.axis = axis
+        self.axis, self.sigmoid = axis, bool(sigmoid)
 
     def call(self, inputs: Tensor) -> Tensor:
         if self.from_logits:
             return ops.cast(inputs, self.variable_dtype) / self.temperature
-        logits = unclipped_logits(inputs, self.variable_dtype)
-        return keras.activations.softmax(logits / self.temperature, self.axis)
+        sigmoid = self.sigmoid or inputs.shape[self.axis] == 1
+        logits = unclipped_logits(inputs, self.variable_dtype, sigmoid) / self.temperature
+        return (
+            keras.activations.sigmoid(logits)
+            if sigmoid
+            else keras.activations.softmax(logits, self.axis)
+        )
 
     def compute_output_spec(self, inputs: Any) -> Any:
         return keras.KerasTensor(inputs.shape, self.variable_dtype)
@@ -60,11 +72,14 @@ class TemperatureScaling(keras.layers.Layer):
             "temperature": self.temperature,
             "from_logits": self.from_logits,
             "axis": self.axis,
+            "sigmoid": self.sigmoid,
         }
 
 
-def unclipped_logits(probabilities: Tensor, dtype: str) -> Tensor:
-    """Returns the logits behind a softmax, or else log p down to the smallest float32."""
+def unclipped_logits(probabilities: Tensor, dtype: str, sigmoid: bool) -> Tensor:
+    """Returns the logits behind an activation, or else the closest that float32 can tell."""
     if (behind := logits_behind(probabilities)) is not None:
         return ops.cast(behind, dtype)
-    return ops.log(ops.maximum(ops.cast(probabilities, dtype), float(np.finfo("float32").tiny)))
+    chances, limits = ops.cast(probabilities, dtype), np.finfo("float32")
+    log_p = ops.log(ops.maximum(chances, float(limits.tiny)))
+    return log_p - ops.log(ops.maximum(1 - chances, float(limits.eps) / 2)) if sigmoid else log_p

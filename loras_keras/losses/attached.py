@@ -1,5 +1,6 @@
 """`attach`: a model around the user's that owns the variables of its losses."""
 
+import inspect
 import os
 import warnings
 from collections.abc import Sequence
@@ -8,8 +9,11 @@ from typing import Any
 import h5py
 import keras
 
+from loras_keras import backend
+from loras_keras.losses.annealing import Annealing
 from loras_keras.losses.smoothing_loss import SmoothingLoss
 from loras_keras.losses.state import LossState
+from loras_keras.losses.teacher import Teacher, teaching
 from loras_keras.ops.arguments import invalid
 
 _VERSION_KEY = "attached_version"
@@ -21,7 +25,7 @@ def attach(model: keras.Model, loss: Any) -> keras.Model:
     The model's optimizer, callbacks, checkpoints and gradient accumulation then treat L like any
     other weight, on every backend. Compile and fit the returned model with that same loss. It
     shares its layers with `model`, which is what its `export` writes; after loading, that is
-    its `model` attribute.
+    its `model` attribute. For `RobustSmoothing`, it also holds the teacher.
 
     Args:
         model: Any Keras model.
@@ -52,12 +56,19 @@ def attach(model: keras.Model, loss: Any) -> keras.Model:
                 stacklevel=2,
             )
     _build_for(model, losses)
-    return Attached(model, [smoothing._state_to_own() for smoothing in losses])
+    teacher = Teacher() if any(smoothing.has_teacher for smoothing in losses) else None
+    return Attached(model, [smoothing._state_to_own() for smoothing in losses], teacher)
 
 
 @keras.saving.register_keras_serializable(package="loras_keras")
 class Attached(keras.Model):
-    def __init__(self, model: keras.Model, states: Sequence[LossState], **kwargs: Any) -> None:
+    def __init__(
+        self,
+        model: keras.Model,
+        states: Sequence[LossState],
+        teacher: Teacher | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(autocast=False, **kwargs)
         self.model = model
         self.loss_states = list(states)
@@ -65,6 +76,9 @@ class Attached(keras.Model):
             setattr(self, f"state_{index}", state)
         if hasattr(model, "output_names"):  # `compile` matches a dict of losses to these
             self.output_names = list(model.output_names)
+        self.teacher = teacher
+        if teacher is not None and model.built:
+            teacher.follow(model)
         self.built = model.built
 
     def call(self, inputs: Any, training: bool | None = None) -> Any:
@@ -72,7 +86,34 @@ class Attached(keras.Model):
             state.attached = True  # only now, so that a wrapper that is never used changes nothing
             if training and state.shape:
                 state.counter.assign_add(1)
-        return self.model(inputs, training=training)
+        outputs = self.model(inputs, training=training)
+        if self.teacher is not None:
+            self.teacher.follow(self.model)
+        return outputs
+
+    @backend.without_autograph
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Any = None,
+        y_pred: Any = None,
+        sample_weight: Any = None,
+        training: bool = True,
+    ) -> Any:
+        if self.teacher is None or not (training and any(s.has_teacher for s in _ours(self.loss))):
+            return super().compute_loss(x, y, y_pred, sample_weight, training)
+        with teaching(y_pred, self.teacher(x)):
+            return super().compute_loss(x, y, y_pred, sample_weight, training)
+
+    def fit(self, *args: Any, **kwargs: Any) -> Any:
+        """Anneals the losses that ask for it, unless the user has passed a schedule."""
+        call = inspect.signature(super().fit).bind(*args, **kwargs)
+        callbacks = call.arguments.get("callbacks")
+        if losses := [smoothing for smoothing in _ours(self.loss) if smoothing.anneal]:
+            callbacks = keras.tree.flatten(getattr(callbacks, "callbacks", callbacks) or [])
+            if not any(isinstance(callback, Annealing) for callback in callbacks):
+                call.arguments["callbacks"] = [Annealing(losses), *callbacks]
+        return super().fit(*call.args, **call.kwargs)
 
     def compile(
         self, optimizer: Any = "rmsprop", loss: Any = None, *args: Any, **kwargs: Any
@@ -89,10 +130,17 @@ class Attached(keras.Model):
             state = smoothing._parts.state
             if state in self.loss_states:
                 continue
-            twin = next((s for s in free if (s.shape, s.dtype) == (state.shape, state.dtype)), None)
+            twin = next(
+                (s for s in free if (s.layout, s.dtype) == (state.layout, state.dtype)), None
+            )
             if twin is not None and not state.attached:
                 free.remove(twin)
                 smoothing._use_state(twin)
+            elif smoothing.has_teacher:
+                raise ValueError(
+                    f"Expected the losses that were given to `attach`. Received: another loss "
+                    f"{smoothing.name!r}, which needs `lk.attach(model.model, loss)`"
+                )
             elif state.shape:
                 raise ValueError(
                     "Expected the losses that were given to `attach`, whose L have the shapes "
@@ -150,6 +198,7 @@ class Attached(keras.Model):
 
     def get_config(self) -> dict[str, Any]:
         parts = {"model": self.model, "states": list(self.loss_states)}
+        parts |= {} if self.teacher is None else {"teacher": self.teacher}
         return {"name": self.name, **keras.saving.serialize_keras_object(parts)}
 
     @classmethod

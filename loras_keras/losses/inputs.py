@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
@@ -9,7 +10,17 @@ from keras import ops
 
 from loras_keras import backend
 from loras_keras.backend import Tensor, private_api
-from loras_keras.ops.labels import Labels, check_labels, nan_where, with_clusters
+from loras_keras.ops.labels import (
+    Labels,
+    check_binary_labels,
+    check_labels,
+    nan_where,
+    with_clusters,
+    with_one_class_a_row,
+)
+
+_LOWEST_HALF = -65000.0
+_MULTI_LABEL = "for independent sigmoid outputs, use `lk.losses.BinarySmoothing`"
 
 
 def logits_and_labels(
@@ -23,14 +34,18 @@ def logits_and_labels(
     dtype: str,
     num_clusters: int | None = None,
     for_metric: bool = False,
+    multi_label: bool = False,
 ) -> tuple[Tensor, Labels]:
     """Returns logits and checked labels, both with the classes on the last axis.
 
+    One sigmoid output becomes the two classes 0 and 1, and with `multi_label` each output does.
     With `num_clusters`, `y_true` must have the layout of `StructuralSmoother.targets`; a metric
     takes that too. Keras's losses normalise positive scores of any size, while a metric refuses
     those above 1.
     """
+    check_is_one_array(y_true=y_true, y_pred=y_pred)
     mask = private_api.get_keras_mask(y_pred)
+    activation = (backend.activation_of(y_pred) or [None])[0]
     if (behind := logits_behind(y_pred)) is not None:
         if from_logits:
             warnings.warn(
@@ -39,13 +54,14 @@ def logits_and_labels(
                 stacklevel=2,
             )
         y_pred, from_logits = behind, True
-    scores = ops.cast(
-        ops.convert_to_tensor(y_pred, None if ops.is_tensor(y_pred) else dtype), dtype
-    )
-    labels = ops.cast(
-        ops.convert_to_tensor(y_true, None if ops.is_tensor(y_true) else dtype), dtype
-    )
+    scores, labels = _floats(y_pred, dtype), _floats(y_true, dtype)
+    if ops.is_tensor(y_pred) and ops.dtype(y_pred) == "float16":
+        scores = ops.where(scores <= _LOWEST_HALF, -math.inf, scores)
     shapes = f"y_true.shape={tuple(labels.shape)}, y_pred.shape={tuple(scores.shape)}"
+    # A vector is one row of classes, unless it can only be a batch of sigmoids.
+    is_batch = for_metric or multi_label or activation == "sigmoid" or None in tuple(scores.shape)
+    if len(scores.shape) == 1 and len(labels.shape) > 0 and is_batch:
+        scores, axis = scores[:, None], -1
     rank = len(scores.shape)
     if not -rank <= axis < rank:
         raise ValueError(f"Expected `y_pred` to have a class axis {axis}. Received: {shapes}")
@@ -53,17 +69,27 @@ def logits_and_labels(
         scores = ops.moveaxis(scores, axis, -1)
         if len(labels.shape) == rank:
             labels = ops.moveaxis(labels, axis, -1)
+    if multi_label:
+        labels = labels[..., None] if len(labels.shape) < rank else labels
+        if not _agree(labels.shape, scores.shape):
+            raise ValueError(f"Expected a label of 0 or 1 for each output. Received: {shapes}")
+        scores, labels, rank = scores[..., None], labels[..., None], rank + 1
+        mask = None if mask is None else mask[..., None]
 
-    num_outputs = scores.shape[-1]
-    if num_outputs == 1:
-        raise ValueError(
-            "Expected one output for each of 2 or more classes; give a binary model two outputs. "
-            f"Received: 1 output, {shapes}"
+    is_binary = scores.shape[-1] == 1
+    if is_binary:
+        if activation == "softmax":
+            raise ValueError(
+                f"Expected a sigmoid, or 2 or more classes. Received: a softmax, {shapes}"
+            )
+        scores = ops.concatenate(
+            [ops.zeros_like(scores) if from_logits else 1 - scores, scores], -1
         )
+    num_outputs = scores.shape[-1]
     if None not in (num_outputs, num_classes) and num_outputs != num_classes:
         raise ValueError(
             f"Expected {num_classes} classes (`num_classes`) on axis {axis} of `y_pred`. "
-            f"Received: {num_outputs} classes, {shapes}"
+            f"Received: {'1 output' if is_binary else f'{num_outputs} classes'}, {shapes}"
         )
     classes = num_outputs or num_classes
     clusters = None
@@ -79,19 +105,24 @@ def logits_and_labels(
     if len(labels.shape) == rank and labels.shape[-1] == 1:
         labels = ops.squeeze(labels, -1)
     dense = len(labels.shape) == rank
-    expected = (*scores.shape[:-1], classes)[: len(labels.shape)]
-    if len(labels.shape) not in (rank - 1, rank) or any(
-        None not in pair and pair[0] != pair[1] for pair in zip(labels.shape, expected, strict=True)
-    ):
+    if not _agree(labels.shape, (*scores.shape[:-1], classes)[: rank - (not dense)]):
         raise ValueError(
             "Expected `y_true` to have the shape of `y_pred`: without its class axis for integer "
             f"labels, or with all {classes} classes for one-hot labels. Received: {shapes}"
         )
+    advice = _MULTI_LABEL + ", and give metrics `multi_label=True`" * for_metric
+    if dense and activation == "sigmoid" and not is_binary:
+        raise ValueError(f"Expected a softmax or logits; {advice}. Received: sigmoids, {shapes}")
 
     if dense and labels.shape[-1] is None:
         labels = ops.reshape(labels, ops.shape(scores))  # fails where a product would broadcast
     size = classes or ops.shape(scores)[-1]
-    checked = check_labels(labels, dense, size, ignore_class, mask)
+    if is_binary and not dense:
+        checked = check_binary_labels(labels, ignore_class, mask)
+    else:
+        checked = check_labels(labels, dense, size, ignore_class, mask)
+    if dense:
+        checked = with_one_class_a_row(checked, advice)
     if clusters is not None:
         checked = with_clusters(checked, clusters, num_clusters or math.inf)
     if from_logits:
@@ -101,10 +132,36 @@ def logits_and_labels(
     return _log(scores, bounded=for_metric), checked
 
 
+def check_is_one_array(**arguments: Any) -> None:
+    for name, value in arguments.items():
+        if isinstance(value, Mapping):
+            raise ValueError(
+                f"Expected one array as `{name}`; for a model with named outputs, pass "
+                f"`loss={{name: loss}}` and `metrics={{name: metrics}}` to `compile`. Received: a "
+                f"dict with the keys {list(value)}"
+            )
+        if hasattr(value, "ragged_rank"):
+            raise ValueError(
+                f"Expected a dense `{name}`; pad ragged batches with `.to_tensor(-1)`, and pass "
+                "`ignore_class=-1`. Received: a ragged tensor"
+            )
+
+
 def logits_behind(probabilities: Tensor) -> Tensor | None:
-    """Returns the input of the softmax that made `probabilities`, where it is still known."""
+    """Returns the input of the softmax or sigmoid that made these, where it is still known."""
     logits = private_api.recorded_logits(probabilities)
-    return backend.softmax_input(probabilities) if logits is None else logits
+    if logits is None and (activation := backend.activation_of(probabilities)):
+        return activation[1]
+    return logits
+
+
+def _floats(values: Any, dtype: str) -> Tensor:
+    return ops.cast(ops.convert_to_tensor(values, None if ops.is_tensor(values) else dtype), dtype)
+
+
+def _agree(first: Sequence[int | None], second: Sequence[int | None]) -> bool:
+    pairs = zip(first, second, strict=False)
+    return len(first) == len(second) and all(None in pair or pair[0] == pair[1] for pair in pairs)
 
 
 def _log(probabilities: Tensor, bounded: bool) -> Tensor:

@@ -12,6 +12,7 @@ import keras
 import tensorflow as tf
 
 from loras_keras.backend import Tensor, made_in_current_scope
+from loras_keras.ops.embeddings import is_sound
 
 
 class Learner:
@@ -28,9 +29,9 @@ class Learner:
         return _Step(self)
 
     def apply(self, gradient: Tensor) -> None:
-        """Takes a step, unless the gradient of any replica is not finite."""
+        """Takes a step, unless the gradient of any replica would ruin L."""
         context = tf.distribute.get_replica_context()
-        broken = 1.0 - tf.cast(tf.reduce_all(tf.math.is_finite(gradient)), tf.float32)
+        broken = 1.0 - tf.cast(is_sound(gradient), tf.float32)
         context.merge_call(self._apply_everywhere, (gradient, broken))
 
     def save(self, store: Any) -> None:

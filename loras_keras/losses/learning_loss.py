@@ -9,11 +9,12 @@ from keras import ops
 
 from loras_keras import backend
 from loras_keras.backend import Tensor
+from loras_keras.losses.inputs import check_is_one_array
 from loras_keras.losses.rows import Rows
 from loras_keras.losses.smoothing_loss import SmoothingLoss
 from loras_keras.losses.state import LossState
 from loras_keras.ops.arguments import check_integer
-from loras_keras.ops.embeddings import ShowsNoise
+from loras_keras.ops.embeddings import ShowsNoise, guarded
 from loras_keras.ops.labels import check_labels, nan_where
 
 if backend.ON_TENSORFLOW:
@@ -65,6 +66,7 @@ class LearningLoss(SmoothingLoss, ShowsNoise):
     def trainable(self, value: bool) -> None:
         self._parts.state.trainable = value
 
+    @backend.without_autograph
     def noise(self, labels: Any, training: bool = False) -> Tensor:
         """Returns the noise n that the loss mixes into each label.
 
@@ -94,12 +96,7 @@ class LearningLoss(SmoothingLoss, ShowsNoise):
     def _build(self, num_classes: int | None) -> None:
         if self.num_classes:
             return
-        if not num_classes:
-            raise ValueError(
-                f"`{type(self).__name__}` cannot tell the number of classes from this model's "
-                "output. Pass `num_classes`."
-            )
-        self.num_classes = check_integer("num_classes", num_classes, minimum=2)
+        self.num_classes = num_classes = self._known(num_classes)
 
         def make_variables() -> None:
             self._use_state(LossState((num_classes, self.rank), dtype=self._maths_dtype))
@@ -109,8 +106,10 @@ class LearningLoss(SmoothingLoss, ShowsNoise):
         with ThreadPoolExecutor(1) as pool:
             pool.submit(make_variables).result()
 
+    @backend.without_autograph
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
         if self.num_classes is None:
+            check_is_one_array(y_true=y_true, y_pred=y_pred)
             shape = y_pred.shape if ops.is_tensor(y_pred) else np.shape(y_pred)
             self._build(self._classes_in(shape))
         if self._parts.state.attached or not (backend.ON_TENSORFLOW or self.trainable):
@@ -134,7 +133,7 @@ class LearningLoss(SmoothingLoss, ShowsNoise):
         self, logits: Tensor | None, embeddings: Tensor | None = None
     ) -> list[Tensor]:
         if embeddings is None:
-            embeddings = ops.convert_to_tensor(self.label_embeddings)
+            embeddings = guarded(self.label_embeddings)
         return [*super()._read_variables(logits), embeddings]
 
     def _embeddings_at(self, step: Tensor | None) -> Tensor:

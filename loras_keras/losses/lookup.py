@@ -19,8 +19,8 @@ def get(identifier: Any, num_classes: int | None = None, **arguments: Any) -> ke
 
     Args:
         identifier: One of the names `none`, `uniform`, `loras`, `confusion`, `max_suppression`,
-            `prior` and `structural`; a config from `keras.losses.serialize`; or a loss, which is
-            returned as it is.
+            `prior`, `robust` and `structural`; a config from `keras.losses.serialize`; or a loss,
+            which is returned as it is.
         num_classes: The number of classes, for a named method that needs it. By default the loss
             reads it from the model's output.
         **arguments: For the class of a named method, such as `alpha` or `from_logits`.

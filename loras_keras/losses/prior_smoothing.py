@@ -9,17 +9,18 @@ from keras import ops
 from loras_keras.backend import Tensor
 from loras_keras.losses.rows import Rows
 from loras_keras.losses.smoothing_loss import ClassWeight, SmoothingLoss
+from loras_keras.ops.arguments import by_class
 from loras_keras.ops.rivals import prior_loss
 
 
 @keras.saving.register_keras_serializable(package="loras_keras.losses")
 class PriorSmoothing(SmoothingLoss):
-    """Label smoothing with values noise, such as the classes' frequencies (Szegedy et al., 2016).
+    """Label smoothing with fixed noise, such as the classes' frequencies (Szegedy et al., 2016).
 
     `loss = −(1−α) log p[y] − α Σ n[j] log p[j]`, where n is `prior` divided by its sum.
 
     Args:
-        prior: A probability or a count for each class.
+        prior: A probability or a count for each class: a list, or a dict or a Series by class id.
         alpha: The share of the target that is noise, in [0, 1).
         from_logits, ignore_class, axis, class_weight, reduction, name, dtype: As in
             `UniformSmoothing`.
@@ -66,6 +67,9 @@ class PriorSmoothing(SmoothingLoss):
 
 
 def _check_prior(values: Any) -> np.ndarray:
+    if hasattr(values, "items"):
+        counts = by_class("prior", values)
+        values = [counts.get(k, 0.0) for k in range(max(counts, default=0) + 1)]
     prior = np.array(ops.convert_to_numpy(values) if ops.is_tensor(values) else values)
     if prior.ndim != 1 or len(prior) < 2 or prior.dtype.kind not in "fiu":
         raise ValueError(

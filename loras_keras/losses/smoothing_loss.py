@@ -13,7 +13,7 @@ from loras_keras.backend import Tensor, private_api
 from loras_keras.losses.inputs import logits_and_labels
 from loras_keras.losses.rows import Candidates, Rows
 from loras_keras.losses.state import LossState
-from loras_keras.ops.arguments import check_integer, check_number, invalid
+from loras_keras.ops.arguments import by_class, check_integer, check_number, invalid
 from loras_keras.ops.blocks import set_aside
 from loras_keras.ops.labels import Labels, nan_where
 
@@ -28,6 +28,9 @@ class SmoothingLoss(keras.losses.Loss):
 
     num_classes: int | None = None
     supports: tuple[str, ...] = ("candidates",)  # of `Candidates.support`; the default is first
+    multi_label = False  # whether each output is a sigmoid of its own
+    has_teacher = False  # whether `attach` should add a `Teacher`
+    anneal = False  # whether an attached model's `fit` should anneal α unasked
     _num_clusters: int | None = None  # if set, `y_true` also holds each row's cluster
 
     def __init__(
@@ -73,12 +76,6 @@ class SmoothingLoss(keras.losses.Loss):
     def alpha(self, value: float) -> None:
         self._initial_alpha = check_number("alpha", value, below=1)
         self._move_alpha(self._initial_alpha)
-
-    def _move_alpha(self, value: float) -> None:
-        """Changes α, but not the value that a schedule starts from."""
-        self._alpha = value
-        if self._parts.state is not None:
-            self._parts.state.alpha.assign(self._alpha)
         if self._was_compiled_by_jax and not self._parts.state.attached:
             warnings.warn(
                 "JAX keeps the old `alpha` in steps that it has compiled. Compile the model again, "
@@ -86,11 +83,19 @@ class SmoothingLoss(keras.losses.Loss):
                 stacklevel=2,
             )
 
+    def _move_alpha(self, value: float) -> None:
+        """Changes α, but not the value that a schedule starts from."""
+        self._alpha = value
+        if self._parts.state is not None:
+            self._parts.state.alpha.assign(self._alpha)
+
+    @backend.without_autograph
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
         # Keras's `__call__` would first cast to `dtype`, which loses the logits behind a softmax,
         # and large labels in half precision.
         return self._reduce(self.call(y_true, y_pred), sample_weight)
 
+    @backend.without_autograph
     def call(self, y_true: Any, y_pred: Any) -> Tensor:
         return self._sample_losses(y_true, y_pred, self._rows)
 
@@ -158,8 +163,18 @@ class SmoothingLoss(keras.losses.Loss):
     def _build(self, num_classes: int | None) -> None:
         """Makes the variables that had to wait for the number of classes."""
 
+    def _known(self, num_classes: int | None) -> int:
+        if not num_classes:
+            raise ValueError(
+                f"`{type(self).__name__}` cannot tell the number of classes from this model's "
+                "output. Pass `num_classes`."
+            )
+        return num_classes
+
     def _classes_in(self, shape: Sequence[int | None]) -> int | None:
-        return shape[self.axis] if -len(shape) <= self.axis < len(shape) else None
+        """One sigmoid output stands for two classes."""
+        outputs = shape[self.axis] if -len(shape) <= self.axis < len(shape) else None
+        return outputs and max(outputs, 2)
 
     def _state_to_own(self) -> LossState:
         """Returns the variables for a model to own, made in the current distribution scope."""
@@ -171,8 +186,8 @@ class SmoothingLoss(keras.losses.Loss):
         self._parts.state = state
         state.alpha.assign(self.alpha)
 
-    def _sample_losses(self, y_true: Any, y_pred: Any, make_rows: Callable[..., Rows]) -> Tensor:
-        logits, labels = logits_and_labels(
+    def _read_inputs(self, y_true: Any, y_pred: Any) -> tuple[Tensor, Labels]:
+        return logits_and_labels(
             y_true,
             y_pred,
             num_classes=self.num_classes,
@@ -181,11 +196,22 @@ class SmoothingLoss(keras.losses.Loss):
             axis=self.axis,
             dtype=self._maths_dtype,
             num_clusters=self._num_clusters,
+            multi_label=self.multi_label,
         )
+
+    def _sample_losses(
+        self,
+        y_true: Any,
+        y_pred: Any,
+        make_rows: Callable[..., Rows],
+        row_losses: Callable[[Labels, Rows], Tensor] | None = None,
+    ) -> Tensor:
+        logits, labels = self._read_inputs(y_true, y_pred)
         self._was_compiled_by_jax |= backend.ON_JAX and backend.is_traced(logits)
         rows = make_rows(*set_aside(labels.values, logits, labels.counted), labels.clusters)
         num_classes = self.num_classes or logits.shape[-1]
-        return self._weighed_and_masked(self.row_losses(rows), labels, num_classes)
+        losses = row_losses(labels, rows) if row_losses else self.row_losses(rows)
+        return self._weighed_and_masked(losses, labels, num_classes)
 
     def _weighed_and_masked(self, losses: Tensor, labels: Labels, num_classes: int) -> Tensor:
         losses = nan_where(labels.bad, losses)
@@ -228,8 +254,11 @@ class _Reduction(keras.losses.Loss):
 def _check_class_weight(weights: Any) -> dict[int, float] | list[float] | None:
     if weights is None:
         return None
-    if not isinstance(weights, Mapping):
+    if isinstance(weights, str):
+        expected = "numbers; for balanced ones, pass `len(y) / (num_classes * np.bincount(y))`"
+        raise invalid("class_weight", expected, weights)
+    if not hasattr(weights, "items"):
         return [check_number("class_weight", float(weight)) for weight in weights]
-    if not all(str(key).isdecimal() for key in weights):  # a saved config has them as text
-        raise invalid("class_weight", "class ids as keys", weights)
-    return {int(key): check_number("class_weight", float(w)) for key, w in weights.items()}
+    return {
+        k: check_number("class_weight", w) for k, w in by_class("class_weight", weights).items()
+    }

@@ -47,9 +47,14 @@ class LossState(keras.layers.Layer):
     def alpha(self) -> keras.Variable:
         return self._untracked.alpha
 
+    @property
+    def layout(self) -> object:
+        """What another state must have in common with this one to replace it, if anything."""
+        return self.shape
+
     def copy(self) -> LossState:
         """Makes the same variables again, in the current distribution scope."""
-        twin = LossState.from_config(self.get_config())
+        twin = type(self).from_config(self.get_config())
         twin.set_weights(self.get_weights())
         twin.alpha.assign(self.alpha.numpy())
         return twin

@@ -21,13 +21,15 @@ class ExpectedCalibrationError(SummingMetric):
 
     `ECE = Σ (n_b / N) |accuracy_b − confidence_b|` over bins `b` of equal width, for all the rows
     since the last reset. It takes the labels and masks that the losses take. With a soft label, a
-    prediction is as right as that label's share on it.
+    prediction is as right as that label's share on it. One sigmoid output p counts as two classes,
+    so its confidence is the larger of p and 1 − p.
 
     Args:
         from_logits: Whether `y_pred` holds logits.
         ignore_class: A label, such as -1 or 255, whose rows do not count.
         axis: The class axis of `y_pred`.
         bins: The number of bins.
+        multi_label: Whether each of several outputs is a sigmoid that counts as a row of its own.
         name: The name under which the metric is logged.
         dtype: The type of the metric. It computes in float32 unless this is `"float64"`.
 
@@ -45,11 +47,12 @@ class ExpectedCalibrationError(SummingMetric):
         axis: int = -1,
         bins: int = 15,
         *,
+        multi_label: bool = False,
         name: str = "ece",
         dtype: Any = None,
     ) -> None:
         bins = check_integer("bins", bins, minimum=1)
-        super().__init__(bins, from_logits, ignore_class, axis, name, dtype)
+        super().__init__(bins, from_logits, ignore_class, axis, name, dtype, multi_label)
         self.bins = bins
 
     def _batch_sums(self, labels: Tensor, logits: Tensor, weights: Tensor) -> Tensor:

@@ -21,6 +21,7 @@ class NegativeLogLikelihood(SummingMetric):
         from_logits: Whether `y_pred` holds logits.
         ignore_class: A label, such as -1 or 255, whose rows do not count.
         axis: The class axis of `y_pred`.
+        multi_label: Whether each of several outputs is a sigmoid that counts as a row of its own.
         name: The name under which the metric is logged.
         dtype: The type of the metric. It computes in float32 unless this is `"float64"`.
 
@@ -37,10 +38,11 @@ class NegativeLogLikelihood(SummingMetric):
         ignore_class: int | None = None,
         axis: int = -1,
         *,
+        multi_label: bool = False,
         name: str = "nll",
         dtype: Any = None,
     ) -> None:
-        super().__init__(1, from_logits, ignore_class, axis, name, dtype)
+        super().__init__(1, from_logits, ignore_class, axis, name, dtype, multi_label)
 
     def _batch_sums(self, labels: Tensor, logits: Tensor, weights: Tensor) -> Tensor:
         return ops.sum(weighted(-summarise(labels, logits).label, weights))[None]

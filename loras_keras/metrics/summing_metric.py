@@ -5,6 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from loras_keras import backend
 from loras_keras.backend import Tensor, private_api
 from loras_keras.losses.inputs import logits_and_labels
 from loras_keras.ops.arguments import check_integer
@@ -28,10 +29,11 @@ class SummingMetric(keras.metrics.Metric):
         axis: int,
         name: str,
         dtype: Any,
+        multi_label: bool,
     ) -> None:
         super().__init__(name=name, dtype=dtype)
         private_api.mark_lower_as_better(self)
-        self.from_logits = bool(from_logits)
+        self.from_logits, self.multi_label = bool(from_logits), bool(multi_label)
         self.ignore_class = (
             None if ignore_class is None else check_integer("ignore_class", ignore_class)
         )
@@ -42,6 +44,7 @@ class SummingMetric(keras.metrics.Metric):
             for part in ("carried", "rest")
         )
 
+    @backend.without_autograph
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         logits, labels = logits_and_labels(
             y_true,
@@ -52,6 +55,7 @@ class SummingMetric(keras.metrics.Metric):
             axis=self.axis,
             dtype=self._maths_dtype,
             for_metric=True,
+            multi_label=self.multi_label,
         )
         weights = ops.ones_like(labels.bad, self._maths_dtype)
         if sample_weight is not None:
@@ -83,6 +87,7 @@ class SummingMetric(keras.metrics.Metric):
             "from_logits": self.from_logits,
             "ignore_class": self.ignore_class,
             "axis": self.axis,
+            "multi_label": self.multi_label,
         }
 
 

@@ -31,6 +31,21 @@ def check_fraction(name: str, value: Any) -> float:
     return float(value)
 
 
+def check_open_fraction(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise invalid(name, "a fraction between 0 and 1, such as 0.9", value)
+    return float(value)
+
+
+def by_class(name: str, values: Any) -> dict[int, float]:
+    """Reads a dict or a pandas Series by its labels. A saved config has those as text."""
+    pairs = [(str(k).removesuffix(".0"), float(value)) for k, value in values.items()]
+    ids = {{"False": "0", "True": "1"}.get(key, key): value for key, value in pairs}
+    if len(ids) < len(pairs) or not all(key.isdecimal() for key in ids):
+        raise invalid(name, "distinct class ids as keys", dict(pairs))
+    return {int(key): value for key, value in ids.items()}
+
+
 def has_methods(value: Any, *names: str) -> bool:
     return not isinstance(value, type) and all(hasattr(value, name) for name in names)
 

@@ -1,15 +1,14 @@
 """Helpers for the fast paths, which work on blocks of rows that fit the cache.
 
 Their gradients are closed forms, so the only tensor of the logits' size is the gradient itself.
-They take integer labels, and skip the rows whose label is negative.
+They skip the rows whose integer label is negative.
 """
-
-import math
 
 from keras import ops
 
 from loras_keras import backend
 from loras_keras.backend import Tensor, Tensors, Visit
+from loras_keras.ops.crossentropy import exists
 
 # Stands in for −inf, so that 0 times it is 0.
 LOWEST = -1e30
@@ -19,11 +18,13 @@ _CELLS_ON_CPU, _CELLS_ON_ACCELERATOR = 2**20, 2**25
 _FEWEST_ROWS = 8
 
 
-def can_use_blocks(labels: Tensor, logits: Tensor, classes: int | None = None) -> bool:
-    """Says whether to take a fast path: for integer labels and at least that many `classes`."""
-    is_integer = len(labels.shape) < len(logits.shape)
-    is_empty = 0 in tuple(logits.shape)
-    return is_integer and not is_empty and (logits.shape[-1] or 0) >= (classes or MANY_CLASSES)
+def has_many_classes(logits: Tensor) -> bool:
+    return 0 not in tuple(logits.shape) and (logits.shape[-1] or 0) >= MANY_CLASSES
+
+
+def can_use_blocks(labels: Tensor, logits: Tensor) -> bool:
+    """Says whether every loss takes a fast path, which they do for integer labels."""
+    return len(labels.shape) < len(logits.shape) and has_many_classes(logits)
 
 
 def set_aside(labels: Tensor, logits: Tensor, counted: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -37,23 +38,32 @@ def set_aside(labels: Tensor, logits: Tensor, counted: Tensor | None) -> tuple[T
 
 def rows_a_block(logits: Tensor) -> int:
     cells = _CELLS_ON_ACCELERATOR if backend.has_accelerator() else _CELLS_ON_CPU
-    rows = max(_FEWEST_ROWS, 2 ** ((cells // logits.shape[-1]).bit_length() - 1))
-    return max(1, min(rows, logits.shape[0] or rows))
+    return max(_FEWEST_ROWS, 2 ** ((cells // logits.shape[-1]).bit_length() - 1))
 
 
-def over_blocks(visit: Visit, start: Tensor, stop: Tensor, size: int, state: Tensors) -> Tensors:
+def offsets(count: Tensor, most: int) -> Tensor:
+    """Returns the places within a block, for `count` rows in equal blocks of up to `most`.
+
+    XLA knows `count` when it compiles, even where the trace does not.
+    """
+    larger = max if isinstance(count, int) else ops.maximum
+    count = larger(count, 1)
+    turns = (count + most - 1) // most
+    return ops.arange((count + turns - 1) // turns, dtype="int32")
+
+
+def over_blocks(
+    visit: Visit, start: Tensor, stop: Tensor, offsets: Tensor, state: Tensors
+) -> Tensors:
     """Runs `state = visit(indices, fresh, state)` on the range from `start` to `stop`, in blocks.
 
-    Under XLA every block has `size` indices, so the last block repeats its last index. `fresh` is
-    false for those repeats. Blocks run one after the other, to bound the memory.
+    Under XLA every block has all its `offsets`, so the last block repeats its last index. `fresh`
+    is false for those repeats. Blocks run one after the other, to bound the memory.
     """
-    static = backend.has_static_shapes()
+    static, size = backend.has_static_shapes(), ops.shape(offsets)[0]
 
     def step(first: Tensor, *state: Tensor) -> Tensors:
-        if static:
-            indices = first + ops.arange(size, dtype="int32")
-        else:
-            indices = ops.arange(first, ops.minimum(first + size, stop), dtype="int32")
+        indices = first + (offsets if static else offsets[: stop - first])
         return (first + size, *visit(ops.minimum(indices, stop - 1), indices < stop, state))
 
     state = (ops.convert_to_tensor(start, "int32"), *state)
@@ -68,12 +78,12 @@ def as_rows(labels: Tensor, logits: Tensor) -> tuple[Tensor, Tensor, Tensor, Ten
     logits = ops.reshape(logits, [-1, logits.shape[-1]])
     labels = ops.cast(ops.reshape(labels, [-1]), "int32")
     highest, lowest = (extreme(ops.stop_gradient(logits), -1) for extreme in (ops.max, ops.min))
-    return logits, ops.where(ops.equal(highest, -math.inf), -1, labels), highest, lowest
+    return logits, ops.where(exists(highest), labels, -1), highest, lowest
 
 
 def at(block: Tensor, columns: Tensor) -> Tensor:
     """Returns each row's value in that row's column."""
-    return ops.take_along_axis(block, columns[:, None], axis=-1)[:, 0]
+    return ops.take_along_axis(block, ops.maximum(columns, 0)[:, None], axis=-1)[:, 0]
 
 
 def add_at(block: Tensor, columns: Tensor, values: Tensor) -> Tensor:

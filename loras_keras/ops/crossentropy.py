@@ -1,8 +1,8 @@
 """What every smoothing method shares.
 
-Throughout `ops`, logits have shape (..., C), and a column whose logit is −inf does not exist for
-that row. Labels are integers of shape (...), or floats of shape (..., C). α is a scalar or has
-one value a row.
+Throughout `ops`, logits have shape (..., C), and a column whose logit is `MASKED` or lower
+does not exist for that row. Labels are integers of shape (...), or floats of shape (..., C). α is a
+scalar or has one value a row.
 
 The columns are the classes, unless `candidates` is given: for logits of shape (B, T, C), an
 integer tensor (B, C) with the class that each column stands for. Columns that stand for the same
@@ -18,6 +18,8 @@ from loras_keras.backend import Tensor
 
 # log p of a class that has noise but is no candidate.
 LOG_FLOOR = math.log(1e-7)
+# People mask a class with −inf, the lowest float or −1e9. No model learns a logit this low.
+MASKED = -1e8
 
 
 class Prediction(NamedTuple):
@@ -27,6 +29,11 @@ class Prediction(NamedTuple):
 
 def is_dense(labels: Tensor, logits: Tensor) -> bool:
     return len(labels.shape) == len(logits.shape)
+
+
+def exists(logits: Tensor) -> Tensor:
+    """NaN exists, so that it shows in the result."""
+    return ops.logical_not(logits <= MASKED)
 
 
 def masked_log_softmax(scores: Tensor, exists: Tensor) -> Tensor:
@@ -40,8 +47,8 @@ def masked_log_softmax(scores: Tensor, exists: Tensor) -> Tensor:
 
 def predict(logits: Tensor) -> Prediction:
     """Returns log p over the columns that exist."""
-    exists = ops.not_equal(logits, -math.inf)
-    return Prediction(masked_log_softmax(logits, exists), exists)
+    kept = exists(logits)
+    return Prediction(masked_log_softmax(logits, kept), kept)
 
 
 def at_labels(values: Tensor, labels: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""How L starts, and what it has learned."""
+"""How L starts, what protects it, and what it has learned."""
 
 import warnings
 from collections.abc import Sequence
@@ -8,10 +8,27 @@ import numpy as np
 from keras import ops
 from scipy.special import softmax
 
+from loras_keras import backend
+from loras_keras.backend import Tensor, Tensors
 from loras_keras.ops.arguments import check_integer, invalid
 
 _MOST_ON_THE_LABEL = 0.9
 _LABELS_SAMPLED, _CLASSES_SAMPLED, _ROWS_SAMPLED = 128, 4096, 512
+_STEEPEST = 1e8  # above any gradient that loss scaling gives, and its square is still a float32
+
+
+def is_sound(gradient: Tensor) -> Tensor:
+    return ops.all(ops.abs(gradient) < _STEEPEST)
+
+
+def guarded(embeddings: Any) -> Tensor:
+    """Returns L, whose gradient is 0 in a batch that would ruin it or its optimizer."""
+
+    def backward(upstreams: Tensors, *_: Any) -> Tensors:
+        return (ops.where(is_sound(upstreams[0]), upstreams[0], 0),)
+
+    inputs = (ops.convert_to_tensor(embeddings),)
+    return backend.with_gradient(lambda values: (values * 1,), backward, inputs, ())[0]
 
 
 def starting_embeddings(vectors: Any, num_classes: int, rank: int) -> np.ndarray:

@@ -29,7 +29,6 @@ def fused_losses(
     """
     dtype = arguments[0].dtype
     size = _FEWEST_ROWS * max(1, _CELLS // kernel.shape[1] // _FEWEST_ROWS)
-    size = min(size, states.shape[0] or size)
 
     def project(states: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
         return ops.cast(ops.add(ops.matmul(states, kernel), bias), dtype)  # `add` works in place
@@ -49,10 +48,10 @@ def fused_losses(
 
         count = ops.shape(states)[0]
         results = [backend.new_buffer((count,), dtype) for _ in range(3)]
-        return blocks.over_blocks(visit, 0, count, size, results)
+        return blocks.over_blocks(visit, 0, count, blocks.offsets(count, size), results)
 
     def backward(
-        upstreams: Tensors, states: Tensor, kernel: Tensor, bias: Tensor, *rest: Tensor
+        upstreams: Tensors, _: Tensors, states: Tensor, kernel: Tensor, bias: Tensor, *rest: Tensor
     ) -> Tensors:
         shared = kernel, bias, *rest[:-2]
 
@@ -72,7 +71,8 @@ def fused_losses(
 
         sums = [backend.new_buffer(ops.shape(states), states.dtype)]
         sums += [backend.new_buffer(tuple(tensor.shape), dtype) for tensor in shared]
-        by_states, *sums = blocks.over_blocks(visit, 0, ops.shape(states)[0], size, sums)
+        count = ops.shape(states)[0]
+        by_states, *sums = blocks.over_blocks(visit, 0, count, blocks.offsets(count, size), sums)
         return by_states, *(ops.cast(a, b.dtype) for a, b in zip(sums, shared, strict=True))
 
     inputs = states, kernel, bias, *arguments

@@ -47,6 +47,30 @@ def check_labels(
     return Labels(ops.cast(ops.where(bad, 0, labels), "int32"), counted, bad)
 
 
+def check_binary_labels(labels: Tensor, ignore_class: int | None, mask: Tensor | None) -> Labels:
+    """Takes the chance of class 1 for each row, and returns dense rows for both classes."""
+    counted = None if mask is None else ops.broadcast_to(ops.cast(mask, "bool"), ops.shape(labels))
+    if ignore_class is not None:
+        kept = ops.not_equal(labels, ignore_class)
+        counted = kept if counted is None else counted & kept
+    if counted is not None:
+        labels = ops.where(counted, labels, 0)
+    bad = refuse(
+        ~((labels >= 0) & (labels <= 1)),
+        labels,
+        "Expected labels in [0, 1] for a sigmoid output; `ignore_class` skips padding. Received:",
+    )
+    labels = ops.where(bad, 0, labels)
+    return Labels(ops.stack([1 - labels, labels], axis=-1), counted, bad)
+
+
+def with_one_class_a_row(labels: Labels, advice: str) -> Labels:
+    """Refuses dense labels that are multi-hot."""
+    sums = ops.sum(labels.values, axis=-1)
+    message = f"Expected labels that sum to 1 in each row; {advice}. Received: a sum of"
+    return labels._replace(bad=labels.bad | refuse(sums > 1 + 5 * _ROUNDING, sums, message))
+
+
 def with_clusters(labels: Labels, ids: Tensor, count: float) -> Labels:
     """Takes a cluster id for each label, as floats."""
     if labels.counted is not None:

@@ -13,6 +13,7 @@ from keras import ops
 from loras_keras import backend
 from loras_keras.backend import Tensor, Tensors, put_rows, take_rows
 from loras_keras.ops import blocks
+from loras_keras.ops.crossentropy import MASKED
 
 
 class Terms(NamedTuple):
@@ -36,7 +37,9 @@ def low_rank_terms(
     def forward(logits: Tensor, _: Tensor, shown: Tensor, *groups: Tensor) -> Tensors:
         return _Pass(logits, shown, _Groups(*groups), confusion).forward()
 
-    def backward(upstreams: Tensors, logits: Tensor, embeddings: Tensor, *rest: Tensor) -> Tensors:
+    def backward(
+        upstreams: Tensors, _: Tensors, logits: Tensor, embeddings: Tensor, *rest: Tensor
+    ) -> Tensors:
         return _Pass(logits, embeddings, _Groups(*rest[1:]), confusion).backward(Terms(*upstreams))
 
     constants = ops.stop_gradient(shown), *groups
@@ -57,7 +60,7 @@ class _Groups(NamedTuple):
 
 
 def _group(num_classes: int, labels: Tensor, highest: Tensor, lowest: Tensor) -> _Groups:
-    size, partial = ops.shape(labels)[0], ~(lowest > -math.inf)
+    size, partial = ops.shape(labels)[0], ~(lowest > MASKED)
     places = ops.arange(size, dtype="int32")
     keys = ops.where(partial, num_classes + places, labels)
     keys = ops.where(labels < 0, num_classes + size, keys)
@@ -89,7 +92,7 @@ class _Pass:
         self.logits, self.embeddings, self.groups = logits, embeddings, groups
         self.keys = ops.transpose(embeddings)
         self.confusion = confusion
-        self.size = blocks.rows_a_block(logits)
+        self.offsets = blocks.offsets(ops.shape(logits)[0], blocks.rows_a_block(logits))
 
     def forward(self) -> Tensors:
         def visit_groups(ids: Tensor, _: Tensor, results: Tensors) -> Tensors:
@@ -104,7 +107,8 @@ class _Pass:
                 shifted = self._shifted(rows)
                 log_sum = ops.log(ops.sum(ops.exp(shifted), axis=-1))
                 label = blocks.at(shifted, take_rows(self.groups.labels, rows))
-                label = ops.where(label <= blocks.LOWEST, -math.inf, label)
+                is_masked = label + take_rows(self.groups.highest, rows) <= MASKED
+                label = ops.where(is_masked, -math.inf, label)
                 mean = ops.sum(shifted * take_rows(noise.weights, slots), axis=-1)
                 mean = mean / take_rows(noise.sums, slots) - log_sum
                 mean = mean * take_rows(noise.mass, slots)
@@ -116,7 +120,7 @@ class _Pass:
 
         shape = ops.shape(self.groups.labels)
         results = [backend.new_buffer(shape, self.logits.dtype) for _ in Terms._fields]
-        return blocks.over_blocks(visit_groups, 0, self.groups.count, self.size, results)
+        return blocks.over_blocks(visit_groups, 0, self.groups.count, self.offsets, results)
 
     def backward(self, upstream: Terms) -> Tensors:
         """With a = Σ upstream × (log p or −log n) over a group, its scores get n (a − n·a)."""
@@ -171,7 +175,7 @@ class _Pass:
             backend.new_buffer((size, rank), dtype),
         )
         by_logits, by_keys, by_queries = blocks.over_blocks(
-            visit_groups, 0, self.groups.count, self.size, state
+            visit_groups, 0, self.groups.count, self.offsets, state
         )
         labels = take_rows(self.groups.labels, self._first_rows(ops.arange(size, dtype="int32")))
         by_queries = ops.segment_sum(by_queries, ops.maximum(labels, 0), self.embeddings.shape[0])
@@ -184,7 +188,7 @@ class _Pass:
         everywhere = ops.matmul(queries, self.keys)
 
         def where_classes_exist() -> Tensor:
-            return ops.where(take_rows(self.logits, rows) > -math.inf, everywhere, blocks.LOWEST)
+            return ops.where(take_rows(self.logits, rows) > MASKED, everywhere, blocks.LOWEST)
 
         partial = ops.any(take_rows(self.groups.partial, rows))
         scores = ops.cond(partial, where_classes_exist, lambda: everywhere)
@@ -201,7 +205,7 @@ class _Pass:
 
     def _over_rows(self, visit: backend.Visit, ids: Tensor, state: Tensors) -> Tensors:
         bounds = take_rows(self.groups.starts, ops.stack([ids[0], ids[-1] + 1]))
-        return blocks.over_blocks(visit, bounds[0], bounds[1], self.size, state)
+        return blocks.over_blocks(visit, bounds[0], bounds[1], self.offsets, state)
 
     def _rows(self, places: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the rows at these places, and where their groups stand among `ids`."""

@@ -9,7 +9,7 @@ from keras import ops
 from loras_keras import backend
 from loras_keras.backend import Tensor, Tensors
 from loras_keras.ops import blocks
-from loras_keras.ops.crossentropy import label_log_p, predict
+from loras_keras.ops.crossentropy import MASKED, exists, is_dense, label_log_p, predict
 
 _CLASSES_WORTH_A_LOOP = 4096
 
@@ -27,15 +27,9 @@ def summarise(
     labels: Tensor, logits: Tensor, weights: Tensor | None = None, top: bool = False
 ) -> Summary:
     """Returns the sums. The `weights` w are constants that broadcast to the logits, or 1."""
-    # With few classes XLA fuses the plain formula well. TensorFlow without it does not.
-    unfused = backend.ON_TENSORFLOW and not backend.has_static_shapes()
     by_class = weights is None or len(weights.shape) == 1
-    if by_class and blocks.can_use_blocks(labels, logits, 2 if unfused else None):
-        rows, *constants = blocks.as_rows(labels, logits)
-        constants += [] if weights is None else [weights]
-        sums = _Sums(top)
-        outputs = backend.with_gradient(sums.forward, sums.backward, (rows,), constants)
-        return Summary(*(ops.reshape(output, ops.shape(labels)) for output in outputs))
+    if by_class and blocks.has_many_classes(logits):
+        return _in_blocks(labels, logits, weights, top)
     prediction = predict(logits)
     kept = ops.cast(prediction.exists, logits.dtype)
     kept = kept if weights is None else kept * weights
@@ -48,85 +42,136 @@ def summarise(
     return Summary(label, total, ops.sum(kept, axis=-1), highest)
 
 
+def _in_blocks(labels: Tensor, logits: Tensor, weights: Tensor | None, top: bool) -> Summary:
+    dense, size = is_dense(labels, logits), logits.shape[-1]
+    rows = ops.reshape(logits, [-1, size])
+    labels = (
+        ops.reshape(labels, [-1, size]) if dense else ops.cast(ops.reshape(labels, [-1]), "int32")
+    )
+    fast = _Sums(dense, top)
+    inputs, constants = ((rows, labels), ()) if dense else ((rows,), (labels,))
+    constants += () if weights is None else (weights,)
+    sums = _Shifted(*backend.with_gradient(fast.forward, fast.backward, inputs, constants))
+    summary = (
+        sums.label - sums.label_mass * sums.log_sum,
+        sums.total - sums.weight * sums.log_sum,
+        sums.weight,
+        sums.top - sums.log_sum if top else ops.zeros_like(sums.top),
+    )
+    return Summary(*(ops.reshape(values, ops.shape(logits)[:-1]) for values in summary))
+
+
+class _Shifted(NamedTuple):
+    """Sums over s = z − `highest`, which is a constant. All are 0 in a row that is skipped."""
+
+    label: Tensor  # Σ y s
+    label_mass: Tensor  # Σ y
+    total: Tensor  # Σ w s
+    weight: Tensor  # Σ w
+    top: Tensor  # max s, which is 0 but has a gradient
+    log_sum: Tensor  # log Σ exp s
+    highest: Tensor
+
+
 class _Sums:
-    """The fast path. Its constants are the labels, each row's extremes and maybe the weights."""
+    """The fast path. Its arguments are the logits, the labels and maybe the weights."""
 
-    def __init__(self, top: bool) -> None:
-        self.top = top
+    def __init__(self, dense: bool, top: bool) -> None:
+        self.dense, self.top = dense, top
 
-    def forward(self, *inputs: Tensor) -> Tensors:
-        weights = inputs[4] if len(inputs) > 4 else None
-
-        def block(z: Tensor, labels: Tensor, highest: Tensor, lowest: Tensor) -> Tensors:
+    def forward(self, logits: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensors:
+        def block(z: Tensor, labels: Tensor) -> Tensors:
+            highest = ops.stop_gradient(ops.max(z, axis=-1))
             shifted = z - highest[:, None]
             log_sum = ops.log(ops.sum(ops.exp(shifted), axis=-1))
-            label = blocks.at(shifted, ops.maximum(labels, 0))
+            zeros = ops.zeros_like(highest)
+            total = _weighted_sum(shifted, weights)
 
             def all_columns() -> Tensors:
                 weight = z.shape[-1] if weights is None else ops.sum(weights)
-                return _weighted_sum(shifted, weights), ops.zeros_like(label) + weight
+                label = ops.sum(labels * shifted, -1) if self.dense else blocks.at(shifted, labels)
+                return label, total, zeros + weight
 
             def some_columns() -> Tensors:
-                exists = ops.not_equal(z, -math.inf)
-                parts = ops.where(exists, shifted, 0), ops.cast(exists, z.dtype)
-                return tuple(_weighted_sum(part, weights) for part in parts)
+                kept = exists(z)
+                parts = ops.where(kept, shifted, 0), ops.cast(kept, z.dtype)
+                if self.dense:
+                    label = ops.sum(labels * parts[0], axis=-1)
+                    is_possible = ops.sum(labels * (1 - parts[1]), axis=-1) <= 0
+                else:
+                    label, is_possible = blocks.at(shifted, labels), exists(blocks.at(z, labels))
+                label = ops.where(is_possible, label, -math.inf)
+                return label, *(_weighted_sum(part, weights) for part in parts)
 
-            total, weight = _if_finite(lowest, all_columns, some_columns)
-            top = -log_sum if self.top else ops.zeros_like(log_sum)
-            outputs = label - log_sum, total - weight * log_sum, weight, top
-            return tuple(ops.where(labels >= 0, output, 0) for output in outputs)
+            # One masked logit would pull the plain sum this low.
+            plain = total if weights is None else ops.sum(shifted, axis=-1)
+            has_all = ops.all(plain + ops.minimum(highest, 0) > MASKED)
+            label, total, weight = ops.cond(has_all, all_columns, some_columns)
+            mass = ops.sum(labels, axis=-1) if self.dense else zeros + 1
+            sums = label, mass, total, weight, zeros, log_sum, highest
+            counts = exists(highest) if self.dense else exists(highest) & (labels >= 0)
+            return tuple(ops.where(counts, values, 0) for values in sums)
 
-        return _by_blocks(block, inputs[:4], [ops.shape(inputs[1])] * len(Summary._fields))
+        shapes = [ops.shape(logits)[:1]] * len(_Shifted._fields)
+        return _by_blocks(block, (logits, labels), shapes)
 
-    def backward(self, upstreams: Tensors, *inputs: Tensor) -> Tensors:
-        weights = inputs[4] if len(inputs) > 4 else 1
+    def backward(
+        self,
+        upstreams: Tensors,
+        outputs: Tensors,
+        logits: Tensor,
+        labels: Tensor,
+        weights: Tensor | None = None,
+    ) -> Tensors:
+        sums = _Shifted(*outputs)
+        counts = (sums.label_mass > 0) | (sums.weight > 0)
+        by = _Shifted(*(ops.where(counts, upstream, 0) for upstream in upstreams))
+        every = logits.shape[-1] if weights is None else ops.sum(weights)
+        has_all = ops.all(ops.equal(sums.weight, every)) & (weights is None)
 
-        def block(
-            z: Tensor, labels: Tensor, highest: Tensor, lowest: Tensor, *upstreams: Tensor
-        ) -> Tensors:
-            by_label, by_total, _, by_top = (ops.where(labels >= 0, by, 0) for by in upstreams)
+        def block(z: Tensor, labels: Tensor, counts: Tensor, *columns: Tensor) -> Tensors:
+            highest, by_p, by_total, by_label, by_top = (values[:, None] for values in columns)
 
-            def gradient(shifted: Tensor, kept: Tensor, weight: Tensor) -> Tensor:
-                exponentials = ops.exp(shifted)
-                by_p = by_label + by_total * weight + (by_top if self.top else 0)
-                by_p = by_p / ops.sum(exponentials, axis=-1)
-                by_logits = by_total[:, None] * kept - by_p[:, None] * exponentials
-                by_logits = blocks.add_at(by_logits, ops.maximum(labels, 0), by_label)
+            def gradient(is_careful: bool) -> Tensor:
+                by_logits = by_p * ops.exp(z - highest) + by_total * (
+                    1 if weights is None else weights
+                )
+                if self.dense:
+                    by_logits = by_logits + by_label * labels
+                else:
+                    by_logits = blocks.add_at(by_logits, ops.maximum(labels, 0), by_label[:, 0])
                 if self.top:
-                    by_logits = blocks.add_at(by_logits, ops.argmax(z, axis=-1), by_top)
-                return by_logits
+                    by_logits = blocks.add_at(by_logits, ops.argmax(z, axis=-1), by_top[:, 0])
+                return (
+                    ops.where(exists(z) & counts[:, None], by_logits, 0)
+                    if is_careful
+                    else by_logits
+                )
 
-            def all_columns() -> Tensor:
-                weight = z.shape[-1] if len(inputs) == 4 else ops.sum(weights)
-                return gradient(z - highest[:, None], weights, weight)
+            if backend.has_static_shapes():  # XLA fuses the extra steps into the one pass
+                return (gradient(True),)
+            return (ops.cond(has_all, lambda: gradient(False), lambda: gradient(True)),)
 
-            def some_columns() -> Tensor:
-                shifted = ops.where(labels[:, None] >= 0, z - highest[:, None], 0)
-                kept = ops.cast(ops.not_equal(z, -math.inf), z.dtype) * weights
-                return gradient(shifted, kept, ops.sum(kept, axis=-1))
-
-            return (_if_finite(highest + lowest, all_columns, some_columns),)
-
-        return _by_blocks(block, (*inputs[:4], *upstreams), [ops.shape(inputs[0])])
+        by_p = by.log_sum * ops.exp(-sums.log_sum)
+        inputs = logits, labels, counts, sums.highest, by_p, by.total, by.label, by.top
+        if backend.has_static_shapes():
+            (by_logits,) = block(*inputs)
+        else:
+            (by_logits,) = _by_blocks(block, inputs, [ops.shape(logits)])
+        if not self.dense:
+            return (by_logits,)
+        shifted = ops.where(exists(logits) & counts[:, None], logits - sums.highest[:, None], 0)
+        return by_logits, by.label[:, None] * shifted + by.label_mass[:, None]
 
 
 def _weighted_sum(block: Tensor, weights: Tensor | None) -> Tensor:
     return ops.sum(block if weights is None else block * weights, axis=-1)
 
 
-def _if_finite(
-    values: Tensor, usual: Callable[[], Tensor], careful: Callable[[], Tensor]
-) -> Tensor:
-    """Saves the passes that −inf logits need. Under XLA they cost less than a branch."""
-    if backend.has_static_shapes():
-        return careful()
-    return ops.cond(ops.all(ops.isfinite(values)), usual, careful)
-
-
 def _by_blocks(function: Callable[..., Tensors], inputs: Tensors, shapes: Sequence[Any]) -> Tensors:
     logits = inputs[0]
     size = blocks.rows_a_block(logits)
-    if size == logits.shape[0] or logits.shape[-1] < _CLASSES_WORTH_A_LOOP:
+    if (logits.shape[0] or math.inf) <= size or logits.shape[-1] < _CLASSES_WORTH_A_LOOP:
         return function(*inputs)
 
     def visit(rows: Tensor, _: Tensor, results: Tensors) -> Tensors:
@@ -135,4 +180,5 @@ def _by_blocks(function: Callable[..., Tensors], inputs: Tensors, shapes: Sequen
         return [backend.put_rows(buffer, rows, output) for buffer, output in pairs]
 
     buffers = [backend.new_buffer(shape, logits.dtype) for shape in shapes]
-    return blocks.over_blocks(visit, 0, ops.shape(logits)[0], size, buffers)
+    count = ops.shape(logits)[0]
+    return blocks.over_blocks(visit, 0, count, blocks.offsets(count, size), buffers)

@@ -34,6 +34,7 @@ class Settings(BaseModel):
     rank: int = Field(25, ge=1)
     eta: float = Field(0.1, ge=0)
     label_dropout: float = Field(0.5, ge=0, lt=1)
+    label_rate: float = Field(1.0, gt=0)
     clusters: int | None = Field(None, ge=1)
     beta: float = Field(0.4, ge=0)
     tagging: bool = True

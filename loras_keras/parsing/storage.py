@@ -43,11 +43,7 @@ def check_destination(folder: Path, overwrite: bool) -> None:
             raise InputError(f"{folder} holds other files than a model; name a new folder")
         if not overwrite:
             raise InputError(f"{folder} already holds a model; pass --overwrite to replace it")
-    try:
-        with atomic.draft_beside(folder.resolve()):
-            pass
-    except OSError as error:
-        raise InputError(f"cannot write {folder}: {error.strerror}; name another folder") from None
+    atomic.check_writable(folder)
 
 
 def write(

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from loras_keras.errors import InputError
+
 
 @contextmanager
 def draft_beside(path: Path) -> Iterator[Path]:
@@ -34,6 +36,16 @@ def replacing(path: Path) -> Iterator[Path]:
         finally:
             if earlier.exists() and not path.exists():
                 earlier.rename(path)
+
+
+def check_writable(path: Path) -> Path:
+    """Refuses, before the slow work, a path that `replacing` could not write."""
+    existing = next(folder for folder in path.resolve().parents if folder.exists())
+    try:
+        with draft_beside(existing / path.name):
+            return path
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}; name another place") from None
 
 
 def write_text(path: Path, text: str) -> None:

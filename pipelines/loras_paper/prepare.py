@@ -31,7 +31,10 @@ def main() -> None:
         target = []
         for domain, name in names["target"].items():
             rows = with_validation(read(name), _TARGET_HOLDOUT, 0)
-            write_rows(folder / f"{domain}.jsonl", rows, test=limit("test"))
+            if larger := names.get("validated_on", {}).get(domain):
+                write_rows(folder / f"{domain}.jsonl", read(larger), valid=limit("test"))
+            else:
+                write_rows(folder / f"{domain}.jsonl", rows, test=limit("test"))
             target += rows
         write_rows(folder / "target.jsonl", target, train=limit("train"), valid=limit("valid"))
         if "source" in names:

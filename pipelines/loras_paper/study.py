@@ -36,11 +36,15 @@ class Study:
         system, method = self.plan["systems"][run["system"]], self.params["methods"][run["method"]]
         return {**system, **method, "alpha": run["alpha"], "seed": run["seed"]}
 
+    def shares_source(self, run: Run) -> bool:
+        """Says whether the run continues from the one source model that had no smoothing."""
+        return self.plan["shares_source"] and run["method"] not in self.plan.get("both_stages", ())
+
     def source_of(self, run: Run) -> tuple[Run, Values] | None:
         """Returns the run on the source domains that `run` continues from, and its settings."""
         if "source" not in self.params["data"][run["data"]]:
             return None
-        if self.plan["shares_source"]:
+        if self.shares_source(run):
             run = run | {"method": "none", "alpha": 0, "seed": 0}
         return run, self.settings(run) | self.plan["source"]
 

@@ -47,7 +47,7 @@ def finish(study: Study, run: Run) -> None:
     measures["source_stage"] = source_model and scoring.training_summary(source_model)
     study.store.add(run, measures)
     shutil.rmtree(model)
-    if source_model and not study.plan["shares_source"]:
+    if source_model and not study.shares_source(run):
         shutil.rmtree(source_model)
 
 

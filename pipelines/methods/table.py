@@ -4,7 +4,7 @@ import statistics
 from pathlib import Path
 
 import loras_keras as lk
-from loras_keras.comparison.result import SCORES
+from loras_keras.comparison.scores import SCORES
 from loras_keras.utils.tables import markdown_table
 from pipelines.common.grid import Scores, each_seed, tuned
 from pipelines.common.intervals import over_seeds

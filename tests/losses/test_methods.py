@@ -26,13 +26,14 @@ pytestmark = pytest.mark.parametrize("method", METHODS)
 
 
 def make(method, classes=range(4), **arguments):
-    """Makes the loss for some of the K classes. Without η, α alone sets how much it smooths."""
+    """Makes the loss for some of the K classes. Without η or trust, α alone sets how much it smooths."""
     offered = {
         "num_classes": len(classes),
         "prior": PRIOR[classes],
         "alphas": [0.1, 0.3],
         "rank": 2,
         "eta": 0,
+        "strength": 0,
         "trainable": False,
     }
     loss = make_loss(method, offered, from_logits=True, **arguments)

@@ -75,6 +75,11 @@ def choose_threshold(
     >>> lk.choose_threshold(parser, precision=0)["threshold"] is None
     True
     """
+    if not isinstance(parser, Parser):
+        raise InputError(
+            f"choose_threshold takes a parser, got {type(parser).__name__}; for any other model's "
+            "confidences, use lk.calibration.precision_threshold(confidences, correct)"
+        )
     if not 0 <= precision < 1:
         raise InputError(f"precision must be a fraction under 1, such as 0.95, got {precision!r}")
     if value is not None and not 0 <= value <= 1:

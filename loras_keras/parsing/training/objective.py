@@ -56,6 +56,7 @@ class Objective(keras.Model):
         self.compile(optimizer, jit_compile=False)
         pretrained, weights = is_pretrained(self.settings.backbone), self.trained_weights()
         factors = self.network.learning_rate_factors() if pretrained else {}
+        factors["label_embeddings"] = self.settings.label_rate
         self.update = Update(
             lambda rows, part: self.call(rows, True, part) * ops.cast(rows["counts"], "float32"),
             list(weights.values()),

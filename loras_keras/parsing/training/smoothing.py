@@ -62,6 +62,7 @@ def make_smoothing(
 def warn_of_unused(settings: Settings, named: Collection[str]) -> None:
     """Tells the user which of the settings that they `named` will do nothing, or little."""
     used = {name: takes(settings.smoothing, argument) for name, argument in _ARGUMENTS.items()}
+    used["label_rate"] = used["rank"]
     used |= dict.fromkeys(_OF_CLUSTERS, uses_clusters(settings))
     if unused := [name for name in named if not used.get(name, True)]:
         logger.warning(

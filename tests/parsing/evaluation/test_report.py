@@ -9,10 +9,11 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 
 import loras_keras as lk
+from loras_keras.calibration.pages.parts import confusion
 from loras_keras.errors import InputError
 from loras_keras.parsing.evaluation.label_scores import intent_pairs
-from loras_keras.parsing.evaluation.report import matrices
 from loras_keras.parsing.evaluation.report.marks import Mark, marked
+from loras_keras.parsing.evaluation.report.noise import noise
 from loras_keras.parsing.evaluation.report.page import short_names
 from tests.helpers import example
 from tests.parsing.evaluation.judged import judged
@@ -115,7 +116,7 @@ def test_marks_nest_and_keep_all_of_the_utterance():
 
 def test_many_intents_leave_the_most_confused():
     rows = [judged("x", f"[IN:{i} ]", f"[IN:{i} ]") for i in range(99)]
-    matrix = matrices.confusion(intent_pairs([*rows, judged("x", "[IN:98 ]", "[IN:97 ]")]))
+    matrix = confusion(intent_pairs([*rows, judged("x", "[IN:98 ]", "[IN:97 ]")]))
     assert (len(matrix.names), matrix.labels) == (40, 99)
     assert matrix.values[-2:, -2:].tolist() == [[1, 0], [1, 1]]
 
@@ -125,7 +126,7 @@ def test_the_noise_is_that_of_the_loss_among_the_other_labels():
     table = np.random.default_rng(0).normal(size=(12, 3))  # 7 tokens, "]" and 4 labels
     loss = lk.losses.LoRAS(12, rank=3, initial_embeddings=table)
     expected = np.array(loss.noise(range(8, 12)))[:, 8:] * (1 - np.eye(4))
-    matrix = matrices.noise(table, ["IN:A", "IN:B", "SL:X", "SL:Y"], rows)
+    matrix = noise(table, ["IN:A", "IN:B", "SL:X", "SL:Y"], rows)
     assert matrix.names == ["IN:A", "IN:B", "SL:X", "SL:Y"]
     assert matrix.values == pytest.approx(expected / expected.sum(1, keepdims=True), abs=1e-5)
 

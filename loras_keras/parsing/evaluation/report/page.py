@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
+from loras_keras.calibration.pages import parts
 from loras_keras.errors import InputError
 from loras_keras.parsing import storage
 from loras_keras.parsing.card import Card
@@ -15,8 +14,8 @@ from loras_keras.parsing.data.reading import Data
 from loras_keras.parsing.evaluation.evaluate import by_label, overall
 from loras_keras.parsing.evaluation.judging import Judged, Outcomes, judge, mistakes, outcomes
 from loras_keras.parsing.evaluation.label_scores import describe_mistake, intent_pairs
-from loras_keras.parsing.evaluation.report import figures, matrices
 from loras_keras.parsing.evaluation.report.marks import marked
+from loras_keras.parsing.evaluation.report.noise import noise
 from loras_keras.parsing.evaluation.rows import Chosen, choose_rows, unseen
 from loras_keras.parsing.parser import Parser, model_of
 from loras_keras.utils import atomic
@@ -25,7 +24,7 @@ from loras_keras.utils.paths import local_path
 Model = Parser | str | os.PathLike[str]
 
 _MOST_MISTAKES = 1000
-_MARK = '<meta name="generator" content="loras_keras">'
+_DIAGRAMS = {"tree_ece_calibrated": "Whole trees", "slot_ece": "Slots"}
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,8 @@ class _Section:
     trained_on: int  # how many of the scored utterances
     scores: dict[str, Any]
     reliability: str
-    confusion: matrices.Matrix
-    noise: matrices.Matrix | None
+    confusion: parts.Matrix
+    noise: parts.Matrix | None
 
 
 def report(
@@ -94,11 +93,11 @@ def report(
 
 def short_names(folders: Sequence[Path | None]) -> list[str]:
     """Leaves out what the paths share at either end: `runs/a/model` and `runs/b/model` are a, b."""
-    parts = [folder.parts if folder else ("model",) for folder in folders]
+    paths = [folder.parts if folder else ("model",) for folder in folders]
     for end, rest in (0, slice(1, None)), (-1, slice(-1)):
-        while min(map(len, parts)) > 1 and len({path[end] for path in parts}) == 1:
-            parts = [path[rest] for path in parts]
-    names = ["/".join(path) for path in parts]
+        while min(map(len, paths)) > 1 and len({path[end] for path in paths}) == 1:
+            paths = [path[rest] for path in paths]
+    names = ["/".join(path) for path in paths]
     return [f"{name} ({i})" if names.count(name) > 1 else name for i, name in enumerate(names, 1)]
 
 
@@ -108,9 +107,7 @@ def _destination(folder: Path) -> Path:
         raise InputError(f"{folder}: name a folder, in which the report will be index.html")
     if any((each / storage.CARD).exists() for each in (folder, *folder.resolve().parents)):
         raise InputError(f"{folder} is in a model; name a folder for the report outside it")
-    if path.exists() and _MARK.encode() not in path.read_bytes():
-        raise InputError(f"{path} exists and is not a report; name another folder")
-    return path
+    return parts.check_destination(path)
 
 
 def _section(name: str, parser: Parser, chosen: Chosen) -> _Section:
@@ -125,26 +122,22 @@ def _section(name: str, parser: Parser, chosen: Chosen) -> _Section:
         outcomes=by_error,
         trained_on=len(chosen.rows) - len(unseen(parser, chosen.rows, chosen.cross_validated)),
         scores=overall(judged, parser.threshold) | by_label(judged),
-        reliability=figures.reliability(by_error),
-        confusion=matrices.confusion(intent_pairs(judged)),
-        noise=None if embeddings is None else matrices.noise(embeddings, labels, chosen.rows),
+        reliability=parts.reliability(
+            {title: by_error[key] for key, title in _DIAGRAMS.items() if by_error[key].correct}
+        ),
+        confusion=parts.confusion(intent_pairs(judged)),
+        noise=None if embeddings is None else noise(embeddings, labels, chosen.rows),
     )
 
 
 def _render(sections: Sequence[_Section], chosen: Chosen) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, ""),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["percent"] = lambda x: "–" if x is None else f"{x:.1%}"
     curves = {s.name: s.outcomes["tree_ece_calibrated"] for s in sections}
-    return environment.get_template("page.html").render(
+    return parts.render(
+        __package__,
+        "page.html",
         models=sections,
         chosen=chosen,
-        risk_coverage=figures.risk_coverage(curves),
+        risk_coverage=parts.risk_coverage(curves),
         most_mistakes=_MOST_MISTAKES,
         describe=describe_mistake,
         marked=marked,

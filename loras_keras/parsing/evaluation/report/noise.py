@@ -1,37 +1,18 @@
-"""The report's tables of labels against labels."""
+"""The report's table of the noise that a parser has learned."""
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
+from loras_keras.calibration.pages.parts import Matrix
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.trees.logical_form import LogicalForm
 from loras_keras.parsing.data.trees.tree import Tree, subtrees
-from loras_keras.parsing.evaluation.label_scores import Pair
 from loras_keras.parsing.grammars.logical_forms import units_of
 
-_MOST_INTENTS, _MOST_NOISE_LABELS = 40, 24
-
-
-class Matrix(NamedTuple):
-    names: list[str]
-    values: np.ndarray  # a row and a column for each name
-    shades: np.ndarray  # from 0 to 1
-    labels: int  # how many there are, shown or not
-
-
-def confusion(pairs: Counter[Pair]) -> Matrix:
-    """Counts each right intent (a row) by the predicted one. Of many, the most confused stay."""
-    trouble: Counter[str] = Counter()
-    for pair, count in sorted(pairs.items(), key=str):
-        trouble.update({name: count * (pair[0] != pair[1]) for name in pair if name})
-    names = sorted(name for name, _ in trouble.most_common(_MOST_INTENTS))
-    counts = np.array([[pairs[a, b] for b in names] for a in names], ndmin=2)
-    shades = np.sqrt(counts / np.maximum(counts.sum(1, keepdims=True), 1))
-    return Matrix(names, counts, shades, len(trouble))
+_MOST_NOISE_LABELS = 24
 
 
 def noise(embeddings: np.ndarray, labels: Sequence[str], rows: Sequence[Example]) -> Matrix | None:

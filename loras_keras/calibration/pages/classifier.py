@@ -1,0 +1,205 @@
+"""`report`: one page on how far a classifier's probabilities can be trusted."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+from scipy.special import softmax
+from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
+
+from loras_keras.calibration.calibrators import CALIBRATORS
+from loras_keras.calibration.ece import classwise_calibration_error, expected_calibration_error
+from loras_keras.calibration.outputs import Reading
+from loras_keras.calibration.pages import parts
+from loras_keras.calibration.predictions import predict_each
+from loras_keras.calibration.rows import Output, Predictions
+from loras_keras.calibration.scoring_rules import brier_score, negative_log_likelihood
+from loras_keras.calibration.selection import best_method, held_out_probabilities
+from loras_keras.calibration.threshold import precision_threshold
+from loras_keras.ops.arguments import check_integer, invalid
+from loras_keras.utils import atomic
+from loras_keras.utils.paths import local_path
+
+_PRECISIONS = 0.8, 0.9, 0.95, 0.99
+_MOST_CLASSES, _MOST_MISTAKES = 200, 50
+_MOST_CELLS_TO_COMPARE = 2_000_000  # fitting every calibrator five times takes long beyond this
+
+
+def report(
+    model: keras.Model,
+    data: Any,
+    out: str | os.PathLike[str],
+    *,
+    names: Sequence[Any] | None = None,
+    from_logits: bool | None = None,
+    ignore_class: int | None = None,
+    axis: int | None = None,
+    multi_label: bool | None = None,
+    batch_size: int = 32,
+) -> Path:
+    """Writes one HTML page about a classifier, which needs no other file.
+
+    For each output it shows the scores beside the majority class's, what each method of `calibrate`
+    would gain, the reliability diagrams, safe thresholds, each class's scores and the most
+    confident mistakes.
+
+    Args:
+        model: A trained classifier, as in `calibrate`.
+        data: Rows that the model did not train on, as in `calibrate`. A soft label counts as its
+            likeliest class, and any sample weights are 0 or 1.
+        out: An `.html` file, or a folder for `index.html`. An earlier report there is replaced.
+        names: A name for each class or each sigmoid, if the model has one output.
+        from_logits, ignore_class, axis, multi_label, batch_size: As in `calibrate`.
+
+    Returns:
+        The path of the page.
+
+    Example:
+
+    >>> model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1, "sigmoid")])
+    >>> rows = np.random.normal(size=(50, 4)), np.arange(50) % 2
+    >>> lk.calibration.report(model, rows, "report", names=["stays", "leaves"]).as_posix()
+    'report/index.html'
+    """
+    path = local_path(out)
+    is_page = path.suffix.lower() in (".html", ".htm")
+    path = parts.check_destination(path if is_page else path / "index.html")
+    reading = Reading(from_logits, ignore_class, axis, multi_label)
+    outputs = predict_each(model, data, "data", reading, check_integer("batch_size", batch_size, 1))
+    if names is not None and len(outputs) > 1:
+        raise invalid("names", "none, for a model with several outputs", names)
+    sections = {i: _section(output, names) for i, output in enumerate(outputs) if output}
+    page = parts.render(__package__, "classifier.html", name=model.name, sections=sections)
+    atomic.write_text(path, page)
+    return path
+
+
+def _section(output: Output, given_names: Sequence[Any] | None) -> dict[str, Any]:
+    if output.rows.weights is not None:
+        raise ValueError("Expected sample weights of 0 or 1 in a report. Received: other weights")
+    rows = output.rows._replace(labels=output.rows.classes)
+    size = max(output.sigmoids, rows.logits.shape[1])
+    if given_names is not None and (isinstance(given_names, dict) or len(given_names) != size):
+        raise invalid("names", f"a list of {size} names", given_names)
+    names = _distinct(range(size) if given_names is None else given_names)
+    chances = softmax(rows.logits.astype(np.float64), axis=1)
+    predicted, is_multi_label = chances.argmax(1), rows.columns is not None
+    top = chances.max(1), predicted == rows.labels
+    # A sigmoid is acted on when it says 1, and a softmax whatever it says.
+    acted_on = (chances[:, 1], rows.labels == 1) if output.sigmoids else top
+
+    versions, advice = {"as it is": chances}, None
+    examples = len(np.unique(rows.examples))
+    if chances.size <= _MOST_CELLS_TO_COMPARE and examples > 1:
+        versions |= {m: held_out_probabilities(output._replace(rows=rows), m) for m in CALIBRATORS}
+        advice = best_method(rows, versions)
+    diagrams = {title: versions[title] for title in ("as it is", advice) if title}
+    classes = _classes(rows, chances, names)
+    pairs = Counter(zip(rows.labels.tolist(), predicted.tolist(), strict=True))
+    return {
+        "sigmoids": output.sigmoids,
+        "positive": "a label" if is_multi_label else names[1],
+        "rows": len(predicted),
+        "examples": examples,
+        "accuracy": top[1].mean(),
+        "majority": _majority(rows),
+        "macro_f1": np.mean([each["f1"] for each in classes]),
+        "auroc": roc_auc_score(acted_on[1], acted_on[0]) if 0 < acted_on[1].mean() < 1 else None,
+        "versions": {title: _calibration(rows, each) for title, each in versions.items()},
+        "advice": advice,
+        "reliability": _reliability(diagrams, rows, bool(output.sigmoids)),
+        "risk_coverage": parts.risk_coverage({"": top}),
+        "thresholds": [_threshold(*acted_on, precision) for precision in _PRECISIONS],
+        "classes": classes if len(classes) <= _MOST_CLASSES else _most_frequent(classes),
+        "num_classes": len(classes),
+        "confusion": None
+        if is_multi_label
+        else parts.confusion(Counter({(names[a], names[b]): n for (a, b), n in pairs.items()})),
+        "mistakes": _mistakes(rows, chances, names),
+    }
+
+
+def _distinct(names: Any) -> list[str]:
+    texts = [str(name) or "(no name)" for name in names]
+    counts = Counter(texts)
+    return [f"{text} ({k})" if counts[text] > 1 else text for k, text in enumerate(texts)]
+
+
+def _majority(rows: Predictions) -> float:
+    """Returns the accuracy of always giving each output's commonest label."""
+    if rows.columns is None:
+        return np.bincount(rows.labels).max() / len(rows.labels)
+    ones, counts = np.bincount(rows.columns, rows.labels), np.bincount(rows.columns)
+    return np.maximum(ones, counts - ones).sum() / counts.sum()
+
+
+def _calibration(rows: Predictions, chances: np.ndarray) -> dict[str, float]:
+    correct = chances.argmax(1) == rows.labels
+    return {
+        "accuracy": correct.mean(),
+        "ece": expected_calibration_error(chances.max(1), correct),
+        "classwise": classwise_calibration_error(chances, rows.labels),
+        "nll": negative_log_likelihood(chances, rows.labels),
+        "brier": brier_score(chances, rows.labels),
+    }
+
+
+def _reliability(diagrams: dict[str, np.ndarray], rows: Predictions, sigmoid: bool) -> str:
+    if sigmoid:
+        outcomes = {title: (p[:, 1], rows.labels == 1) for title, p in diagrams.items()}
+        return parts.reliability(outcomes, xlabel="probability of 1", ylabel="share labelled 1")
+    return parts.reliability(
+        {t: (p.max(1), p.argmax(1) == rows.labels) for t, p in diagrams.items()}
+    )
+
+
+def _threshold(confidences: np.ndarray, correct: np.ndarray, precision: float) -> dict[str, Any]:
+    value = precision_threshold(confidences, correct, precision)
+    accepted = confidences >= value
+    return {
+        "wanted": precision,
+        "value": np.floor(value * 1e6) / 1e6 if accepted.any() else None,
+        "accepted": accepted.mean(),
+        "precision": correct[accepted].sum() / max(1, accepted.sum()),
+        "recall": correct[accepted].sum() / max(1, correct.sum()),
+    }
+
+
+def _classes(rows: Predictions, chances: np.ndarray, names: list[str]) -> list[dict[str, Any]]:
+    """Scores the classes that occur among the labels or the predictions."""
+    labels, predicted = rows.labels, chances.argmax(1)
+    if rows.columns is not None:  # a sigmoid that is off stands for no class
+        labels, predicted = (np.where(x == 1, rows.columns, -1) for x in (labels, predicted))
+    ids = np.setdiff1d(np.r_[labels, predicted], [-1]).tolist() or [0]
+    scores = precision_recall_fscore_support(labels, predicted, labels=ids, zero_division=0)
+    keys = "name", "precision", "recall", "f1", "support"
+    columns = [names[k] for k in ids], *scores
+    return [dict(zip(keys, values, strict=True)) for values in zip(*columns, strict=True)]
+
+
+def _most_frequent(classes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return sorted(classes, key=lambda each: -each["support"])[:_MOST_CLASSES]
+
+
+def _mistakes(rows: Predictions, chances: np.ndarray, names: list[str]) -> list[dict[str, Any]]:
+    def named(row: int, label: int) -> str:
+        return (
+            names[label]
+            if rows.columns is None
+            else "not " * (1 - label) + names[rows.columns[row]]
+        )
+
+    wrong = np.flatnonzero(chances.argmax(1) != rows.labels)
+    return [
+        {
+            "row": rows.examples[row],
+            "confidence": chances[row].max(),
+            "label": named(row, rows.labels[row]),
+            "predicted": named(row, int(chances[row].argmax())),
+        }
+        for row in wrong[np.argsort(-chances[wrong].max(1), kind="stable")][:_MOST_MISTAKES]
+    ]

@@ -1,0 +1,101 @@
+"""Builds, checks and compiles the model of a user's `build_model`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+
+from loras_keras import backend
+from loras_keras.calibration import checks, predictions
+from loras_keras.losses.attached import attach
+from loras_keras.losses.smoothing_loss import SmoothingLoss
+
+BuildModel = Callable[[], keras.Model]
+
+
+def built(build_model: BuildModel, seed: int, earlier: keras.Model | None = None) -> keras.Model:
+    """Seeds the global random generators. The model may not share what `earlier` trains."""
+    if isinstance(build_model, keras.Model) or not callable(build_model):
+        raise ValueError(
+            "Expected `build_model` to be a function that returns a new model. "
+            f"Received: a {type(build_model).__name__}"
+        )
+    keras.utils.set_random_seed(seed)
+    model = build_model()
+    if not isinstance(model, keras.Model):
+        raise ValueError(
+            f"Expected `build_model` to return a Keras model. Received: {type(model).__name__}"
+        )
+    if earlier and {*map(id, model.trainable_weights)} & {*map(id, earlier.trainable_weights)}:
+        raise ValueError(
+            "Expected `build_model` to make new layers in each call, or to share only frozen "
+            "ones. Received: a model with the trainable weights of an earlier one"
+        )
+    return model
+
+
+def inspect_output(
+    model: keras.Model, x: Any, from_logits: bool | None, axis: int = -1
+) -> tuple[int, bool]:
+    """Returns the number of classes, and whether the model returns logits."""
+    output = predictions.single_output(model.predict_on_batch(x))
+    output = checks.as_array(output)
+    output = output[:, None] if output.ndim == 1 else np.moveaxis(output, axis, -1)
+    if from_logits is None and output.shape[-1] == 1:  # untrained logits may lie in [0, 1] too
+        is_linear = getattr(_last_layer(model), "activation", None) is keras.activations.linear
+        from_logits = is_linear or not 0 <= output.min() <= output.max() <= 1
+    elif from_logits is None:
+        from_logits = not checks.are_probabilities(output)
+        if from_logits and output.min() > 0 and output.max() < 1:
+            raise ValueError(
+                "Expected a softmax, one sigmoid or logits; for logits pass `from_logits=True`. "
+                "Received: several outputs between 0 and 1 that do not sum to 1, as in a "
+                "multi-label model"
+            )
+    return max(2, output.shape[-1]), bool(from_logits)
+
+
+def _last_layer(layer: keras.Layer) -> keras.Layer | None:
+    if not isinstance(layer, keras.Model):
+        return layer
+    return _last_layer(layer.layers[-1]) if hasattr(layer, "inputs") else None
+
+
+def compiled(inner: keras.Model, loss: keras.Loss, metrics: Any = None) -> keras.Model:
+    """Keeps the user's optimizer and options, and attaches the loss where it needs that."""
+    attaches = isinstance(loss, SmoothingLoss) and (loss.has_teacher or not backend.ON_TENSORFLOW)
+    model = attach(inner, loss) if attaches else inner
+    names = ("jit_compile", "steps_per_execution", "run_eagerly") if inner.compiled else ()
+    options = {name: getattr(inner, name) for name in names}
+    model.compile(getattr(inner, "optimizer", None) or "adam", loss, metrics=metrics, **options)
+    return model
+
+
+class Restartable:
+    """Trains many times, and traces once. Only what the model owns starts afresh."""
+
+    def __init__(self, build_model: BuildModel, loss: keras.Loss, x: Any = None) -> None:
+        """`x` is a batch, for a model that is built by its first call."""
+        self._build_model, self._x, self._inner = build_model, x, None
+        self._inner = self._new(0)
+        self._model = model = compiled(self._inner, loss)
+        model.optimizer.build(model.trainable_variables)
+        own = {*map(id, self._inner.variables)}
+        others = (v for v in model.variables + model.optimizer.variables if id(v) not in own)
+        self._start = [(variable, np.array(variable.numpy())) for variable in others]
+
+    def start(self, seed: int) -> keras.Model:
+        """Returns the compiled model, with the weights that `build_model` draws for that seed."""
+        assert self._inner is not None
+        fresh = zip(self._inner.variables, self._new(seed).variables, strict=True)
+        for variable, value in [*self._start, *((v, new.numpy()) for v, new in fresh)]:
+            variable.assign(value)
+        keras.utils.set_random_seed(seed)
+        return self._model
+
+    def _new(self, seed: int) -> keras.Model:
+        model = built(self._build_model, seed, self._inner)
+        if not model.built:
+            model(self._x)
+        return model

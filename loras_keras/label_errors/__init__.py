@@ -1,0 +1,1 @@
+"""Finds the rows whose labels are probably wrong."""

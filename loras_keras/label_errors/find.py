@@ -1,0 +1,154 @@
+"""`find_label_errors`: what several robustly trained models make of each label."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from scipy.special import log_softmax
+
+from loras_keras.calibration import checks, predictions
+from loras_keras.comparison.user_model import Restartable, built, inspect_output
+from loras_keras.label_errors.result import LabelErrors
+from loras_keras.losses import RobustSmoothing
+from loras_keras.ops.arguments import check_integer, invalid
+from loras_keras.structural.label_encoding import encode, read_labels
+from loras_keras.structural.rows import Rows, take
+from loras_keras.utils.progress import Progress
+
+_LOOKS = 10  # how many of a model's epochs vote
+_ROWS_AT_ONCE = 256
+_LOWEST = -30.0  # a log-probability; one vote may not outweigh all the others
+
+
+def find_label_errors(
+    build_model: Callable[[], keras.Model],
+    data: Any,
+    *,
+    epochs: int = 20,
+    batch_size: int = 32,
+    folds: int = 3,
+    names: Sequence[Any] | None = None,
+    from_logits: bool | None = None,
+    seed: int = 0,
+    verbose: bool = True,
+) -> LabelErrors:
+    """Ranks the rows by how probably their label is wrong, and suggests a label for each.
+
+    It trains the model with `RobustSmoothing` once without each fold. Up to ten epochs of each run
+    predict all rows, and the geometric mean of those predictions judges the labels. The function
+    seeds the global random generators.
+
+    Args:
+        build_model: Returns a new classifier with one output, as in `lk.compare`.
+        data: `(x, y)`, or a data set of such batches in a fixed order, which is read into memory.
+            A label is an integer, a string or a one-hot row. Strings stand for the model's outputs
+            in sorted order.
+        epochs: The length of each run. Take what you would train the model for.
+        batch_size: The size of the training batches.
+        folds: The number of runs. With 1, the one run trains on all rows.
+        names: A name for each class, for printing and plotting.
+        from_logits: Whether the model returns logits. By default, whether its outputs are not
+            probabilities.
+        seed: Fixes the folds and the starting weights.
+        verbose: Whether to show progress, on standard error.
+
+    Returns:
+        A `LabelErrors`, which prints the rows to look at first.
+
+    Example:
+
+    >>> x, y = np.repeat(np.eye(3), 20, axis=0), np.repeat([0, 1, 2], 20)
+    >>> y[7] = 2
+    >>> def build_model():
+    ...     model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(3, "softmax")])
+    ...     model.compile(keras.optimizers.Adam(0.2))
+    ...     return model
+    >>> found = lk.find_label_errors(build_model, (x, y), epochs=10, verbose=False)
+    >>> found.rows.tolist(), int(found.suggested[7])
+    ([7], 0)
+    """
+    for name, value in {"epochs": epochs, "batch_size": batch_size, "folds": folds}.items():
+        check_integer(name, value, minimum=1)
+    x, given = _arrays(data)
+    batch = take(x, slice(batch_size))
+    size, from_logits = inspect_output(built(build_model, seed), batch, from_logits)
+    labels, classes = read_labels(given, size)
+    if len(classes) != size or len(labels) < max(2, folds):
+        raise ValueError(
+            f"Expected labels of the model's {size} classes, on at least {max(2, folds)} rows. "
+            f"Received: {len(labels)} labels of {len(classes)} classes"
+        )
+    if names is not None and (isinstance(names, dict) or len(names) != size):
+        raise invalid("names", f"a list of {size} names", names)
+    ids = encode(labels, classes)
+    trainings = Restartable(build_model, RobustSmoothing(size, from_logits=from_logits), batch)
+    fold_of, votes = _deal(ids, folds, seed), _Votes(x, from_logits, epochs)
+    with Progress(verbose) as progress:
+        progress.begin("Looking for wrong labels", folds * epochs)
+        advance = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: progress.advance())
+        for fold in range(folds):
+            if not progress.shows_bar:
+                progress.say(f"Training {fold + 1} of {folds}")
+            rows = np.flatnonzero((fold_of != fold) | (folds == 1))
+            trainings.start(seed + fold).fit(
+                take(x, rows), ids[rows], batch_size, epochs, 0, [votes, advance]
+            )
+    return LabelErrors(np.exp(log_softmax(votes.mean(), axis=1)), ids, classes, names)
+
+
+def _arrays(data: Any) -> tuple[Any, np.ndarray]:
+    if isinstance(data, tuple | list):
+        if len(data) != 2:
+            raise ValueError(f"Expected `data` to be a pair `(x, y)`. Received: {len(data)} parts")
+        x, y = data
+        is_several = isinstance(x, list) and len(x) != len(y)  # Keras takes inputs as a list too
+        rows = Rows(tuple(x) if is_several else x, y, labelled=True)
+        return keras.tree.map_structure(_dense, rows.x), rows.y
+    if hasattr(data, "shape"):
+        raise invalid("data", "a pair `(x, y)`, or a data set of such batches", type(data).__name__)
+    rows = Rows(data, labelled=True)
+    rows.check_order()
+    return keras.tree.map_structure(lambda *parts: np.concatenate(parts), *rows)
+
+
+def _dense(array: Any) -> np.ndarray:
+    array = array.toarray() if hasattr(array, "toarray") else checks.as_array(array)
+    return array.astype(object) if array.dtype.kind == "U" else array
+
+
+def _deal(ids: np.ndarray, folds: int, seed: int) -> np.ndarray:
+    """Spreads each class evenly over the folds."""
+    order = np.lexsort([np.random.default_rng(seed).random(len(ids)), ids])
+    return np.argsort(order) % folds
+
+
+class _Votes(keras.callbacks.Callback):
+    """Adds up the log-probabilities of all rows after some of the epochs, the last among them."""
+
+    def __init__(self, x: Any, from_logits: bool, epochs: int) -> None:
+        super().__init__()
+        self.x, self.from_logits = x, from_logits
+        self.epochs = range(epochs - 1, -1, -math.ceil(epochs / _LOOKS))
+        self.total: Any = 0
+        self.count = 0
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if epoch not in self.epochs:
+            return
+        starts = range(0, len(keras.tree.flatten(self.x)[0]), _ROWS_AT_ONCE)
+        parts = (take(self.x, slice(first, first + _ROWS_AT_ONCE)) for first in starts)
+        outputs = [predictions.single_output(self.model.predict_on_batch(x)) for x in parts]
+        scores = checks.as_array(np.concatenate(outputs))
+        if scores.ndim != 2 or np.isnan(scores).any():
+            raise ValueError(
+                "Expected one finite prediction for each row. Received: outputs of shape "
+                f"{scores.shape}{', with NaN: check `x`' * bool(np.isnan(scores).any())}"
+            )
+        scores = checks.with_both_classes(scores, self.from_logits)
+        log_p = log_softmax(scores, axis=1) if self.from_logits else np.log(scores + 1e-30)
+        self.total, self.count = self.total + np.maximum(log_p, _LOWEST), self.count + 1
+
+    def mean(self) -> np.ndarray:
+        return self.total.astype(np.float64) / self.count

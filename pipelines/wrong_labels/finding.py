@@ -1,0 +1,87 @@
+"""Ranks a task's labels with `lk.find_label_errors` and with cleanlab, on the same network."""
+
+import time
+from pathlib import Path
+
+import keras
+import numpy as np
+from scipy.special import softmax
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import StratifiedKFold
+
+import loras_keras as lk
+from loras_keras.comparison.user_model import Restartable
+from pipelines.common.grid import Run, combinations
+from pipelines.common.params import Values, read_params
+from pipelines.common.stores import RunFolder
+from pipelines.wrong_labels.tasks import Task
+
+_FIRST, _OUR_FOLDS, _THEIR_FOLDS = 100, 3, 5
+
+
+def store(params: Values) -> RunFolder:
+    def recipe(run: Run) -> Values:
+        task = params["defaults"] | params["tasks"][run["task"]]
+        return {**task, "share_of_epochs": params["finding"]["systems"][run["system"]]}
+
+    return RunFolder(Path("scores", "finding"), recipe)
+
+
+def runs(params: Values, task: str) -> list[Run]:
+    return combinations(
+        task=[task], system=params["finding"]["systems"], seed=range(params["seeds"])
+    )
+
+
+def ours(task: Task, seed: int) -> tuple[list[np.ndarray], np.ndarray]:
+    found = lk.find_label_errors(
+        lambda: task.build_model(1 - 1 / _OUR_FOLDS),
+        (task.x, task.given),
+        epochs=task.settings["epochs"],
+        batch_size=task.settings["batch_size"],
+        seed=seed * _OUR_FOLDS,
+        verbose=False,
+    )
+    return [found.scores], found.rows
+
+
+def cleanlab(task: Task, seed: int, share: float) -> tuple[list[np.ndarray], np.ndarray]:
+    """Its cross-validation traces the model once, as ours does. All three of its scores count."""
+    from cleanlab.filter import find_label_issues
+    from cleanlab.rank import get_label_quality_scores
+
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    trainings = Restartable(lambda: task.build_model(share * (1 - 1 / _THEIR_FOLDS)), loss)
+    epochs = max(1, round(share * task.settings["epochs"]))
+    folds = StratifiedKFold(_THEIR_FOLDS, shuffle=True, random_state=seed)
+    chances = np.zeros((len(task.x), task.num_classes))
+    for fold, (rows, held_out) in enumerate(folds.split(task.x, task.given)):
+        model = trainings.start(seed * _THEIR_FOLDS + fold)
+        model.fit(task.x[rows], task.given[rows], task.settings["batch_size"], epochs, verbose=0)
+        chances[held_out] = softmax(np.float64(model.predict_on_batch(task.x[held_out])), axis=1)
+    methods = "self_confidence", "normalized_margin", "confidence_weighted_entropy"
+    scores = [-get_label_quality_scores(task.given, chances, method=m) for m in methods]
+    return scores, np.flatnonzero(find_label_issues(task.given, chances, n_jobs=1))
+
+
+def main(*names: str) -> None:
+    params = read_params()
+    for name in names:
+        task = Task(name)
+        wrong = task.given != task.right
+
+        def measure(run: Run, task: Task = task, wrong: np.ndarray = wrong) -> Values:
+            share, began = params["finding"]["systems"][run["system"]], time.monotonic()
+            rankings, flagged = (
+                cleanlab(task, run["seed"], share) if share else ours(task, run["seed"])
+            )
+            return {
+                "seconds": round(time.monotonic() - began, 1),
+                "auroc": max(roc_auc_score(wrong, scores) for scores in rankings),
+                "first": max(wrong[np.argsort(-scores)[:_FIRST]].mean() for scores in rankings),
+                "precision": wrong[flagged].sum() / max(1, len(flagged)),
+                "recall": wrong[flagged].sum() / wrong.sum(),
+            }
+
+        for run in runs(params, name):
+            store(params).finishing(measure)(run)
