@@ -5,9 +5,13 @@ module is loaded, `loras_keras` imports Keras only when a command needs it.
 """
 
 import os
+import signal
 
 
 def main() -> None:
+    # Ctrl-C ends the process at once, until `load_parser_code` has done the slow imports.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

@@ -18,12 +18,13 @@ class Reading(NamedTuple):
     ignore_class: int | None = None
     axis: int | None = None
     multi_label: bool | None = None
+    is_stated: bool = False  # whether the user, and not the compiled loss, gave `from_logits`
 
 
 def readings(model: keras.Model, count: int, outputs: Any, given: Reading) -> list[Reading]:
     """Fills what the user has not `given` from each output's compiled loss, and then by default."""
     losses = in_order_of(model, outputs, getattr(model, "loss", None), "the compiled losses")
-    results = []
+    results, given = [], given._replace(is_stated=given.from_logits is not None)
     for loss in losses * count if len(losses) == 1 else losses:
         pairs = zip(given, _of_loss(loss), Reading(from_logits=False), strict=True)
         results.append(Reading(*(next((x for x in xs if x is not None), None) for xs in pairs)))

@@ -45,6 +45,8 @@ class Collector:
         self.examples = self.cells = 0
 
     def add(self, output: dict[str, np.ndarray], y: np.ndarray, weights: Any) -> None:
+        if "logits" in output and not self.reading.is_stated:  # Keras's losses see through it too
+            self.reading = self.reading._replace(from_logits=False)
         from_logits, ignored = bool(self.reading.from_logits), self.reading.ignore_class
         is_vector = output["scores"].ndim == 1
         axis = -1 if is_vector or self.reading.axis is None else self.reading.axis
@@ -74,7 +76,7 @@ class Collector:
         labels, is_labelled = checks.labels_of(y, scores.shape, ignored)
         counted = counted & is_labelled & (weights > 0)
         scores, behind = (x.reshape(-1, x.shape[-1])[counted] for x in (scores, behind))
-        logits = checks.with_both_classes(behind, True)
+        logits = checks.with_both_classes(scores if from_logits else behind, True)
         if counted.any() and not from_logits:
             checks.check_probabilities(checks.with_both_classes(scores, False))
             logits = logits if "logits" in output else _log(scores)

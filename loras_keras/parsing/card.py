@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationInfo, field_validator
 
+from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.grammars import GRAMMARS
 from loras_keras.parsing.settings import Settings
 
@@ -28,6 +29,7 @@ class Card(BaseModel):
     intent_temperature: float = Field(gt=0)
     threshold: float | None = Field(None, ge=0, le=1)
     threshold_on: Literal["tree", "intent"] = "tree"
+    lexicon: Lexicon = Field(default_factory=Lexicon)
     data_fingerprint: str
     history: list[dict[str, float]]
 

@@ -1,6 +1,7 @@
 """What a parser returns."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,9 @@ class Slot:
         start: Where the value begins, counted in code points.
         end: Where it ends.
         confidence: The chance that the right tree has a slot with this name and value.
+        resolved: A value for an application: a synonym's canonical value, a number, an amount, a
+            date, a time or a duration. It is `None` for text that does not resolve.
+        role: The slot's role, such as `from` or `to`, if the training rows gave it one.
 
     Example:
 
@@ -26,6 +30,8 @@ class Slot:
     start: int
     end: int
     confidence: float = 0.0
+    resolved: Any = field(default=None, hash=False)
+    role: str | None = None
 
 
 @dataclass(frozen=True)

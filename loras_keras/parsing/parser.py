@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -53,7 +54,13 @@ class Parser:
         """The confidence under which a parse is a `fallback`. `lk.choose_threshold` sets it."""
         return self._model.card.threshold
 
-    def parse(self, utterances: Iterable[str], *, beam: int | None = None) -> list[Parse]:
+    def parse(
+        self,
+        utterances: Iterable[str],
+        *,
+        beam: int | None = None,
+        now: datetime.date | None = None,
+    ) -> list[Parse]:
         """Finds the intent and the slots of each utterance.
 
         A row that is blank or over the length limit gets an empty tree, confidence 0 and an
@@ -63,6 +70,8 @@ class Parser:
             utterances: A list of strings.
             beam: The width of the beam, where 1 is greedy. The default is the model's `beam`
                 setting, with which its confidence was calibrated.
+            now: The `datetime` or the `date` to which "tomorrow" is relative, in the user's own
+                time zone. The default is this machine's time.
 
         Returns:
             One `Parse` for each utterance, in order.
@@ -79,7 +88,12 @@ class Parser:
         for index, text in enumerate(texts):
             if not isinstance(text, str):
                 raise TypeError(f"utterance {index} must be a string, got {text!r:.40}")
-        return list(map(self._model.describe, texts, self._model.guess(texts, beam)))
+        if not isinstance(now := now or datetime.datetime.now(), datetime.date):
+            raise TypeError(f"now must be a datetime or a date, got {now!r:.40}")
+        if not isinstance(now, datetime.datetime):
+            now = datetime.datetime.combine(now, datetime.time())
+        pairs = zip(texts, self._model.guess(texts, beam), strict=True)
+        return [self._model.describe(text, guess, now) for text, guess in pairs]
 
 
 def model_of(parser: Parser) -> TrainedModel:

@@ -8,7 +8,16 @@ from loras_keras.errors import InputError, MissingExtraError
 
 
 def check_requirements() -> None:
-    packages = "keras_nlp", "tokenizers", "safetensors", "huggingface_hub", "py3langid"
+    packages = (
+        "keras_nlp",
+        "tokenizers",
+        "safetensors",
+        "huggingface_hub",
+        "py3langid",
+        "dateparser",
+        "text_to_num",
+        "babel",
+    )
     if not all(map(find_spec, packages)):
         raise MissingExtraError(
             "the parser needs the [parser] extra: in the repository, run pip install '.[parser]'"

@@ -44,6 +44,8 @@ class Settings(BaseModel):
     lowercase: bool = True
     slot_edges: Literal["names", "words", "tokens", "legacy"] | None = None
     augment: float | None = Field(None, ge=0, le=1)
+    kinds: dict[str, str] | None = None
+    language: str | None = Field(None, min_length=1)
 
     epochs: int | None = Field(None, ge=1)
     batch_size: int | None = Field(None, ge=1)

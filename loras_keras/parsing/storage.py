@@ -110,6 +110,7 @@ def read(folder: Path) -> tuple[Card, ParserNetwork]:
         backbone = family.untrained(card.sizes, tokenizer, card.decoder_layers)
         backbone.revision = card.revision
         network = NETWORKS.named(card.network)(backbone, card.rules, card.settings)
+        network.use_lexicon(card.lexicon)
         version = _stored_card(folder)["format_version"]
     with _reading(folder / _WEIGHTS) as path, safetensors.safe_open(path, "numpy") as stored:
         stored_names = stored.keys()

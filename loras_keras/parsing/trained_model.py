@@ -1,5 +1,6 @@
 """A trained network with its card, as the rest of the package sees a parser."""
 
+import datetime
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,13 +10,15 @@ from loras_keras.parsing import storage
 from loras_keras.parsing.card import Card
 from loras_keras.parsing.confidence import confidence, intent_chances, steps_after_intent
 from loras_keras.parsing.data.folds import NO_FOLD
+from loras_keras.parsing.data.trees.tree import meanings
 from loras_keras.parsing.networks.parser_network import ParserNetwork
 from loras_keras.parsing.parse import Parse, Slot
 from loras_keras.parsing.predictor import Guess, Predictor
 from loras_keras.parsing.scope import Scope, Seen, means_out_of_scope
 from loras_keras.parsing.settings import make_settings
+from loras_keras.parsing.values.resolving import resolve
 
-_RANKED_INTENTS = 10
+RANKED_INTENTS = 10
 _ROWS_AT_ONCE = 1024  # each is compared with thousands of remembered ones
 
 
@@ -56,8 +59,8 @@ class TrainedModel:
                 guesses[i] = guesses[i]._replace(in_scope=chance)
         return guesses
 
-    def describe(self, utterance: str, guess: Guess) -> Parse:
-        """Adds the calibrated confidences to a guess."""
+    def describe(self, utterance: str, guess: Guess, now: datetime.datetime | None = None) -> Parse:
+        """Adds the calibrated confidences to a guess. Values are resolved if `now` is given."""
         if guess.tree is None:
             error = guess.row.error
             return Parse(utterance, "", "", [], 0.0, -math.inf, error, fallback=True, in_scope=0.0)
@@ -76,7 +79,9 @@ class TrainedModel:
             # Every slot of a right tree is right.
             of_slot = max(confidence(card.slot_weights, log_p[steps]), of_tree)
             value = utterance[slot.start : slot.end]
-            slots.append(Slot(slot.name, value, slot.start, slot.end, of_slot))
+            for name, role in meanings(slot.label):
+                resolved = resolve(card.lexicon, name, value, now) if now else None
+                slots.append(Slot(name, value, slot.start, slot.end, of_slot, resolved, role))
         intents = sorted(zip(grammar.intents, chances, strict=True), key=lambda pair: -pair[1])
         gated = {"tree": of_tree, "intent": of_intent}[card.threshold_on]
         if self.scope and means_out_of_scope(guess.tree.name):
@@ -89,7 +94,7 @@ class TrainedModel:
             confidence=of_tree,
             log_probability=float(log_p.sum()),
             error=None,
-            intents=intents[:_RANKED_INTENTS],
+            intents=intents[:RANKED_INTENTS],
             fallback=gated < (card.threshold or 0),
             in_scope=guess.in_scope,
         )

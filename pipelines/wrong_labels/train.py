@@ -84,7 +84,7 @@ class _Generalised(keras.losses.CategoricalGeneralizedCrossEntropy):
     """Keras's own loss for wrong labels (Zhang and Sabuncu, 2018), on logits."""
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
-        return super().call(y_true, keras.ops.softmax(y_pred))
+        return super().call(y_true, keras.ops.softmax(y_pred) + 1e-12)  # its gradient at 0 is NaN
 
 
 class _BestEpoch(keras.callbacks.Callback):

@@ -25,6 +25,7 @@ for command in (
     scoring_commands.threshold,
     scoring_commands.report,
     commands.parse,
+    commands.serve,
     commands.export,
 ):
     app.command()(command)

@@ -1,16 +1,19 @@
 """The commands that make and run a parser."""
 
 import dataclasses
+import datetime
 import itertools
 import json
 import sys
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 import loras_keras as lk
+from loras_keras.errors import InputError, MissingExtraError
 from loras_keras.methods import METHODS
 from loras_keras.parsing.cli.options import (
     AsJson,
@@ -23,6 +26,7 @@ from loras_keras.parsing.cli.options import (
     SkipInvalid,
     Sources,
     assigned,
+    pair,
     reading,
 )
 from loras_keras.parsing.cli.startup import load_parser_code
@@ -30,6 +34,7 @@ from loras_keras.parsing.data.reading import gather
 from loras_keras.parsing.settings import READING, make_settings, read_config
 
 _LINES_AT_ONCE = 512
+_TIMES = ["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%dT%H:%M:%S"]
 
 
 def train(
@@ -51,6 +56,15 @@ def train(
     seed: Annotated[int | None, Option(help="The same seed gives the same model.")] = None,
     init_from: Annotated[
         Path | None, Option(metavar="MODEL", help="Continue from this model, new labels or not.")
+    ] = None,
+    kinds: Annotated[
+        list[str] | None,
+        Option(
+            "--kind",
+            metavar="SLOT=KIND",
+            help="Resolve a slot as number, amount, date, time, datetime, duration or text; "
+            "repeatable. By default, its values decide.",
+        ),
     ] = None,
     config: Annotated[Path | None, Option(help="A YAML file of settings.")] = None,
     assignments: Assignments = None,
@@ -75,6 +89,9 @@ def train(
     values |= {key: value for key, value in flags.items() if value is not None}
     if config:
         values = read_config(config, values.get("smoothing")) | values
+    if kinds:
+        declared = dict(pair(text, "--kind takes SLOT=KIND") for text in kinds)
+        values["kinds"] = (make_settings(values).kinds or {}) | declared
     settings = make_settings(values)
     examples = gather(data, **settings.model_dump(include=READING))
     load_parser_code()
@@ -89,19 +106,48 @@ def parse(
     ] = None,
     as_json: AsJson = False,
     beam: Beam = None,
+    now: Annotated[
+        datetime.datetime | None,
+        Option(
+            formats=_TIMES,
+            metavar="TIME",
+            help="Resolve dates from this, such as 2030-01-31T09:00.",
+        ),
+    ] = None,
 ) -> None:
     """Print one line for each utterance: its tree, or with --json all that is known of it."""
     load_parser_code()
     parser = lk.Parser.load(model)
     numbers = itertools.count(1)
     for batch in [texts] if texts else _input_batches():
-        for result, number in zip(parser.parse(batch, beam=beam), numbers, strict=False):
+        for result, number in zip(parser.parse(batch, beam=beam, now=now), numbers, strict=False):
             fields = dataclasses.asdict(result)
             if result.error:
                 print(f"utterance {number}: {result.error}", file=sys.stderr)
                 fields["log_probability"] = None  # JSON has no -inf
             print(json.dumps(fields) if as_json else result.tree)
         sys.stdout.flush()
+
+
+def serve(
+    model: Model,
+    host: Annotated[str, Option(help="The address to listen on; 0.0.0.0 is all.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free port.")] = 5005,
+    token: Annotated[
+        str | None, Option(envvar="LORAS_TOKEN", help="Answer only requests with this token.")
+    ] = None,
+) -> None:
+    """Answer POST /model/parse over HTTP, in the form of Rasa's reply."""
+    if not all(map(find_spec, ("starlette", "uvicorn"))):
+        raise MissingExtraError(
+            "the server needs the [serve] extra: in the repository, run pip install '.[serve]'"
+        )
+    if token is not None and not token.strip():
+        raise InputError("the token is blank; give one, or leave --token out")
+    load_parser_code()
+    from loras_keras.parsing.serving.http import server
+
+    server.serve(model, host, port, token)
 
 
 def export(

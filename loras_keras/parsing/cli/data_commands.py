@@ -1,25 +1,36 @@
-"""The commands that only read data. They start without TensorFlow."""
+"""The commands about data. Only `check --labels` loads TensorFlow."""
 
 import gc
 import json
-from typing import Annotated
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
 
 from typer import Option
 
+from loras_keras.errors import InputError
 from loras_keras.parsing.cli import summaries
 from loras_keras.parsing.cli.options import (
     AsJson,
+    Assignments,
     Columns,
     Encoding,
     Format,
     SkipInvalid,
     Sources,
+    assigned,
     reading,
 )
+from loras_keras.parsing.cli.startup import load_parser_code
 from loras_keras.parsing.data import checking
+from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.jsonl import to_json
+from loras_keras.parsing.data.lexicon import merged
 from loras_keras.parsing.data.reading import collect, gather
 from loras_keras.parsing.data.sampling import sample_per_label
+
+logger = logging.getLogger(__name__)
 
 
 def convert(
@@ -37,6 +48,7 @@ def convert(
     examples = gather(data, **reading(format, encoding, columns, skip_invalid))
     for example in sample_per_label(examples, spis, seed) if spis else examples:
         print(to_json(example))
+    _warn_of_lexicon(examples)
 
 
 def check(
@@ -46,12 +58,59 @@ def check(
     columns: Columns = None,
     skip_invalid: SkipInvalid = False,
     as_json: AsJson = False,
+    labels: Annotated[
+        bool,
+        Option("--labels", help="Also train a model, to find intents that are probably wrong."),
+    ] = False,
+    out: Annotated[
+        Path | None, Option(help="With --labels: write all rows to this .xlsx, .csv or .tsv file.")
+    ] = None,
+    assignments: Assignments = None,
 ) -> None:
     """Count the data, and find what would harm training.
 
     Lists duplicates, conflicting labels, labels that differ only in case, rare intents, rows
     shared between splits, and what is not used. Exits with 0 if the data can be read, else 2.
     """
+    if (out or assignments) and not labels:
+        raise InputError("--out and --set are for --labels")
     gc.disable()  # rows hold no cycles, and looking for some takes a quarter of the time
-    report = checking.check(collect(data, **reading(format, encoding, columns, skip_invalid)))
+    collector = collect(data, **reading(format, encoding, columns, skip_invalid))
+    report = checking.check(collector)
+    gc.enable()
+    if labels:
+        report["suspect_labels"] = _suspect_labels(collector.examples, out, assigned(assignments))
     print(json.dumps(report) if as_json else summaries.of_check(report))
+
+
+def _suspect_labels(
+    examples: Sequence[Example], out: Path | None, settings: dict[str, Any]
+) -> list[dict[str, Any]]:
+    load_parser_code()
+    from loras_keras.parsing.training import label_check
+
+    path = out and label_check.check_destination(out)
+    suspects = label_check.find_suspects(examples, **settings)
+    if path:
+        label_check.write_rows(examples, suspects, path)
+        logger.info(f"Wrote {path}, with the suspects first. Correct it, and train on it.")
+        _warn_of_lexicon(examples)
+    return [
+        {
+            "utterance": (row := examples[suspect.index]).utterance,
+            "intent": row.tree.name,
+            "suggested": suspect.suggested,
+            "confidence": suspect.confidence,
+            "origin": row.origin,
+        }
+        for suspect in suspects
+    ]
+
+
+def _warn_of_lexicon(examples: Sequence[Example]) -> None:
+    lexicon = merged(row.lexicon for row in examples)
+    if lexicon.synonyms or lexicon.values or lexicon.patterns:
+        logger.warning(
+            "Rows cannot hold the data's synonyms, lookup tables and patterns. To keep those, "
+            "train on their own files too."
+        )

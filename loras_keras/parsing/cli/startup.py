@@ -3,6 +3,7 @@
 import importlib
 import logging
 import os
+import signal
 
 
 def show_messages() -> logging.Logger:
@@ -25,3 +26,5 @@ def load_parser_code() -> None:
     finally:
         os.dup2(saved, 2)
         os.close(saved)
+    if signal.getsignal(signal.SIGINT) == signal.SIG_DFL:
+        signal.signal(signal.SIGINT, signal.default_int_handler)

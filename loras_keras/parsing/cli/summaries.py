@@ -5,13 +5,14 @@ from typing import Any
 
 from loras_keras.errors import printable
 from loras_keras.parsing.data.checking import RARE
-from loras_keras.parsing.data.collector import brief, capped, listing
+from loras_keras.parsing.data.collector import SHIFTED, brief, capped, listing
 
 _SHOWN, _PLACES = 10, 4
 
 
 def of_scores(scores: dict[str, Any]) -> Iterator[str]:
     yield f"{scores['rows']} rows: {scores['scored']}"
+    yield from _in_words(scores)
     for name, value in scores.items():
         if isinstance(value, float) and (name != "slot_f1" or scores["slots"]):
             yield f"{name:<20}{value:7.1%}"
@@ -26,6 +27,22 @@ def of_scores(scores: dict[str, Any]) -> Iterator[str]:
     for pair in scores["confusions"][:_SHOWN]:
         expected, predicted = printable(pair["expected"]), printable(pair["predicted"])
         yield f"{pair['count']:9}  {pair['kind']} {expected} taken for {predicted}"
+
+
+def _in_words(scores: dict[str, Any]) -> Iterator[str]:
+    """The few figures that a product owner needs."""
+    yield f"\nUnderstood completely: {scores['frame_accuracy']:.0%} of the messages."
+    if scores["slots"]:
+        yield f"Right intent, whatever the slots: {scores['intent_accuracy']:.0%}."
+    gap = 100 * scores["tree_ece_calibrated"]
+    yield f"Its confidence is off by {gap:.0f} in 100 on average."
+    if scores.get("answered_accuracy") is not None:
+        answered, right = scores["answered"], scores["answered_accuracy"]
+        yield f"It answers {answered:.0%} of the messages, and is right on {right:.0%} of those."
+    for pair in scores["confusions"][:1]:
+        expected, predicted = printable(pair["expected"]), printable(pair["predicted"])
+        yield f"Most often confused: the {pair['kind']} {expected}, taken for {predicted}."
+    yield "\nAll scores:"
 
 
 def of_threshold(result: dict[str, Any]) -> Iterator[str]:
@@ -55,6 +72,16 @@ def of_check(report: dict[str, Any]) -> str:
 
     kinds: dict[str, tuple[str, Callable[[Any], str]]] = {
         "skipped": ("Skipped rows", str),
+        "too_long": ("Rows too long to train on, which --skip-invalid skips", noted),
+        "probably_shifted": (f"Rows {SHIFTED}", noted),
+        "cut_words": ("Slots that cut a word, as UTF-16 offsets do after an emoji", noted),
+        "suspect_labels": (
+            "Intents that are probably wrong",
+            lambda s: (
+                f"{quoted(s, [s['origin']])}: {brief(s['intent'], 60)}, but it looks like "
+                f"{brief(s['suggested'], 60)} ({s['confidence']:.0%})"
+            ),
+        ),
         "conflicts": (
             "Utterances with conflicting labels",
             lambda c: quoted(
@@ -89,6 +116,8 @@ def of_check(report: dict[str, Any]) -> str:
     findings = [
         listing(f"{title}: {len(report[key]):,}", [*map(line, report[key])], _SHOWN)
         for key, (title, line) in kinds.items()
-        if report[key]
+        if report.get(key)
     ]
+    if report.get("suspect_labels") == []:
+        summary.append("No intent looks wrong.")
     return "\n\n".join(["\n".join(summary), *(findings or ["Nothing to report."])])

@@ -6,8 +6,16 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from loras_keras.parsing.data.collector import KEPT_AS_TEXT, NOT_READ, NOT_USED, Collector
+from loras_keras.parsing.data.collector import (
+    KEPT_AS_TEXT,
+    NOT_READ,
+    NOT_USED,
+    SHIFTED,
+    Collector,
+    brief,
+)
 from loras_keras.parsing.data.example import Example
+from loras_keras.parsing.data.limits import is_inside_word, why_too_long
 from loras_keras.parsing.data.trees.tree import (
     INTENT,
     SLOT,
@@ -80,6 +88,21 @@ def check(collector: Collector) -> Report:
             if len(splits := _grouped(group, _split)) > 1
         ],
         "skipped": [problem.message for problem in collector.problems],
+        "too_long": [
+            {"what": cause, "origin": row.origin}
+            for row in rows
+            if (cause := why_too_long(row.utterance))
+        ],
+        "cut_words": [
+            {
+                "what": f"{slot.name} {brief(row.utterance[slot.start : slot.end], 40)!r}",
+                "origin": row.origin,
+            }
+            for row in rows
+            for slot in row.tree.slots
+            if is_inside_word(row.utterance, slot.start) or is_inside_word(row.utterance, slot.end)
+        ],
+        "probably_shifted": notes(SHIFTED),
         "not_used": notes(NOT_USED),
         "not_read": notes(NOT_READ),
         "kept_as_text": notes(KEPT_AS_TEXT),

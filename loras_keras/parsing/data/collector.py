@@ -6,12 +6,16 @@ from typing import NamedTuple, Self
 
 from loras_keras.errors import InputError, SeveralProblemsError, printable
 from loras_keras.parsing.data.example import Example
+from loras_keras.parsing.data.fields import label_of
+from loras_keras.parsing.data.lexicon import Lexicon
+from loras_keras.parsing.data.trees.spans import TagScheme
 from loras_keras.parsing.data.trees.tree import Tree
 
 MAX_LISTED = 20
 _MAX_CAUSE_CHARACTERS = 400
 
 NOT_USED, NOT_READ, KEPT_AS_TEXT = "not used", "not read", "kept as text"
+SHIFTED = "probably shifted by a separator in the text, which needs quotation marks"
 
 
 class NotDataError(InputError):
@@ -44,6 +48,8 @@ class Collector:
         origin: The file and line of the current row.
         split: The split that the name of the current file or sheet implies.
         has_markup: Whether the current file or sheet marks any slot inside an utterance.
+        tag_scheme: How the tags of the current file begin a slot.
+        lexicon: The synonyms, values and patterns so far. All examples share it.
     """
 
     columns: Mapping[str, str]
@@ -57,11 +63,17 @@ class Collector:
     origin: str = ""
     split: str | None = None
     has_markup: bool = False
+    tag_scheme: TagScheme = field(default_factory=TagScheme)
+    lexicon: Lexicon = field(default_factory=Lexicon)
+    _num_entries: int = 0
 
     @property
-    def progress(self) -> tuple[int, int]:
-        """The numbers of examples and problems, which show whether a file added any."""
-        return len(self.examples), len(self.problems)
+    def progress(self) -> tuple[int, int, int]:
+        """The numbers of examples, problems and lexicon entries, to show if a file added any."""
+        return len(self.examples), len(self.problems), self._num_entries
+
+    def go_back(self, progress: tuple[int, int, int]) -> None:
+        del self.examples[progress[0] :], self.problems[progress[1] :]
 
     def row(self, origin: str) -> Self:
         self.origin = origin
@@ -77,7 +89,32 @@ class Collector:
         return False
 
     def add(self, utterance: str, tree: Tree, split: str | None = None) -> None:
-        self.examples.append(Example(utterance, tree, split or self.split, self.origin))
+        self.examples.append(
+            Example(utterance, tree, split or self.split, self.origin, self.lexicon)
+        )
+
+    def add_synonym(self, entity: str, spelling: object, canonical: str) -> None:
+        spelling = self._entry(spelling, "synonym")
+        if earlier := self.lexicon.add_synonym(entity, spelling, canonical):
+            self.note(f"{spelling!r} as a synonym of {canonical!r}, since it means {earlier!r}")
+
+    def add_value(
+        self, entity: str, value: object, synonyms: object = None, maps: bool = True
+    ) -> None:
+        """Adds a known value. Unless it `maps`, its synonyms are only further values."""
+        if not isinstance(synonyms, list | None):
+            raise InputError(f"the synonyms must be a list, got {synonyms!r:.40}")
+        spellings = [self._entry(text, "value") for text in (value, *(synonyms or ()))]
+        self.lexicon.values.setdefault(entity, []).extend(spellings)
+        for spelling in spellings if maps and synonyms is not None else ():
+            self.add_synonym(entity, spelling, spellings[0])
+
+    def add_pattern(self, entity: str, pattern: object) -> None:
+        self.lexicon.patterns.setdefault(entity, {})[self._entry(pattern, "pattern")] = self.origin
+
+    def _entry(self, value: object, role: str) -> str:
+        self._num_entries += 1
+        return label_of(value, role)
 
     def reject(self, origin: str, cause: str) -> None:
         """Records a problem with one row."""

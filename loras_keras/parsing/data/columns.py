@@ -18,6 +18,8 @@ _NAMES = {
     "split": "split partition",
 }
 _USUAL = {role: names.split() for role, names in _NAMES.items()}
+_ALL_USUAL = {name for names in _USUAL.values() for name in names}
+_ANNOTATED = re.compile(r"^annotated|annotat(?:ed|ions?)$")
 _SLOT_ROLES = ("spans", "tags", "annotated")  # only the first that a table has is used
 
 Roles = dict[str, int]
@@ -75,3 +77,27 @@ def has_utterance(roles: Collection[str]) -> bool:
 
 def is_complete(roles: Collection[str], labelled: bool) -> bool:
     return has_utterance(roles) and ("tree" in roles or "intent" in roles or not labelled)
+
+
+def is_usual_name(cell: str) -> bool:
+    return normalised(cell[:40]) in _ALL_USUAL
+
+
+def check_one_text(names: Sequence[str], roles: Roles, columns: Mapping[str, str]) -> None:
+    """Asks where several columns could be the text: by their names, or by an annotated twin."""
+    keys = [normalised(name) for name in names]
+    if "utterance" in columns or "utterance" not in roles or "utterance" in keys:
+        return
+    twins = {_ANNOTATED.sub("", key) for key in keys if _ANNOTATED.search(key)}
+    rivals = [
+        name.strip()
+        for index, (name, key) in enumerate(zip(names, keys, strict=True))
+        if key
+        and (key in _USUAL["utterance"] or key in twins)
+        and (index == roles["utterance"] or index not in roles.values())
+    ]
+    if len(set(map(normalised, rivals))) > 1:
+        raise InputError(
+            f"the text could be in {' or '.join(map(repr, rivals))}; name it with --column "
+            "utterance=NAME" + ", and its marked form with --column annotated=NAME" * bool(twins)
+        )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.data.trees.tree import Tree
 
 
@@ -14,6 +15,8 @@ class Example:
         tree: The intent and its slots. A slot's value is `utterance[slot.start:slot.end]`.
         split: `"train"`, `"valid"`, `"test"`, or `None` where the data does not say.
         origin: The file and line that the example came from, which messages name.
+        lexicon: The synonyms, lookup tables and patterns of the files that were read with it,
+            which `lk.train` stores in the model. Its contents are private.
 
     Example:
 
@@ -28,3 +31,4 @@ class Example:
     tree: Tree
     split: str | None = None
     origin: str = field(default="", compare=False, repr=False)
+    lexicon: Lexicon | None = field(default=None, compare=False, repr=False)

@@ -7,6 +7,7 @@ from loras_keras.parsing.data.collector import Collector, NotDataError, Unreadab
 from loras_keras.parsing.data.markup import has_markup
 from loras_keras.parsing.data.readers import READERS, DataFile, Reader
 from loras_keras.parsing.data.readers.delimited import read_unrecognised
+from loras_keras.parsing.data.trees.spans import TagScheme
 
 _ADVICE_BY_SUFFIX = {
     **dict.fromkeys([".xls", ".xlsb", ".ods", ".numbers"], "save it as .xlsx or CSV"),
@@ -29,7 +30,12 @@ def read_file(path: Path, collector: Collector, reader: Reader | None = None) ->
         if not file.text or file.text.isspace():
             return
         collector.has_markup = has_markup(file.text)
+    collector.tag_scheme, progress, split = TagScheme(), collector.progress, collector.split
     reader.read(file, collector)
+    if collector.tag_scheme.seen == {"I-"}:
+        collector.go_back(progress)
+        collector.tag_scheme.is_iob1, collector.split = True, split
+        reader.read(file, collector)
 
 
 def _recognise(file: DataFile, collector: Collector) -> Reader:

@@ -63,10 +63,11 @@ def _reader_of_folder(folder: Path, format: str | None) -> Reader | None:
 
 def _project_entries(folder: Path, format: str | None, collector: Collector) -> list[_Entry] | None:
     """Lists another tool's project. All of its data is for training, whatever the files' names."""
-    if any(any(folder.glob(f"*{suffix}")) for suffix in _table_suffixes()):
-        return None
+    tables = [path for suffix in _table_suffixes() for path in folder.glob(f"*{suffix}")]
     for name, reader in candidate_readers(format).items():
-        if data := reader.project_data(folder):
+        if (data := reader.project_data(folder)) and not any(
+            _is_data(p, collector) for p in tables
+        ):
             entries = list(_entries(data, name, None, collector, set()))
             outside = f"the {name.title()} project outside {data.name}/"
             collector.note(outside, NOT_READ, str(folder))
@@ -74,15 +75,23 @@ def _project_entries(folder: Path, format: str | None, collector: Collector) -> 
     return None
 
 
+def _is_data(table: Path, collector: Collector) -> bool:
+    try:
+        read_file(table, Collector(collector.columns, None, collector.encoding))
+    except InputError as error:
+        return not isinstance(error, NotDataError | UnreadableError)
+    return True
+
+
 def _read_entry(entry: _Entry, collector: Collector) -> None:
     """Notes and settings can look like rows, so such a file is data only if some row reads."""
     collector.split = entry.split
-    (num_examples, num_problems), notes = collector.progress, dict(collector.notes)
+    (num_examples, num_problems, num_entries), notes = collector.progress, dict(collector.notes)
     format, suffix = collector.format, entry.path.suffix.lower()
     read_file(entry.path, collector, _reader_of_folder(entry.path, format))
     is_beside_tables = UnreadableError in entry.harmless_errors
     is_doubtful = not format and suffix == (".json" if is_beside_tables else ".txt")
-    if is_doubtful and len(collector.examples) == num_examples:
+    if is_doubtful and collector.progress[::2] == (num_examples, num_entries):
         collector.notes = notes
         raise NotDataError(collector.take_back(num_problems) or f"{entry.path}: holds no rows")
 
@@ -108,7 +117,9 @@ def _entries(
 
     def may_be_data(path: Path) -> bool:
         """Beside tables, such files are mostly notes, or the workbook that a table came from."""
-        is_companion = path.suffix.lower() == ".txt" or path.stem in tables
+        is_companion = path.suffix.lower() in (".txt", ".md", ".zip") or path.stem in tables
+        if path.name.endswith("_metrics.json"):  # the scores beside the Snips benchmark's data
+            return False
         return path.suffix.lower() in suffixes and not (tables and is_companion and not format)
 
     tables = {path.stem for path in paths if is_surely_data(path)}

@@ -2,11 +2,11 @@
 
 import json
 import re
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 from loras_keras.errors import InputError
-from loras_keras.parsing.data.text_files import MAX_NESTING
+from loras_keras.parsing.data.limits import MAX_NESTING
 
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{}]')
 _SPACE = re.compile(r"\s*")
@@ -19,7 +19,7 @@ class Object(dict[str, Any]):
     line: int
 
 
-def parse_json(path: Path, text: str) -> list[Any]:
+def parse_json(path: object, text: str) -> list[Any]:
     """Returns the values in `text`: one, or several in a row as `jq` writes them."""
     lines = iter(_lines_of_objects(path, text))
 
@@ -51,7 +51,7 @@ def parse_json(path: Path, text: str) -> list[Any]:
     return values
 
 
-def _lines_of_objects(path: Path, text: str) -> list[int]:
+def _lines_of_objects(path: object, text: str) -> list[int]:
     """Returns the line on which each object opens, in the order in which they close."""
     lines, opened = [], []
     line, position = 1, 0
@@ -74,3 +74,9 @@ def _lines_of_objects(path: Path, text: str) -> list[int]:
 
 def line_of(value: object, default: int) -> int:
     return value.line if isinstance(value, Object) else default
+
+
+def objects_in(path: object, value: object, what: str) -> Iterator[Object]:
+    if not isinstance(value, list) or not all(isinstance(item, Object) for item in value):
+        raise InputError(f"{path}: {what} must be a list of JSON objects, got {value!r:.40}")
+    return iter(value)

@@ -1,12 +1,14 @@
-"""Reads slots that are marked inside an utterance, as Rasa and MASSIVE write them."""
+"""Reads and writes slots that are marked inside an utterance, as Rasa and MASSIVE write them."""
 
 import json
 import re
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.collector import KEPT_AS_TEXT, Collector
+from loras_keras.parsing.data.entities import slot_name
+from loras_keras.parsing.data.fields import label_of, lowered
 from loras_keras.parsing.data.trees.spans import Slot
-from loras_keras.parsing.data.values import label_of, lowered, slot_name
+from loras_keras.parsing.data.trees.tree import Tree, Words, meanings
 
 _VALUE = r"(?:\\[][]|[^][]|\[[^][]*+\](?![({]))++"
 _RASA = (
@@ -21,7 +23,6 @@ _SIGN = re.compile(r"\][({]|\]\[\{|\[[^\W\d][^][:\n]*+(?<= ): ")
 _BROKEN = re.compile(r'\][({]|\[(?:IN|SL):|\{\s*"entity"')
 _NEVER_CLOSED = re.compile(r"\[[^][(:]*+(?:\(|(?<= ): )")
 _MISTYPED = re.compile(r"\]\s+\([\w./-]+\)|\)\[[\w./-]+\]|\[[^\W\d][\w./-]*+\s*:[^][]*+\]")
-_ADVICE = "write a slot as [value](slot) or [slot : value], and a bracket in the text as \\[ or \\]"
 
 
 def has_markup(text: str) -> bool:
@@ -77,6 +78,14 @@ def _check_brackets(text: str, collector: Collector, only_rasa: bool) -> None:
 
     A doubtful bracket is a mistake in a file that marks slots elsewhere, and text in any other.
     """
+
+    def fault(cause: str, place: int) -> InputError:
+        forms = "[value](slot)" if only_rasa else "[value](slot) or [slot : value]"
+        return InputError(
+            f"{cause} in {text[max(place - 20, 0) : place + 30]!r}; write a slot as {forms}, and "
+            "a bracket in the text as \\[ or \\]"
+        )
+
     opened = []
     for match in re.finditer(r"[][]", text):
         if match[0] == "[":
@@ -84,21 +93,42 @@ def _check_brackets(text: str, collector: Collector, only_rasa: bool) -> None:
         elif opened:
             opened.pop()
         elif text[match.end() :][:1] in ("(", "{") or (
-            collector.has_markup and text[match.start() - 1 : match.start()].isalnum()
+            collector.has_markup
+            and not only_rasa
+            and text[match.start() - 1 : match.start()].isalnum()
         ):
-            raise _fault("unbalanced brackets: ] closes nothing", text, match.start())
+            raise fault("unbalanced brackets: ] closes nothing", match.start())
     for place in opened:
         before_word = text[place + 1 : place + 2].isalnum() or text[place + 1 : place + 2] == "…"
         if before_word and (collector.has_markup or _NEVER_CLOSED.match(text, place)):
-            raise _fault("unbalanced brackets: [ is never closed", text, place)
+            raise fault("unbalanced brackets: [ is never closed", place)
     if broken := _BROKEN.search(text):
-        raise _fault("a slot is unclosed, empty or nested", text, broken.start())
+        raise fault("a slot is unclosed, empty or nested", broken.start())
     for typo in _MISTYPED.finditer(text) if collector.has_markup else ():
         if not (only_rasa and typo[0].startswith("[")):
-            raise _fault("this looks like a mistyped slot", text, typo.start())
-    if "[" in text:
+            raise fault("this looks like a mistyped slot", typo.start())
+    if "[" in text or "]" in text:
         collector.note("brackets that mark no slot", KEPT_AS_TEXT)
 
 
-def _fault(cause: str, text: str, place: int) -> InputError:
-    return InputError(f"{cause} in {text[max(place - 20, 0) : place + 30]!r}; {_ADVICE}")
+def marked_up(utterance: str, tree: Tree) -> str | None:
+    """Writes what `unmarked` reads. A tree that holds more than plain slots has no such form."""
+    pieces, position = [], 0
+    for slot in tree.children:
+        if (
+            isinstance(slot, Words)
+            or [*map(type, slot.children)] != [Words]
+            or slot.start < position
+        ):
+            return None
+        entities = [{"entity": n, **({"role": r} if r else {})} for n, r in meanings(slot.label)]
+        is_plain = entities == [{"entity": slot.name}] and re.fullmatch(r"[\w.-]+", slot.name)
+        name = f"({slot.name})" if is_plain else json.dumps(entities, ensure_ascii=False)
+        before, value = utterance[position : slot.start], utterance[slot.start : slot.end]
+        pieces.append(f"{_escaped(before)}[{_escaped(value)}]{name}")
+        position = slot.end
+    return "".join(pieces) + _escaped(utterance[position:])
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"[][]", r"\\\g<0>", text)

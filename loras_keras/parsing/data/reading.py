@@ -12,6 +12,7 @@ from loras_keras.parsing.data.datasets import demo, named
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.files import read_file
 from loras_keras.parsing.data.folders import read_folder
+from loras_keras.parsing.data.limits import why_too_long
 from loras_keras.parsing.data.readers import READERS
 from loras_keras.parsing.data.splits import split_in_name, split_named
 from loras_keras.parsing.data.trees.logical_form import LogicalForm
@@ -39,10 +40,11 @@ def read(
         format: The name of the files' format, such as `"csv"`, `"xlsx"`, `"jsonl"`, `"rasa"` or
             `"conll"`. By default, each file's suffix and content decide. The error for an unknown
             name lists all the formats.
-        encoding: The text encoding. The default is UTF-8, with or without a byte-order mark.
+        encoding: The text encoding. The default is UTF-8, or UTF-16 with a byte-order mark.
         columns: Your name for a table's column or a JSON key, by its role: `utterance`, `intent`,
             `tree`, `annotated`, `spans`, `tags`, `tokens` or `split`.
-        skip_invalid: Leaves out the rows that cannot be read, with a warning that counts them.
+        skip_invalid: Leaves out the rows that cannot be read or are too long to parse, with a
+            warning that counts them.
 
     Returns:
         A list with an `Example` for each row, in the order of the files.
@@ -120,6 +122,8 @@ def collect(
             collector.fail(error)
     if has_files and labelled and all(problem.of_row for problem in collector.problems):
         _check_columns_exist(collector)
+    if skip_invalid and has_files:
+        _skip_long_rows(collector)
     collector.raise_problems(skip_invalid)
     if not collector.examples:
         raise InputError("the data holds no rows")
@@ -162,6 +166,15 @@ def _read_path(path: Path, collector: Collector) -> None:
     else:
         collector.split = split_in_name(path.stem)
         read_file(path, collector)
+
+
+def _skip_long_rows(collector: Collector) -> None:
+    examples, collector.examples = collector.examples, []
+    for row in examples:
+        if cause := why_too_long(row.utterance):
+            collector.reject(row.origin, cause)
+        else:
+            collector.examples.append(row)
 
 
 def _check_columns_exist(collector: Collector) -> None:

@@ -9,6 +9,8 @@ from typing import Any
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.collector import KEPT_AS_TEXT, Collector
+from loras_keras.parsing.data.entities import slot_at_offsets, slots_with_values
+from loras_keras.parsing.data.fields import label_of, text_of
 from loras_keras.parsing.data.markup import has_markup, unmarked
 from loras_keras.parsing.data.splits import split_named
 from loras_keras.parsing.data.trees.alignment import Span, align
@@ -20,20 +22,21 @@ from loras_keras.parsing.data.trees.spans import (
     respaced,
     tagged_text,
 )
-from loras_keras.parsing.data.trees.tree import INTENT, Tree, parse_tree, squeeze
-from loras_keras.parsing.data.values import label_of, lowered, slot_name, text_of
+from loras_keras.parsing.data.trees.tree import INTENT, Tree, parse_tree
 
-_STARTS = ("start", "start_offset", "start_char", "begin")
-_ENDS = ("end", "end_offset", "end_char")
-_INTEGER = re.compile(r"(-?[0-9]{1,18})(?:\.0)?")
 _TAG = re.compile(r"\s*(?:O(?:\s|$)|[BISU]-)", re.IGNORECASE)
 
 
-def add_record(fields: Mapping[str, Any], collector: Collector) -> None:
-    """Adds one example. `fields` holds its values by role, such as `utterance` and `intent`."""
+def add_record(fields: Mapping[str, Any], collector: Collector, marks_slots: bool = True) -> None:
+    """Adds one example. `fields` holds its values by role, such as `utterance` and `intent`.
+
+    Brackets in the utterance are only text, unless the format `marks_slots` with them.
+    """
     if not collector.labelled:
         roles = ("utterance",) if "utterance" in fields else fields.keys()
-        utterance, _ = _utterance_and_slots({role: fields[role] for role in roles}, collector)
+        utterance, _ = _utterance_and_slots(
+            {role: fields[role] for role in roles}, collector, marks_slots
+        )
         collector.add(utterance, flat_tree(utterance, "", []))
         return
     if "tree" in fields:
@@ -43,7 +46,7 @@ def add_record(fields: Mapping[str, Any], collector: Collector) -> None:
         else:
             tree = align(parse_tree(text), utterance, _tree_spans(fields.get("spans")))
     else:
-        utterance, slots = _utterance_and_slots(fields, collector)
+        utterance, slots = _utterance_and_slots(fields, collector, marks_slots)
         tree = flat_tree(utterance, _intent(fields["intent"]), slots)
     collector.add(utterance, tree, split_named(fields.get("split")))
 
@@ -55,7 +58,9 @@ def _intent(value: object) -> str:
     return label_of(intent.removeprefix(INTENT), "intent")
 
 
-def _utterance_and_slots(fields: Mapping[str, Any], collector: Collector) -> tuple[str, list[Slot]]:
+def _utterance_and_slots(
+    fields: Mapping[str, Any], collector: Collector, marks_slots: bool
+) -> tuple[str, list[Slot]]:
     """Returns the utterance and its slots, from offsets, tags or markup."""
     words = _words(fields["tokens"], "tokens") if "tokens" in fields else None
     if words is not None and "utterance" not in fields:
@@ -67,7 +72,7 @@ def _utterance_and_slots(fields: Mapping[str, Any], collector: Collector) -> tup
         collector.note("line breaks inside an utterance", KEPT_AS_TEXT)
     if fields.get("spans") not in (None, ""):
         slots = _slots(fields["spans"], utterance, collector)
-        if slots or not has_markup(utterance):
+        if slots or not (marks_slots and has_markup(utterance)):
             return utterance, slots
     utterance = utterance.strip()
     if "tags" in fields:
@@ -77,9 +82,11 @@ def _utterance_and_slots(fields: Mapping[str, Any], collector: Collector) -> tup
                 f"expected the tags O, B-name and I-name, got {fields['tags']!r:.40}; "
                 "`--column tags=` leaves them aside"
             )
-        return utterance, tagged_text(utterance, words or utterance.split(), tags)
+        return utterance, tagged_text(
+            utterance, words or utterance.split(), tags, collector.tag_scheme
+        )
     if "utterance" not in fields or fields.get("annotated") in (None, ""):
-        return unmarked(utterance, collector)
+        return unmarked(utterance, collector) if marks_slots else (utterance, [])
     text, slots = unmarked(text_of(fields["annotated"], "annotated utterance"), collector)
     if (moved := respaced(slots, text, utterance)) is None:
         raise InputError(f"without its slots, the annotated text {text!r:.80} is not the utterance")
@@ -87,8 +94,8 @@ def _utterance_and_slots(fields: Mapping[str, Any], collector: Collector) -> tup
 
 
 def _as_list(value: object) -> object:
-    """Parses a cell that holds a list, as JSON or pandas writes it. Other values are kept."""
-    if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
+    """Parses a cell that holds a list or a map, as JSON or pandas writes it, and keeps others."""
+    if isinstance(value, str) and value[:1] + value[-1:] in ("[]", "{}"):
         for parse in (json.loads, ast.literal_eval):
             try:
                 with warnings.catch_warnings(action="ignore"):  # about a stray backslash
@@ -112,54 +119,21 @@ def _slots(value: object, utterance: str, collector: Collector) -> list[Slot]:
     items = _as_list(value)
     first = items[0] if isinstance(items, list) and items else items
     if isinstance(first, str) and _TAG.match(first):
-        return tagged_text(utterance, utterance.split(), _words(items, "tags"))
+        return tagged_text(
+            utterance, utterance.split(), _words(items, "tags"), collector.tag_scheme
+        )
     if isinstance(items, str) and items[:1].isdigit():
         return listed_offsets(text_of(items, "list of slots"))
+    if isinstance(items, dict) and not any(
+        isinstance(items.get(key), int) for key in ("start", "end")
+    ):
+        return slots_with_values(items, utterance)
     if not isinstance(items, list):
         raise InputError(
             f'expected slots such as [{{"start": 0, "end": 5, "entity": "city"}}], got '
             f"{value!r:.40}; `--column spans=` leaves them aside"
         )
-    return [_slot(item, utterance, collector) for item in items]
-
-
-def _slot(item: object, utterance: str, collector: Collector) -> Slot:
-    entity: dict[str, Any] = {}
-    if isinstance(item, dict):
-        entity = lowered(item)
-    elif isinstance(item, list | tuple) and len(item) == 3:
-        entity = dict(zip(("start", "end", "entity"), item, strict=True))
-    start, end = _offset(entity, _STARTS), _offset(entity, _ENDS)
-    if start is None or end is None:
-        raise InputError(
-            f'a slot needs a name and the integers "start" and "end", got {item!r:.60}'
-        )
-    words = utterance[start:end]
-    name = slot_name(entity, words, collector)
-    stated = entity.get("text", entity.get("value"))
-    if (
-        isinstance(stated, str)
-        and 0 <= start < end <= len(utterance)
-        and squeeze(stated) != squeeze(words)
-        and ("text" in entity or _is_just_beside(stated, utterance, start, end))
-    ):
-        raise InputError(
-            f"the span [{start}, {end}] of {name} holds {words!r:.40}, not {stated!r:.40}; "
-            "offsets count characters from 0, and the end is not included"
-        )
-    return Slot(start, end, name)
-
-
-def _offset(entity: dict[str, Any], keys: tuple[str, ...]) -> int | None:
-    """Returns the integer under the first of `keys`. Exports also write 8 as 8.0 or "8"."""
-    match = _INTEGER.fullmatch(str(next((entity[key] for key in keys if key in entity), None)))
-    return int(match[1]) if match else None
-
-
-def _is_just_beside(value: str, utterance: str, start: int, end: int) -> bool:
-    """Tells offsets that miss their value from a value that is a synonym."""
-    around = utterance[max(start - len(value) + 1, 0) : end + len(value) - 1]
-    return len(value) >= end - start and value in around
+    return [slot_at_offsets(item, utterance, collector) for item in items]
 
 
 def _tree_spans(value: object) -> list[Span] | None:

@@ -2,32 +2,39 @@
 
 from pathlib import Path
 
-from loras_keras.parsing.data.collector import UnreadableError
+import webencodings
 
-MAX_FILE_BYTES = 2**30
-MAX_LINE_CHARACTERS = 100_000
-MAX_NESTING = 64  # of JSON and YAML
+from loras_keras.parsing.data.collector import UnreadableError
+from loras_keras.parsing.data.limits import MAX_FILE_BYTES, MAX_LINE_CHARACTERS
 
 
 def read_text(path: Path, encoding: str | None) -> str:
     try:
-        size = path.stat().st_size
-        if size > MAX_FILE_BYTES:
+        if path.stat().st_size > MAX_FILE_BYTES:
             raise UnreadableError(
                 f"{path}: larger than the limit of 1 GiB; split it into several files"
             )
-        return path.read_text(encoding or "utf-8-sig").removeprefix("\ufeff")
+        return decoded(path, path.read_bytes(), encoding)
+    except OSError as error:
+        raise UnreadableError(f"{path}: {error.strerror}; check the path") from None
+
+
+def decoded(path: object, data: bytes, encoding: str | None) -> str:
+    """Without an `encoding`, text is UTF-8, or the UTF-16 that its byte-order mark names."""
+    try:
+        text = (
+            data.decode(encoding) if encoding else webencodings.decode(data, "utf-8", "strict")[0]
+        )
     except UnicodeDecodeError as error:
         line = max(error.object.count(end, 0, error.start) for end in (b"\n", b"\r")) + 1
-        byte = error.start + max(size - len(error.object), 0)  # a byte-order mark counts
+        byte = error.start + len(data) - len(error.object)  # a byte-order mark counts
         raise UnreadableError(
-            f"{path}:{line}: not {encoding or 'UTF-8'} text at byte {byte}; save it as UTF-8, or "
-            "name its encoding with --encoding"
+            f"{path}:{line}: not {encoding or error.encoding.upper()} text at byte {byte}; save it "
+            "as UTF-8, or name its encoding with --encoding"
         ) from None
     except (LookupError, UnicodeError) as error:
         raise UnreadableError(f"{path}: {error}; check --encoding") from None
-    except OSError as error:
-        raise UnreadableError(f"{path}: {error.strerror}; check the path") from None
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def split_lines(path: Path, text: str) -> list[str]:

@@ -8,7 +8,8 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from loras_keras.errors import InputError
-from loras_keras.parsing.data.text_files import MAX_NESTING, split_lines
+from loras_keras.parsing.data.limits import MAX_NESTING
+from loras_keras.parsing.data.text_files import split_lines
 
 MAX_CHARACTERS = 2**25
 _MAX_GROWTH, _FREE_CHARACTERS = 10, 1_000_000

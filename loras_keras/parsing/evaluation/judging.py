@@ -12,7 +12,7 @@ from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.folds import NO_FOLD
 from loras_keras.parsing.data.holdout import digest
 from loras_keras.parsing.data.trees.canonical import in_form
-from loras_keras.parsing.data.trees.tree import Tree
+from loras_keras.parsing.data.trees.tree import Tree, meanings
 from loras_keras.parsing.evaluation.scores import judged_slots, matches
 from loras_keras.parsing.parser import Parse, Parser, model_of
 from loras_keras.parsing.scope import means_out_of_scope
@@ -69,7 +69,15 @@ def outcomes(judged: Sequence[Judged]) -> dict[str, Outcomes]:
         "tree_ece_calibrated": Outcomes([row.parse.confidence for row in judged], in_scope),
         "slot_ece": Outcomes(
             [slot.confidence for row in judged for slot in row.parse.slots],
-            [right for row in judged for right in judged_slots(row.example, row.tree)],
+            [
+                right
+                for row in judged
+                if row.tree
+                for slot, right in zip(
+                    row.tree.slots, judged_slots(row.example, row.tree), strict=True
+                )
+                for _ in meanings(slot.label)
+            ],
         ),
     }
 

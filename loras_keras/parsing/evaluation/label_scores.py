@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from loras_keras.parsing.data.trees.logical_form import LogicalForm, atoms_of
-from loras_keras.parsing.data.trees.tree import Tree
+from loras_keras.parsing.data.trees.tree import Tree, full_name
 from loras_keras.parsing.evaluation.judging import Judged
 from loras_keras.parsing.evaluation.scores import slot_key
 
@@ -82,9 +82,9 @@ def _paired_slots(expected: Tree, predicted: Tree | None) -> Iterator[Pair]:
             if other := next((other for other in right if belong_together(slot, other)), None):
                 left.remove(slot)
                 right.remove(other)
-                yield slot.name, other.name
-    yield from ((slot.name, None) for slot in left)
-    yield from ((None, slot.name) for slot in right)
+                yield full_name(slot.label), full_name(other.label)
+    yield from ((full_name(slot.label), None) for slot in left)
+    yield from ((None, full_name(slot.label)) for slot in right)
 
 
 def _are_equal(a: Tree, b: Tree) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from loras_keras.backend import Tensor
-from loras_keras.parsing.data.trees.tree import Tree, is_slot
+from loras_keras.parsing.data.trees.tree import Tree, is_slot, meanings
 from loras_keras.parsing.grammars.grammar import CLOSE
 from loras_keras.parsing.tokenizers.tokenizer import Tokens
 
@@ -90,18 +90,25 @@ def slots(
     start = tf.where(filled, tf.reduce_min(tf.where(inside, starts, tf.int32.max), 1), place)
     end = tf.where(filled, tf.reduce_max(tf.where(inside, ends, 0), 1), place)
 
-    names = [json.dumps(Tree(label).name, ensure_ascii=False) for label in symbols]
-    objects = tf.strings.join(
+    places = tf.strings.join(
         [
-            *('{"name": ', tf.gather(names, tf.gather_nd(steps.symbols, opened))),
             *(', "value": "', _escaped(_spans(tf.gather(texts, rows), start, end))),
             *('", "start": ', tf.as_string(start), ', "end": ', tf.as_string(end)),
             *(', "confidence": ', tf.as_string(confidences, precision=6), "}"),
         ]
     )
+    # A label gives one object for each of its meanings.
+    heads = [[_head(*meaning) for meaning in meanings(label)] for label in symbols]
+    own = tf.gather(tf.ragged.constant(heads), tf.gather_nd(steps.symbols, opened))
+    objects = own.values + tf.gather(places, own.value_rowids())
+    rows = tf.gather(rows, own.value_rowids())
     count = tf.size(texts, tf.int64)
     by_row = tf.RaggedTensor.from_value_rowids(objects, rows, count, validate=False)
     return tf.strings.join(["[", tf.strings.reduce_join(by_row, 1, separator=", "), "]"])
+
+
+def _head(name: str, role: str | None) -> str:
+    return json.dumps({"name": name, "role": role}, ensure_ascii=False).removesuffix("}")
 
 
 def _spans(texts: Tensor, starts: Tensor, ends: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from keras import ops
 from loras_keras.backend import Tensor
 from loras_keras.parsing.backbones.backbone import Backbone
 from loras_keras.parsing.data.example import Example
+from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.data.trees.tree import Tree
 from loras_keras.parsing.grammars.grammar import Grammar
 from loras_keras.parsing.networks.transformer import Block, Dropout, Packing, no_dropout
@@ -125,6 +126,9 @@ class ParserNetwork(keras.layers.Layer):
     def prepared(self, utterances: Sequence[str], targets: Sequence[Target]) -> list[Target]:
         """Sees all training rows once. It may add entries to their targets, and append targets."""
         return list(targets)
+
+    def use_lexicon(self, lexicon: Lexicon) -> None:
+        """Takes the lookup tables and patterns, before the first call of `predict`."""
 
     def row_losses(self, step: TrainingStep) -> Tensor:
         """Returns each row's loss, as a sum divided by what an average row holds."""

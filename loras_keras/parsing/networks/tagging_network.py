@@ -9,10 +9,12 @@ from loras_keras.backend import Tensor
 from loras_keras.errors import InputError
 from loras_keras.parsing.backbones.backbone import Backbone
 from loras_keras.parsing.data.example import Example
-from loras_keras.parsing.data.trees.tree import Tree
+from loras_keras.parsing.data.lexicon import Lexicon
+from loras_keras.parsing.data.trees.tree import Tree, full_name
 from loras_keras.parsing.grammars.grammar import CLOSE
 from loras_keras.parsing.grammars.top import TopGrammar
 from loras_keras.parsing.networks.crf import best_valid_tags
+from loras_keras.parsing.networks.known_values import KnownValues
 from loras_keras.parsing.networks.parser_network import Decoded, ParserNetwork, Target
 from loras_keras.parsing.settings import Settings
 from loras_keras.parsing.tokenizers.tokenizer import Row, Tokens
@@ -33,6 +35,7 @@ class TaggingNetwork(ParserNetwork):
     def __init__(self, backbone: Backbone, grammar: TopGrammar, settings: Settings) -> None:
         super().__init__(backbone, grammar, settings)
         self.constrained = settings.constrained
+        self.use_lexicon(Lexicon())
 
     @classmethod
     def check(
@@ -52,6 +55,9 @@ class TaggingNetwork(ParserNetwork):
                 f"between them, and these trees differ; pass --set form=decoupled, or {advice}"
             )
 
+    def use_lexicon(self, lexicon: Lexicon) -> None:
+        self.known_values = KnownValues(lexicon, self.grammar.symbols[self.grammar.first_slot :])
+
     def target(self, tree: Tree, row: Row, actions: Sequence[int]) -> Target:
         return super().target(tree, row, actions) | {"tags": tags_of(tree, row, self.grammar)}
 
@@ -69,6 +75,7 @@ class TaggingNetwork(ParserNetwork):
             tf.argmax(intents, 1, tf.int32)[:, None],
             tf.reduce_max(intents, 1)[:, None],
         )
+        logits += self.known_values.bonus(tokens)
         if self.constrained and self.grammar.has_slots:
             logits += tf.gather(self._tag_priors(), intent)
             tags = best_valid_tags(logits, first)
@@ -140,7 +147,7 @@ def begins_word(tokens: Tokens) -> Tensor:
 
 
 def tag_names(grammar: TopGrammar) -> list[str]:
-    slots = (Tree(label).name for label in grammar.symbols[grammar.first_slot :])
+    slots = map(full_name, grammar.symbols[grammar.first_slot :])
     return ["O", *(f"{kind}-{name}" for name in slots for kind in "BI")]
 
 

@@ -31,9 +31,9 @@ def export(parser: Parser | str | os.PathLike[str], out: str | os.PathLike[str])
     """Writes a SavedModel to `out/1`, or to the next free number.
 
     Its `serving_default` takes `utterance`, a batch of strings, and returns `tree`, `intent`,
-    `slots` (JSON), `confidence`, `in_scope`, `fallback` and `error`. It loads with TensorFlow
-    alone. The folder appears only once the SavedModel has given the parser's own answers on sample
-    rows.
+    `intents` and `slots` (both JSON), `confidence`, `in_scope`, `fallback` and `error`. It loads
+    with TensorFlow alone, so its slots have no `resolved` value. The folder appears only once the
+    SavedModel has given the parser's own answers on sample rows.
 
     Args:
         parser: A parser, or its model folder.
@@ -55,6 +55,7 @@ def export(parser: Parser | str | os.PathLike[str], out: str | os.PathLike[str])
             raise InputError(
                 f"{folder} is itself a model; name a folder for the exports outside it"
             )
+    atomic.check_writable(base / "version")
     parser = parser if isinstance(parser, Parser) else Parser.load(parser)
     module, rows = make_module(model_of(parser)), _sample(model_of(parser).folder)
     try:
@@ -92,6 +93,11 @@ def differences(parser: Parser, serve: Any, rows: Sequence[str]) -> list[str]:
         if parser.threshold is None or not _agree(gated, parser.threshold):
             answer["fallback"] = bool(columns["fallback"][i])
         expected = dataclasses.asdict(parse)
+        for slot in expected["slots"]:
+            del slot["resolved"]
+        # Intents that tie may come in either order.
+        answer["intents"] = [chance for _, chance in json.loads(columns["intents"][i])]
+        expected["intents"] = [chance for _, chance in parse.intents]
         if key := next((key for key in answer if not _agree(answer[key], expected[key])), None):
             mismatches.append(
                 f"on {rows[i]!r}: its {key} is {answer[key]!r}, not {expected[key]!r}"

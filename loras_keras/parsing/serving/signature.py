@@ -1,5 +1,6 @@
 """The SavedModel's function: strings in, and trees out."""
 
+import json
 from collections.abc import Sequence
 
 import tensorflow as tf
@@ -9,11 +10,12 @@ from loras_keras.parsing.confidence import LEAST_DOUBT
 from loras_keras.parsing.networks.parser_network import Decoded
 from loras_keras.parsing.scope import LEAST_DISTANCE, Scope, out_of_scope_mask
 from loras_keras.parsing.tokenizers.tokenizer import Tokens
-from loras_keras.parsing.trained_model import TrainedModel
+from loras_keras.parsing.trained_model import RANKED_INTENTS, TrainedModel
 
 _WITHOUT_A_TREE = {
     "tree": "",
     "intent": "",
+    "intents": "[]",
     "slots": "[]",
     "confidence": 0.0,
     "in_scope": 0.0,
@@ -39,6 +41,7 @@ def make_module(model: TrainedModel) -> tf.Module:
             gated = tf.where(tf.gather(outside, decoded.actions[:, 0] - 1), 0.0, gated)
         return {
             **network.grammar.render(decoded.actions, texts, tokens, tokenizer, slot_confidence),
+            "intents": _ranked(network.grammar.intents, decoded.intents / card.intent_temperature),
             "confidence": of_trees,
             "in_scope": in_scope,
             "fallback": gated < (card.threshold or 0.0),
@@ -82,6 +85,16 @@ def _chances(model: TrainedModel, decoded: Decoded) -> tuple[Tensor, Tensor, Ten
         return in_scope, of_intents, of_intents
     steps &= tf.range(tf.shape(steps)[1]) >= int(bool(grammar.intents))
     return in_scope, of_intents, of_intents * _confidence(card.confidence_weights, log_p, steps)
+
+
+def _ranked(names: Sequence[str], logits: Tensor) -> Tensor:
+    """Returns each row's likeliest intents, as a JSON list of pairs of a name and a probability."""
+    if not names:
+        return tf.fill(tf.shape(logits)[:1], "[]")
+    chances, order = tf.math.top_k(tf.nn.softmax(logits), min(len(names), RANKED_INTENTS))
+    quoted = tf.gather([json.dumps(name, ensure_ascii=False) for name in names], order)
+    pairs = tf.strings.join(["[", quoted, ", ", tf.as_string(chances, precision=6), "]"])
+    return "[" + tf.strings.reduce_join(pairs, 1, separator=", ") + "]"
 
 
 def _in_scope(scope: Scope, vectors: Tensor, top: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from loras_keras.backend import Tensor
 from loras_keras.errors import InputError
+from loras_keras.parsing.data.limits import MAX_TEXT_BYTES, MAX_TOKENS, MAX_WORD_BYTES
 from loras_keras.parsing.tokenizers.adapting import SlotEdges
 from loras_keras.parsing.tokenizers.letter_case import lowercased
 from loras_keras.parsing.tokenizers.units import (
@@ -20,9 +21,6 @@ from loras_keras.parsing.tokenizers.units import (
 )
 from loras_keras.parsing.tokenizers.words import Characters, Words, split_words
 
-MAX_TOKENS = 256
-MAX_WORD_BYTES = 256
-_MAX_TEXT_BYTES = 65_536
 _MAX_RUN = 16 * MAX_TOKENS  # characters without a space; SentencePiece's tokens have at most 16
 _TOO_LONG = f"the utterance is longer than {MAX_TOKENS} tokens"
 _BLANK = "the utterance is blank"
@@ -171,8 +169,8 @@ class Tokenizer:
 
     def _cut(self, texts: Tensor, usable: Tensor) -> tuple[Characters, Pieces, Tensor]:
         """Returns the characters, the tokens of the rows without an error, and the errors."""
-        too_big = f"the utterance is longer than {_MAX_TEXT_BYTES} bytes"
-        errors = tf.where(tf.strings.length(texts) > _MAX_TEXT_BYTES, too_big, "")
+        too_big = f"the utterance is longer than {MAX_TEXT_BYTES} bytes"
+        errors = tf.where(tf.strings.length(texts) > MAX_TEXT_BYTES, too_big, "")
         invalid = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8") != texts
         errors = _flag(errors, invalid, "the utterance is not valid UTF-8")
         texts = tf.where(tf.equal(errors, ""), texts, "")

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from loras_keras.parsing.data.example import Example
+from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.data.trees.tree import Tree, Words, enclosing, is_slot
 from loras_keras.parsing.networks.parser_network import ParserNetwork, Target
 from loras_keras.parsing.settings import Settings
@@ -27,6 +28,7 @@ class Augmentation:
         targets: Sequence[Target],
         network: ParserNetwork,
         settings: Settings,
+        lexicon: Lexicon,
     ) -> None:
         self.targets, self.network, self.settings = targets, network, settings
         indices = (int(target["example"]) for target in targets)
@@ -36,6 +38,12 @@ class Augmentation:
             for slot in _plain_slots(row.tree):
                 value = row.utterance[slot.start : slot.end]
                 self.values[int(targets[i]["fold"])][slot.label].append(value)
+        # A lookup table gives up to half of a slot's values.
+        generator = random.Random(settings.seed)
+        for by_label in self.values.values():
+            for label, own in by_label.items():
+                known = lexicon.values.get(lexicon.entity_of(Tree(label).name), [])
+                own += generator.sample(known, min(len(known), len(own)))
 
     def targets_of(self, epoch: int) -> Sequence[Target]:
         if not self.values:

@@ -46,6 +46,11 @@ def _choose(network: str | None, training: Sequence[Example]) -> tuple[str, str]
     return _FOR_OTHER_LANGUAGES, f"the trees are flat and many rows are not in English ({other})"
 
 
+def main_language(utterances: Sequence[str]) -> str:
+    others = _foreign_languages(utterances)
+    return max(others, key=others.__getitem__) if sum(others.values()) > _MOST_FOREIGN else "en"
+
+
 def _foreign_languages(utterances: Sequence[str]) -> dict[str, float]:
     """Returns the share of the text that is clearly in each language other than English."""
     sample = [text.lower() for text in utterances[:: 1 + len(utterances) // _MOST_SAMPLES]]

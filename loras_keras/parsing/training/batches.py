@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from loras_keras.errors import InputError
+from loras_keras.parsing.data.collector import listing
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.folds import NO_FOLD
 from loras_keras.parsing.grammars.grammar import IMPOSSIBLE, MAX_STEPS
@@ -23,24 +24,34 @@ _BUCKET = 8
 
 
 def make_targets(
-    examples: Sequence[Example], network: ParserNetwork, folds: Sequence[int] | None = None
+    examples: Sequence[Example],
+    network: ParserNetwork,
+    folds: Sequence[int] | None = None,
+    skip_invalid: bool = False,
 ) -> list[Target]:
     """Encodes the training rows, and reports those whose trees no actions can build.
 
     A target's `example` is the index of its row, or −1 for one that the network has added.
     """
-    targets, indices, unreachable = [], [], []
+    targets, indices, unreachable, too_long = [], [], [], []
     for index, (example, target) in enumerate(
         zip(examples, encode(examples, network), strict=True)
     ):
         where = example.origin or repr(example.utterance[:40])
         if isinstance(target, str):
-            raise InputError(f"{where}: {target}; shorten or remove the row")
-        if target is None:
+            too_long.append(f"{where}: {target}")
+        elif target is None:
             unreachable.append(where)
         else:
             targets.append(target)
             indices.append(index)
+    if too_long and not (skip_invalid and targets):
+        others = f", like {len(too_long) - 1:,} more" * (len(too_long) > 1)
+        raise InputError(
+            f"{too_long[0]}{others}; shorten or remove the row, or pass --skip-invalid"
+        )
+    if too_long:
+        logger.warning("%s", listing(f"Skipped {len(too_long):,} training rows:", too_long))
     if unreachable:
         report = (
             f"{len(unreachable)} of {len(examples)} training rows are unreachable, because a slot "

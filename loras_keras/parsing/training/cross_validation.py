@@ -59,7 +59,7 @@ def cross_validate(
     judged = []
     for fold in range(folds):
         logger.info(f"Fold {fold + 1} of {folds}")
-        with tempfile.TemporaryDirectory() as scratch, _quiet():
+        with tempfile.TemporaryDirectory() as scratch, quiet():
             others = [row for row, own in zip(rows, dealt, strict=True) if own != fold]
             parser = train(others, Path(scratch, "model"), **settings)
             judged += judge(parser, [r for r, own in zip(rows, dealt, strict=True) if own == fold])
@@ -76,7 +76,7 @@ def cross_validate(
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """A training's own scores would be taken for those of the fold."""
     training = logging.getLogger(__package__)
     level = training.level

@@ -16,6 +16,7 @@ from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.folds import NO_FOLD, deal_folds
 from loras_keras.parsing.data.holdout import digest, hold_out, with_splits
 from loras_keras.parsing.data.jsonl import fingerprint
+from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.data.reading import Data, gather
 from loras_keras.parsing.data.trees.canonical import in_form
 from loras_keras.parsing.grammars import GRAMMARS, learn_grammar
@@ -36,6 +37,7 @@ from loras_keras.parsing.training.clusters import with_clusters
 from loras_keras.parsing.training.destination import Destination, with_earlier_defaults
 from loras_keras.parsing.training.devices import Devices
 from loras_keras.parsing.training.initial_network import initial_network
+from loras_keras.parsing.training.lexicon_fitting import fit_lexicon
 from loras_keras.parsing.training.loop import Loop
 from loras_keras.parsing.training.objective import Objective
 from loras_keras.parsing.training.optimizer import make_optimizer
@@ -105,6 +107,7 @@ def train(
         logger.info(f"{folder} is the finished model of this run")
         return Parser.load(folder)
 
+    lexicon = fit_lexicon(training, chosen, earlier.card.lexicon if earlier else None)
     keras.utils.set_random_seed(chosen.seed)
     folds = [NO_FOLD] * len(training)
     if (members := chosen.ensemble or 1) > 1:
@@ -112,20 +115,19 @@ def train(
     validation = _of_split(rows, "valid")
     with devices.strategy.scope():
         network = _starting_network(training, validation, held_out, chosen, earlier)
-        targets = make_targets(training, network, folds)
+        network.use_lexicon(lexicon)
+        targets = make_targets(training, network, folds, chosen.skip_invalid)
         state = destination.starting_state(network)
         _announce(chosen, len(training), len(validation), held_out)
         devices.announce()
         objective, targets = _objective(network, targets, chosen, earlier)
-        predictor, augmentation = (
-            Predictor(network),
-            Augmentation(training, targets, network, chosen),
-        )
+        predictor = Predictor(network)
+        augmentation = Augmentation(training, targets, network, chosen, lexicon)
         loop = Loop(objective, predictor, state, destination.checkpoint, devices)
         loop.run(augmentation.targets_of, validation if members == 1 else [])
         calibration = calibrate(predictor, chosen.beam, training, folds, validation)
     _conclude(state, calibration)
-    model = TrainedModel(_card(network, state, calibration), network, calibration.scope)
+    model = TrainedModel(_card(network, state, calibration, lexicon), network, calibration.scope)
     trained_on |= {digest(row.utterance): fold for row, fold in zip(training, folds, strict=True)}
     saved = calibration.cross_validated + [row for row in rows if row.split != "train"]
     destination.write(model, objective.label_embeddings, saved, trained_on)
@@ -178,7 +180,7 @@ def _objective(
     return objective, targets
 
 
-def _card(network: ParserNetwork, state: State, calibration: Calibration) -> Card:
+def _card(network: ParserNetwork, state: State, calibration: Calibration, lexicon: Lexicon) -> Card:
     tokenizer = type(network.tokenizer)
     is_usual = tokenizer is network.family.tokenizer_class
     return Card(
@@ -191,6 +193,7 @@ def _card(network: ParserNetwork, state: State, calibration: Calibration) -> Car
         tokenizer=None if is_usual else TOKENIZERS.name_of(tokenizer),
         revision=network.revision,
         settings=state.settings.model_copy(update={"dvclive_dir": None, "tensorboard_dir": None}),
+        lexicon=lexicon,
         data_fingerprint=state.data_fingerprint,
         history=state.history,
         **calibration.fields,

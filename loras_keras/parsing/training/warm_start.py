@@ -20,7 +20,17 @@ from loras_keras.parsing.training.initial_network import adapted_tokenizer, prep
 logger = logging.getLogger(__name__)
 
 _OF_NETWORK = ("backbone", "network", "tagging", "ensemble")
-_OF_METHOD = ("alpha", "final_alpha", "support", "rank", "eta", "label_dropout", "clusters", "beta")
+_OF_METHOD = (
+    "alpha",
+    "final_alpha",
+    "support",
+    "rank",
+    "eta",
+    "label_dropout",
+    "label_rate",
+    "clusters",
+    "beta",
+)
 _OF_TEXT = ("constrained", "lowercase", "slot_edges")
 _INHERITED = (*_OF_NETWORK, *_OF_TEXT, "smoothing", "form", "dropout", "frozen_layers", "beam")
 _NAMES_SHOWN = 8

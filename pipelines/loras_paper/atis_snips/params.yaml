@@ -1,4 +1,4 @@
-size: quick # smoke, quick or paper
+size: quick # smoke, small, quick or paper
 
 data:
   atis: {target: {atis: atis}}
@@ -29,6 +29,12 @@ sizes:
     runs:
       - {data: [snips], systems: [tagger], methods: [loras], alphas: [0.1], seeds: 1}
       - {data: [atis], systems: [roberta, bart], methods: [loras], alphas: [0.1], seeds: 1}
+  small:
+    rows: {train: 4500}
+    systems:
+      tiny: {backbone: tiny, lowercase: true, epochs: 6}
+    runs:
+      - {data: [atis, snips], systems: [tiny], methods: [none, uniform, loras], alphas: [0.1], seeds: 2}
   smoke:
     rows: {train: 64, valid: 16, test: 16}
     systems:

@@ -1,4 +1,4 @@
-size: quick # smoke, quick or paper
+size: quick # smoke, small, quick or paper
 
 data:
   overnight:
@@ -32,6 +32,14 @@ sizes:
     shares_source: false
     runs:
       - {data: [overnight], systems: [bart], methods: [loras], alphas: [0.1], seeds: 1}
+  small:
+    rows: {train: 3000, source_valid: 100}
+    systems:
+      tiny: {backbone: tiny, lowercase: true, epochs: 8}
+    source: {epochs: 3}
+    shares_source: true
+    runs:
+      - {data: [overnight], systems: [tiny], methods: [none, uniform, loras], alphas: [0.1], seeds: 2}
   smoke:
     rows: {train: 64, valid: 8, source_valid: 8, test: 4}
     systems:

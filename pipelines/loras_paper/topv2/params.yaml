@@ -1,4 +1,4 @@
-size: quick # smoke, quick or paper
+size: quick # smoke, search, augmented, quick or paper
 
 data:
   topv2:

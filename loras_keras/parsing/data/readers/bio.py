@@ -42,7 +42,7 @@ def read_bio(file: DataFile, collector: Collector) -> None:
             continue
         utterance, tags, intent = row
         with collector.row(f"{paths[1]}:{number}"):
-            slots = tagged_text(utterance, utterance.split(), tags.split())
+            slots = tagged_text(utterance, utterance.split(), tags.split(), collector.tag_scheme)
             collector.origin = f"{paths[0]}:{number}"
             collector.add(utterance, flat_tree(utterance, intent, slots))
 

@@ -1,16 +1,19 @@
 """Reads CoNLL and xSID: a word and its tag on each line, and a blank line after each utterance."""
 
 import re
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
+from statistics import mode
 from typing import NamedTuple
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.collector import Collector, NotDataError
+from loras_keras.parsing.data.fields import text_of
 from loras_keras.parsing.data.readers.reader import DataFile, Reader
 from loras_keras.parsing.data.splits import split_named
 from loras_keras.parsing.data.trees.spans import flat_tree, respaced, tagged
-from loras_keras.parsing.data.values import text_of
+from loras_keras.parsing.data.trees.tree import squeeze
 
 SUFFIXES = (".conll", ".iob", ".bio")
 _COMMENT = re.compile(r"#\s*+([\w.-]++) *+[=:](?!\t)(.*)")
@@ -25,6 +28,11 @@ class _Block(NamedTuple):
     rows: list[tuple[int, list[str]]]
 
 
+class _Columns(NamedTuple):
+    width: int
+    word: int  # the index of the word, which is 1 where the lines are numbered
+
+
 def resembles_conll(file: DataFile, collector: Collector) -> bool:
     if file.suffix in SUFFIXES:
         return True
@@ -37,34 +45,57 @@ def resembles_conll(file: DataFile, collector: Collector) -> bool:
 def read_conll(file: DataFile, collector: Collector) -> None:
     numbered = enumerate(file.lines, 1)
     groups = groupby(numbered, key=lambda row: bool(row[1].strip()))
-    blocks = [_block(list(lines)) for is_filled, lines in groups if is_filled]
+    blocks = [block for is_filled, lines in groups if is_filled for block in _blocks(lines)]
     blocks = [block for block in blocks if block.rows or "text" in block.comments]
-    if collector.labelled and blocks and not any(map(_intent, blocks)):
+    columns = _columns(blocks)
+    if collector.labelled and blocks and not any(_intent(block, columns) for block in blocks):
         raise NotDataError(
             f"{file.path}:{blocks[0].line}: has words and tags but no intents; put a line "
             "`# intent = NAME` above each utterance"
         )
     for block in blocks:
         with collector.row(f"{file.path}:{block.line}"):
-            _add(file.path, block, collector)
+            _add(file.path, block, columns, collector)
 
 
-def _block(lines: list[tuple[int, str]]) -> _Block:
-    block = _Block(lines[0][0], {}, [])
-    for number, line in lines:
-        line = line.strip()
-        if match := _COMMENT.match(line):
-            block.comments[match[1].lower()] = match[2].strip()
-        elif not line.startswith(("#", "-DOCSTART-")) or (
-            line[0] == "#" and _ENDS_IN_TAG.search(line)
+def _blocks(lines: Iterable[tuple[int, str]]) -> Iterator[_Block]:
+    """Where a blank line is missing, an utterance ends as soon as its comments come again."""
+    block, comments_lead = None, False
+    for is_comment, group in groupby(lines, lambda line: _is_comment(line[1].strip())):
+        run = [(number, line.strip()) for number, line in group]
+        matches = (_COMMENT.match(line) for _, line in run if is_comment)
+        comments = {match[1].lower(): match[2].strip() for match in matches if match}
+        if block is None:
+            block, comments_lead = _Block(run[0][0], {}, []), is_comment
+        elif comments.keys() & block.comments.keys() or (
+            not (comments_lead or is_comment) and "intent" in block.comments
         ):
+            yield block
+            block = _Block(run[0][0], {}, [])
+        block.comments.update(comments)
+        for number, line in () if is_comment else run:
             cells = line.split("\t" if "\t" in line else None)
             block.rows.append((number, [cell.strip() for cell in cells]))
-    return block
+    if block:
+        yield block
 
 
-def _is_numbered(block: _Block) -> bool:
-    return all(len(cells) > 2 and cells[0].isdigit() for _, cells in block.rows[:1])
+def _is_comment(line: str) -> bool:
+    is_hash_word = line[0] == "#" and _ENDS_IN_TAG.search(line) and not _COMMENT.match(line)
+    return line.startswith(("#", "-DOCSTART-")) and not is_hash_word
+
+
+def _columns(blocks: list[_Block]) -> _Columns:
+    """Most lines decide for the whole file, so a first word `2` is not taken as a number."""
+    rows = [cells for block in blocks for _, cells in block.rows if len(cells) > 1]
+    width = mode(map(len, rows)) if rows else 2
+    firsts = [block.rows[0][1][0] for block in blocks if block.rows]
+    is_numbered = (
+        width > 2
+        and 2 * sum(cells[0].isdigit() for cells in rows) > len(rows)
+        and 2 * sum(first.lstrip("0") in ("", "1") for first in firsts) >= len(firsts)
+    )
+    return _Columns(width, int(is_numbered))
 
 
 def _has_intent_line(block: _Block) -> bool:
@@ -72,43 +103,43 @@ def _has_intent_line(block: _Block) -> bool:
     return not block.comments.get("intent") and len(block.rows) > 1 and len(block.rows[-1][1]) == 1
 
 
-def _intent(block: _Block) -> str:
+def _intent(block: _Block, columns: _Columns) -> str:
     if _has_intent_line(block):
         return block.rows[-1][1][0]
     column = {cells[2] if len(cells) == 4 else "" for _, cells in block.rows}
-    in_column = column.pop() if len(column) == 1 and _is_numbered(block) else ""
+    in_column = column.pop() if len(column) == 1 and columns.word else ""
     return block.comments.get("intent") or in_column
 
 
-def _add(path: Path, block: _Block, collector: Collector) -> None:
+def _add(path: Path, block: _Block, columns: _Columns, collector: Collector) -> None:
     rows = block.rows[:-1] if _has_intent_line(block) else block.rows
     if not rows:
         raise InputError("the utterance has no lines with a word and its tag")
-    width, word_column = max(len(rows[0][1]), 2), int(_is_numbered(block))
     for index, (number, cells) in enumerate(rows):
-        if len(cells) != width or not cells[word_column]:
+        if len(cells) != columns.width or (columns.word and not cells[0].isdigit()):
             collector.origin = f"{path}:{number}"
+            held = "a number, a word" if columns.word else "a word"
             raise InputError(
-                f"expected {width} columns, with a word and its tag, got {cells!r:.80}"
+                f"expected {columns.width} columns, with {held} and its tag, got {cells!r:.80}"
             )
-        if word_column and index and cells[0] == rows[0][1][0]:
+        if columns.word and index and cells[0] == rows[0][1][0]:
             collector.origin = f"{path}:{number}"
             raise InputError("the words are numbered anew; put a blank line between utterances")
-    intent = _intent(block)
+    intent = _intent(block, columns)
     if collector.labelled and not intent:
         raise InputError("the utterance has no intent; put a line `# intent = NAME` above it")
-    words = [cells[word_column] for _, cells in rows]
+    words = [cells[columns.word] for _, cells in rows]  # xSID has blank ones, for spaces
     utterance = text_of(" ".join(words), "utterance")
-    slots = tagged(words, [cells[-1] for _, cells in rows])
+    slots = tagged(words, [cells[-1] for _, cells in rows], collector.tag_scheme)
     if "slots" in block.comments:  # in xSID, those of an older annotation
         collector.note("`# slots` lines, since the tags decide")
-    if text := block.comments.get("text"):
-        if (moved := respaced(slots, utterance, text)) is None:
-            collector.note("`# text` lines that differ from their words")
-        else:
-            utterance, slots = text, moved
+    text = block.comments.get("text")
+    if text and squeeze(text) != squeeze(utterance):
+        collector.note("`# text` lines that differ from their words")
+        text = None
+    text = text or " ".join(filter(None, words))
     split = split_named(block.comments.get("split"))
-    collector.add(utterance, flat_tree(utterance, intent, slots), split)
+    collector.add(text, flat_tree(text, intent, respaced(slots, utterance, text) or []), split)
 
 
 READER = Reader(read_conll, (*SUFFIXES, ".txt"), resembles=resembles_conll)

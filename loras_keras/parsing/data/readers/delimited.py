@@ -14,6 +14,7 @@ from loras_keras.parsing.data.table import (
     add_rows,
     find_header,
     missing_header,
+    note_shifted,
 )
 from loras_keras.parsing.data.trees.tree import INTENT
 
@@ -157,7 +158,7 @@ def _end_of_cell(lines: list[str], index: int) -> int:
 
 def _csv_rows(path: Path, lines: list[str], header: Header, collector: Collector) -> Rows:
     """Yields the number of each row's first line, and its cells."""
-    number = header.row + 1
+    number, is_tight = header.row + 1, header.separator + " " not in lines[header.row - 1]
     while number <= len(lines):
         first = number
         reader = csv.reader(
@@ -168,11 +169,22 @@ def _csv_rows(path: Path, lines: list[str], header: Header, collector: Collector
         )
         try:
             for cells in reader:
+                if is_tight:
+                    _check_spacing(f"{path}:{number}", lines[number - 1], header, collector)
                 yield number, cells
                 number = first + reader.line_num
         except csv.Error as error:
             collector.reject(f"{path}:{number}", f"unbalanced quotation marks ({error})")
             number += 1
+
+
+def _check_spacing(origin: str, line: str, header: Header, collector: Collector) -> None:
+    """A space after only one separator shows that it is the text's own, as in `thanks, bye,`."""
+    column, cells = header.roles.get("utterance", 0), line.split(header.separator)
+    if '"' not in line and column + 2 < len(cells) <= len(header.names):
+        text, after, further = cells[column : column + 3]
+        if after.startswith(" ") and after.strip() and further[:1].strip():
+            note_shifted(text.strip(), after.strip(), origin, collector)
 
 
 READER = Reader(

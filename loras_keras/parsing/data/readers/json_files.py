@@ -9,7 +9,7 @@ from loras_keras.errors import InputError
 from loras_keras.parsing.data.collector import Collector, NotDataError
 from loras_keras.parsing.data.columns import find_roles, has_utterance
 from loras_keras.parsing.data.json_text import Object, line_of, parse_json
-from loras_keras.parsing.data.readers import rasa_json, snips
+from loras_keras.parsing.data.readers import luis, rasa_json, snips
 from loras_keras.parsing.data.readers.json_rows import add_objects, read_json_lines
 from loras_keras.parsing.data.readers.reader import DataFile, Reader
 from loras_keras.parsing.data.splits import split_in_name
@@ -50,6 +50,8 @@ def read_json(file: DataFile, collector: Collector) -> None:
         _read_list(path, [document], 1, collector)
     elif rasa_json.JSON_KEY in document:
         rasa_json.read_rasa_json(path, document, collector)
+    elif luis.JSON_KEY in document:
+        luis.read_luis(path, document, collector)
     elif snips.is_snips(document):
         snips.read_snips(path, document, collector)
     else:

@@ -9,15 +9,16 @@ from loras_keras.errors import InputError
 from loras_keras.parsing.data.collector import Collector, NotDataError, capped
 from loras_keras.parsing.data.columns import (
     Roles,
+    check_one_text,
     find_roles,
     has_utterance,
     is_complete,
     normalised,
 )
+from loras_keras.parsing.data.fields import lowered, text_of
 from loras_keras.parsing.data.jsonl import VERSION
 from loras_keras.parsing.data.records import add_record
 from loras_keras.parsing.data.text_files import split_lines
-from loras_keras.parsing.data.values import lowered, text_of
 
 
 def read_json_lines(path: Path, text: str, collector: Collector) -> None:
@@ -48,9 +49,12 @@ def add_objects(path: Path, rows: Iterable[tuple[int, Any]], collector: Collecto
             keys = tuple(key for key, value in row.items() if value is not None)
             if keys not in layouts:
                 collector.columns_seen.update(map(normalised, row))
-                layouts[keys] = _layout(keys, collector)
+                texts = [key for key in keys if isinstance(row[key], str)]
+                roles = _layout(keys, collector)
+                is_data = is_data or is_complete(roles, collector.labelled)
+                check_one_text(texts, find_roles(texts, collector.columns), collector.columns)
+                layouts[keys] = roles
             fields = {role: row[keys[index]] for role, index in layouts[keys].items()}
-            is_data = is_data or is_complete(fields, collector.labelled)
             _check(row, fields, collector)
             add_record(fields, collector)
     if not is_data and (first := collector.take_back(num_problems)):

@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.collector import Collector
+from loras_keras.parsing.data.fields import text_of
 from loras_keras.parsing.data.readers.delimited import tab_cells
 from loras_keras.parsing.data.readers.reader import DataFile, Reader
 from loras_keras.parsing.data.trees.alignment import Span, align
 from loras_keras.parsing.data.trees.spans import Slot, listed_offsets, trimmed
-from loras_keras.parsing.data.trees.tree import INTENT, Tree, parse_tree
-from loras_keras.parsing.data.values import text_of
+from loras_keras.parsing.data.trees.tree import INTENT, Tree, leaves, parse_tree, squeeze
 
 _ROW = re.compile(r'[^\t]*+\t"?IN:(?:[^\t]*+\t){5}"?\[IN:')
 _TREE = 6
@@ -33,11 +33,11 @@ def read_mtop(file: DataFile, collector: Collector) -> None:
             utterance, tree = text_of(cells[3], "utterance"), parse_tree(cells[_TREE])
             if tree.label != cells[1].strip():
                 raise InputError(f"the intent is {cells[1]!r:.40}, but the tree has {tree.label}")
-            collector.add(utterance, _placed(tree, utterance, listed_offsets(cells[2])))
+            collector.add(utterance, _placed(tree, utterance, listed_offsets(cells[2]), collector))
 
 
-def _placed(tree: Tree, utterance: str, slots: list[Slot]) -> Tree:
-    """Offsets count characters, or else UTF-8 bytes if only those fit the tree's words."""
+def _placed(tree: Tree, utterance: str, slots: list[Slot], collector: Collector) -> Tree:
+    """Offsets count characters, or else UTF-8 bytes. If neither fits, the tree's words decide."""
     try:
         return align(tree, utterance, _spans(tree, utterance, slots))
     except InputError:
@@ -49,7 +49,10 @@ def _placed(tree: Tree, utterance: str, slots: list[Slot]) -> Tree:
             ]
             if all(slot.end <= len(data) for slot in slots):
                 return align(tree, utterance, _spans(tree, utterance, in_characters))
-        raise
+        if any(squeeze(utterance).count(squeeze(leaf.text)) != 1 for leaf in leaves(tree)):
+            raise
+    collector.note("offsets that do not fit the tree, whose words have only one place")
+    return align(tree, utterance)
 
 
 def _spans(tree: Tree, utterance: str, slots: list[Slot]) -> list[Span | None]:

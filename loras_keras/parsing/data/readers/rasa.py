@@ -8,16 +8,15 @@ from ruamel.yaml.nodes import Node, ScalarNode, SequenceNode
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.collector import Collector, NotDataError
-from loras_keras.parsing.data.markup import unmarked
 from loras_keras.parsing.data.readers.json_files import is_json, read_json
+from loras_keras.parsing.data.readers.rasa_items import SECTIONS, add_item
 from loras_keras.parsing.data.readers.rasa_json import section_name
+from loras_keras.parsing.data.readers.rasa_markdown import read_markdown
 from loras_keras.parsing.data.readers.reader import DataFile, Reader
-from loras_keras.parsing.data.trees.spans import flat_tree
-from loras_keras.parsing.data.values import label_of, text_of
 from loras_keras.parsing.data.yaml_text import entries, line_of, parse_yaml
 
 _YAML_SUFFIXES = (".yml", ".yaml")
-_SUFFIXES = (*_YAML_SUFFIXES, ".json")
+_SUFFIXES = (*_YAML_SUFFIXES, ".json", ".md")
 _PROJECT_FILES = ("domain.yml", "domain.yaml", "domain", "config.yml", "config.yaml")
 _NLU = re.compile(r"""(?:^[ \t]*+|[{,] *+)["']?nlu["']? *:(?:\s|\[|$)""", re.I | re.M)
 _INTENT = re.compile(r"- intent:.*\n[ \t]++examples:")
@@ -39,11 +38,15 @@ def _is_only_json(text: str) -> bool:
 def project_data(folder: Path) -> Path | None:
     is_project = any((folder / name).exists() for name in _PROJECT_FILES)
     paths = (folder / "data").rglob("*") if is_project else ()
-    return folder / "data" if any(path.suffix.lower() in _SUFFIXES for path in paths) else None
+    files = (path for path in paths if path.stem.upper() != "README")
+    return folder / "data" if any(path.suffix.lower() in _SUFFIXES for path in files) else None
 
 
 def read_rasa(file: DataFile, collector: Collector) -> None:
     path, text = file.path, file.text
+    if file.suffix == ".md":
+        read_markdown(file, collector)
+        return
     if _is_only_json(text):
         read_json(file, collector)
         return
@@ -74,24 +77,20 @@ def read_rasa(file: DataFile, collector: Collector) -> None:
 
 def _read_item(path: Path, node: Node, collector: Collector) -> None:
     item, origin = entries(path, node), f"{path}:{line_of(node)}"
-    if "intent" not in item and not item.keys() & {"synonym", "lookup", "regex"}:
+    if not (section := next((name for name in SECTIONS if name in item), None)):
         collector.fail(f"{origin}: expected `- intent:`, `- synonym:`, `- lookup:` or `- regex:`")
         return
     for key in item:
-        if key not in ("intent", "examples"):
+        if key not in (section, "examples"):
             collector.note(section_name(key), origin=origin)
-    if "intent" not in item:
-        return
-    if not isinstance(item["intent"], ScalarNode) or "examples" not in item:
-        collector.fail(f"{origin}: an intent needs a name, and `examples:` under it")
-        return
-    if not item["examples"].value:
-        collector.note(f"the intent {item['intent'].value!r}, which has no examples", origin=origin)
-    for line, text in _examples(path, item["examples"], collector):
-        with collector.row(f"{path}:{line}"):
-            utterance, slots = unmarked(text_of(text, "utterance"), collector, only_rasa=True)
-            intent = label_of(item["intent"].value, "intent")
-            collector.add(utterance, flat_tree(utterance, intent, slots))
+    if not isinstance(name := item[section].value, str):
+        collector.fail(f"{origin}: the {section} needs a name, and `examples:` under it")
+    elif "examples" not in item or not item["examples"].value:
+        collector.note(f"the {section} {name!r}, which has no examples", origin=origin)
+    else:
+        for line, text in _examples(path, item["examples"], collector):
+            with collector.row(f"{path}:{line}"):
+                add_item(section, name, text, collector)
 
 
 def _examples(path: Path, node: Node, collector: Collector) -> Iterator[tuple[int, str]]:

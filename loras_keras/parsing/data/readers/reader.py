@@ -6,7 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from loras_keras.parsing.data.collector import Collector, UnreadableError
-from loras_keras.parsing.data.text_files import MAX_LINE_CHARACTERS, read_text, split_lines
+from loras_keras.parsing.data.limits import MAX_LINE_CHARACTERS
+from loras_keras.parsing.data.text_files import read_text, split_lines
 
 HEAD_LINES = 50  # how far down a header, or another sign of a format, is looked for
 

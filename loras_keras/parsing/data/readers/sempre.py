@@ -4,9 +4,9 @@ import re
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.collector import Collector
+from loras_keras.parsing.data.fields import text_of
 from loras_keras.parsing.data.readers.reader import DataFile, Reader
 from loras_keras.parsing.data.trees.logical_form import atoms_of, parse_form
-from loras_keras.parsing.data.values import text_of
 
 _EXAMPLE = re.compile(r"\s*\(\s*example\b")
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from loras_keras.errors import InputError
+from loras_keras.parsing.data.archives import check_size
 from loras_keras.parsing.data.collector import NOT_READ, Collector, NotDataError, UnreadableError
 from loras_keras.parsing.data.markup import has_markup
 from loras_keras.parsing.data.readers.reader import HEAD_LINES, DataFile, Reader
@@ -22,10 +23,9 @@ from loras_keras.parsing.data.table import (
 )
 
 SUFFIXES = (".xlsx", ".xlsm")
-MAX_UNPACKED_BYTES = 2**28
-_MAX_GROWTH, _FREE_BYTES = 100, 2**23
 _MAX_ROWS, _MAX_CELLS = 2**20, 2**25
 _MERGED = re.compile(rb'mergeCell\s+ref="([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})"')
+_FILLED = re.compile(rb'<(?:\w+:)?c(?:\s(?:[^>]*?\br="([A-Z]{1,3})(\d+)")?[^>]*)?(?<!/)>')
 _AS_TEXT = "format the column as Text and type it again"
 
 Sheet = list[tuple[int, list[str]]]
@@ -62,10 +62,14 @@ def read_workbook(file: DataFile, collector: Collector) -> None:
         elif header := find_header(
             ((number, cells, "") for number, cells in rows[:HEAD_LINES]), collector
         ):
-            is_data = True
             collector.split = split_of_sheet(title) or split
             collector.has_markup = any(has_markup(cell) for _, cells in rows for cell in cells)
-            add_rows(place, header, (row for row in rows if row[0] > header.row), collector)
+            try:
+                add_rows(place, header, (row for row in rows if row[0] > header.row), collector)
+                is_data = True
+            except NotDataError as error:
+                causes.append(str(error))
+                collector.note(f"the sheet {title!r}, which holds counts", NOT_READ, str(path))
         elif rows:
             cause = missing_header([cells for _, cells in rows[:5]], collector)
             causes.append(f"{place}:{rows[0][0]}: {cause}")
@@ -80,12 +84,7 @@ def _sheets(path: Path) -> dict[str, Sheet | None]:
     from openpyxl.reader.excel import ExcelReader
 
     with zipfile.ZipFile(path) as archive:
-        unpacked = sum(member.file_size for member in archive.infolist())
-    if unpacked > min(MAX_UNPACKED_BYTES, max(_MAX_GROWTH * path.stat().st_size, _FREE_BYTES)):
-        raise InputError(
-            f"{path}: unpacks to {unpacked:,} bytes, past the limit of 256 MiB or "
-            f"{_MAX_GROWTH} times its size; save it as CSV"
-        )
+        check_size(archive, path, "save it as CSV")
     sheets: dict[str, Sheet | None] = {}
     with path.open("rb") as file, path.open("rb") as second_file:
         reader = ExcelReader(file, read_only=True, data_only=True, keep_links=False)
@@ -98,18 +97,19 @@ def _sheets(path: Path) -> dict[str, Sheet | None]:
                     continue
                 xml = reader.archive.read(parts[sheet.title])
                 formulas = typed[sheet.title] if re.search(rb"[<:]f[ >/]", xml) else None
-                rows = list(_rows(f"{path}[{sheet.title}]", sheet, formulas))
+                rows = list(_rows(f"{path}[{sheet.title}]", sheet, formulas, xml))
                 sheets[sheet.title] = _with_merged_cells(rows, xml)
     return sheets
 
 
-def _rows(place: str, sheet: Any, formulas: Any) -> Iterator[tuple[int, list[str]]]:
+def _rows(place: str, sheet: Any, formulas: Any, xml: bytes) -> Iterator[tuple[int, list[str]]]:
     """openpyxl gives a formula or its saved result, so `formulas` is the sheet opened again."""
     views = [sheet] if formulas is None else [sheet, formulas]
     for view in views:
         view.reset_dimensions()  # the stated size can be wrong
-    count = 0
-    for number, row in enumerate(zip(*(view.iter_rows() for view in views), strict=True), 1):
+    count, width = 0, _width(place, xml)
+    rows = zip(*(view.iter_rows(max_col=width) for view in views), strict=True)
+    for number, row in enumerate(rows, 1):
         count += len(row[0])
         if number > _MAX_ROWS or count > _MAX_CELLS:
             raise InputError(
@@ -120,6 +120,19 @@ def _rows(place: str, sheet: Any, formulas: Any) -> Iterator[tuple[int, list[str
             cells.pop()
         if cells:
             yield number, cells
+
+
+def _width(place: str, xml: bytes) -> int | None:
+    """Returns the last column with a value, since openpyxl fills a row up to its last style."""
+    from openpyxl.utils import column_index_from_string
+
+    lasts = {row: letters for letters, row in _FILLED.findall(xml)}
+    if not lasts or b"" in lasts:  # a cell need not state its place
+        return None
+    widths = [column_index_from_string(letters.decode()) for letters in lasts.values()]
+    if sum(widths) > _MAX_CELLS:
+        raise InputError(f"{place}: past the limit of {_MAX_CELLS:,} cells; delete the far columns")
+    return max(widths) if max(widths) * len(widths) <= _MAX_CELLS // 32 + 4 * sum(widths) else None
 
 
 def _text(cell: Any, typed: Any) -> str:

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from loras_keras.errors import InputError
-from loras_keras.parsing.data.trees.tree import INTENT, SLOT, Tree, Words, enclosing, squeeze
+from loras_keras.parsing.data.trees.tree import ALSO, INTENT, SLOT, Tree, Words, enclosing, squeeze
 
 _OFFSETS = re.compile(r"\s*([0-9]{1,9}):([0-9]{1,9}):(.+?)\s*")
 
@@ -18,12 +20,26 @@ class Slot(NamedTuple):
     name: str
 
 
+@dataclass
+class TagScheme:
+    """How a file's tags begin a slot. IOB1 uses `I-`, and `B-` only between two of one name."""
+
+    is_iob1: bool = False
+    seen: set[str] = field(default_factory=set)
+
+    def observe(self, tags: Sequence[str]) -> None:
+        for before, tag in pairwise(["O", *tags]):
+            if tag[2:] and tag[2:] != before[2:]:
+                self.seen.add(tag[:2].upper())
+
+
 def flat_tree(utterance: str, intent: str, slots: Sequence[Slot]) -> Tree:
     """Makes the tree of an intent with plain slots. The words outside slots are left out."""
     children: list[Tree | Words] = []
     previous = None
-    for slot in sorted(trimmed(utterance, slot) for slot in slots):
-        start, end, name = slot
+    ordered = sorted({trimmed(utterance, slot) for slot in slots})
+    for (start, end), same_span in groupby(ordered, lambda slot: slot[:2]):
+        name = ALSO.join(slot.name for slot in same_span)
         if previous and start < previous.end:
             raise InputError(
                 f"the span [{start}, {end}] of {name} overlaps the span "
@@ -31,7 +47,7 @@ def flat_tree(utterance: str, intent: str, slots: Sequence[Slot]) -> Tree:
             )
         words = Words(" ".join(utterance[start:end].split()), start, end)
         children.append(Tree(SLOT + name, (words,), start, end))
-        previous = slot
+        previous = Slot(start, end, name)
     return enclosing(INTENT + intent, children, 0)
 
 
@@ -61,17 +77,18 @@ def respaced(slots: Sequence[Slot], source: str, target: str) -> list[Slot] | No
     return [Slot(moved[start], moved[end - 1] + 1, name) for start, end, name in trimmed_slots]
 
 
-def tagged(words: Sequence[str], tags: Sequence[str]) -> list[Slot]:
+def tagged(words: Sequence[str], tags: Sequence[str], scheme: TagScheme) -> list[Slot]:
     """Returns the slots that BIO tags mark, as places in `" ".join(words)`."""
     if len(words) != len(tags):
         raise InputError(f"{len(tags)} tags for the {len(words)} words")
+    scheme.observe(tags)
     slots: list[Slot] = []
     open_slot, start = None, 0
     for word, tag in zip(words, tags, strict=True):
         kind, name, end = tag[:2].upper(), tag[2:], start + len(word)
         if kind != "O" and (kind not in ("B-", "I-", "S-", "E-", "U-", "L-") or not name):
             raise InputError(f"expected the tag O, B-name or I-name, got {tag[:40]!r}")
-        if kind in ("B-", "S-", "U-"):
+        if kind in ("B-", "S-", "U-") or (scheme.is_iob1 and kind == "I-" and name != open_slot):
             slots.append(Slot(start, end, name))
         elif name == open_slot:
             slots[-1] = slots[-1]._replace(end=end)
@@ -82,9 +99,11 @@ def tagged(words: Sequence[str], tags: Sequence[str]) -> list[Slot]:
     return slots
 
 
-def tagged_text(utterance: str, words: Sequence[str], tags: Sequence[str]) -> list[Slot]:
+def tagged_text(
+    utterance: str, words: Sequence[str], tags: Sequence[str], scheme: TagScheme
+) -> list[Slot]:
     """Returns the slots that BIO tags mark in an utterance, however it spaces its words."""
-    slots = respaced(tagged(words, tags), " ".join(words), utterance)
+    slots = respaced(tagged(words, tags, scheme), " ".join(words), utterance)
     if slots is None:
         raise InputError(f"the tokens {' '.join(words)!r:.80} do not spell the utterance")
     return slots

@@ -12,6 +12,8 @@ from loras_keras.errors import InputError
 INTENT = "IN:"
 SLOT = "SL:"
 MAX_DEPTH = 32
+# `SL:city#role=from#also=place` marks words that are both a city with a role, and a place.
+ROLE, ALSO = "#role=", "#also="
 
 # An opening bracket with its label, a closing bracket, or all the words up to the next bracket.
 _PIECE = re.compile(r"\[(?:[^][\\\s]+|\\[][\\\s]?)*|\]|(?=\S)(?:[^][\\]+|\\[][\\]?)+")
@@ -58,8 +60,13 @@ class Tree:
 
     @property
     def name(self) -> str:
-        """The label without its `IN:` or `SL:`."""
-        return self.label[len(SLOT) :]
+        """The label without its `IN:` or `SL:`, and without a slot's role."""
+        return meanings(self.label)[0][0] if is_slot(self) else full_name(self.label)
+
+    @property
+    def role(self) -> str | None:
+        """A slot's role, such as `from` or `to`, if it has one."""
+        return meanings(self.label)[0][1] if is_slot(self) else None
 
     @property
     def slots(self) -> list[Tree]:
@@ -73,6 +80,17 @@ class Tree:
 
 def is_slot(tree: Tree) -> bool:
     return tree.label.startswith(SLOT)
+
+
+def full_name(label: str) -> str:
+    return label[len(SLOT) :]
+
+
+@lru_cache(maxsize=4096)
+def meanings(label: str) -> tuple[tuple[str, str | None], ...]:
+    """Returns the name and the role of each slot that a label stands for. Most have one."""
+    parts = (part.partition(ROLE) for part in full_name(label).split(ALSO))
+    return tuple((name, role or None) for name, _, role in parts)
 
 
 def subtrees(tree: Tree) -> Iterator[Tree]:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from loras_keras.parsing.data.trees.tree import Tree
+from loras_keras.parsing.data.trees.tree import Tree, full_name
 from loras_keras.parsing.evaluation.scores import slot_key
 
 
@@ -23,7 +23,7 @@ def marked(utterance: str, tree: Tree, other: Tree | None) -> list[Mark | str]:
             # Slots can interleave in a tree that does not follow the utterance's order.
             low = min(max(slot.start, start), end)
             high = min(max(slot.end, low), end)
-            name = " › ".join(node.name for node in (slot, *_nodes(slot)))
+            name = " › ".join(full_name(node.label) for node in (slot, *_nodes(slot)))
             inner = pieces(_nodes(slot), low, high)
             found += [utterance[start:low], Mark(name, slot_key(slot) not in shared, inner)]
             start = high

@@ -9,7 +9,7 @@ from scipy.special import softmax
 from loras_keras.calibration.pages.parts import Matrix
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.trees.logical_form import LogicalForm
-from loras_keras.parsing.data.trees.tree import Tree, subtrees
+from loras_keras.parsing.data.trees.tree import Tree, full_name, subtrees
 from loras_keras.parsing.grammars.logical_forms import units_of
 
 _MOST_NOISE_LABELS = 24
@@ -35,5 +35,5 @@ def _names(tree: Tree) -> list[str]:
     """What a decoder or a tagger may call the labels in a tree."""
     if isinstance(tree, LogicalForm):
         return list(units_of(tree))
-    tags = (f"{kind}-{slot.name}" for slot in tree.slots for kind in "BI")
+    tags = (f"{kind}-{full_name(slot.label)}" for slot in tree.slots for kind in "BI")
     return [*(node.label for node in subtrees(tree)), *tags]

@@ -3,11 +3,7 @@
 from typing import Any
 
 from loras_keras.errors import InputError
-from loras_keras.parsing.data.collector import Collector
-from loras_keras.parsing.data.text_files import MAX_LINE_CHARACTERS
-
-_SLOT_KEYS = ("slot_name", "slot", "entity", "label", "type", "name")
-_UNUSED_KEYS = {"role": "entity roles", "group": "entity groups"}
+from loras_keras.parsing.data.limits import MAX_LINE_CHARACTERS
 
 
 def text_of(value: object, role: str) -> str:
@@ -36,16 +32,3 @@ def label_of(value: object, role: str) -> str:
 
 def lowered(fields: dict[str, Any]) -> dict[str, Any]:
     return {str(key).strip().lower(): value for key, value in fields.items()}
-
-
-def slot_name(entity: dict[str, Any], words: str, collector: Collector) -> str:
-    """Returns the name of an entity that marks `words`, and notes what else it says."""
-    key = next((key for key in _SLOT_KEYS if entity.get(key) is not None), None)
-    if key is None:
-        raise InputError(f'the slot at {words[:40]!r} has no name; give it the key "entity"')
-    for unused, subject in _UNUSED_KEYS.items():
-        if entity.get(unused):
-            collector.note(subject)
-    if entity.get("value") not in (None, words):
-        collector.note("synonyms")
-    return label_of(entity[key], "slot's name")
