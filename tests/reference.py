@@ -56,6 +56,46 @@ def confusion(labels, logits, embeddings, alpha):
     return np.array(losses), np.array(embedding_losses)
 
 
+def binary(labels, logits, alpha):
+    """Returns the loss of each output."""
+    p, target = 1 / (1 + np.exp(-logits)), (1 - alpha) * labels + alpha / 2
+    return -target * np.log(p) - (1 - target) * np.log(1 - p)
+
+
+def robust_gradient(labels, logits, alpha, trust, suspicion):
+    rows = []
+    for y, z, weight in zip(dense(labels, logits.shape[1]), logits, trust, strict=True):
+        p, noise_weight = softmax(z), suspicion * weight + 1 - suspicion
+        rows.append((1 - alpha) * weight * (p - y) + alpha * noise_weight * (p - 1 / len(z)))
+    return np.array(rows)
+
+
+def trusts(batches, strength):
+    """Yields the trusts and the suspicion for each batch of labels and a teacher's logits."""
+    size = batches[0][1].shape[1]
+    confidence, contradicted, by_class = np.zeros(2), np.zeros(2), np.zeros((size, 2))
+
+    def mean(sums, otherwise):
+        return sums[1] / sums[0] if sums[0] else otherwise
+
+    def summed(values):
+        return np.array([len(values), np.sum(values)])
+
+    for step, (labels, logits) in enumerate(batches, 1):
+        teacher = np.array([softmax(z) for z in logits])
+        ratios = teacher[np.arange(len(labels)), labels] / teacher.max(1)
+        suspicion = np.clip((mean(contradicted, 0) - 0.005) / 0.055, 0, 1)
+        weights = ratios ** (strength * np.log(50) / np.log(5 * size) * (0.5 + 2 * suspicion))
+        overall = mean(by_class.sum(0), 1)
+        usual = np.array([mean(by_class[label], overall) for label in labels])
+        yield np.minimum(weights * overall / usual, 3), suspicion
+        is_sure = teacher.max(1) > mean(confidence, 0)
+        confidence += min(1, 32 / step) * (summed(teacher.max(1)) - confidence)
+        contradicted += min(1, 8 / step) * (summed(ratios[is_sure] < 1) - contradicted)
+        for k in range(size):
+            by_class[k] += min(1, 8 / step) * (summed(weights[labels == k]) - by_class[k])
+
+
 def ece(confidences, correct, weights, bins=15):
     total = 0
     for b in range(bins):

@@ -5,6 +5,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+import tensorflow as tf
 from matplotlib import pyplot
 
 from tests.helpers import ROOT
@@ -23,6 +24,11 @@ def output_of(tmp_path, monkeypatch, capsys):
 
 def numbers(pattern, text):
     return [float(number) for number in re.findall(pattern, text)]
+
+
+def served(folder, x):
+    model = tf.saved_model.load(folder)
+    return model.serve(x)
 
 
 def test_calibrate(output_of):
@@ -48,6 +54,34 @@ def test_compare_smoothing(output_of):
     output = output_of("compare_smoothing", seeds=1, epochs=2, alphas=(0.1,))
     assert "uniform_annealed" in output
     assert "997 test rows" in output
+
+
+@pytest.mark.slow
+def test_unbalanced_table(output_of, data_dir):
+    output = output_of("unbalanced_table", table=data_dir / "phoneme_elena/phoneme.csv")
+    before, after = numbers(r"ECE ([\d.]+)%", output)
+    assert after < before / 2
+    assert "oral" in Path("phoneme.html").read_text("utf-8")
+    assert served("phoneme_model", tf.zeros((2, 5))).shape == (2, 1)
+
+
+@pytest.mark.slow
+def test_multi_label_text(output_of, data_dir):
+    output = output_of("multi_label_text", folder=data_dir / "nlupp_banking")
+    before, after = numbers(r"ECE ([\d.]+)%", output)
+    assert after < before / 2
+    assert min(numbers(r"F1 ([\d.]+)%", output)) > 80
+    assert "direct_debit" in Path("intents.html").read_text("utf-8")
+    assert served("intents_model", tf.constant(["I need a new pin"])).shape == (1, 48)
+
+
+@pytest.mark.slow
+def test_image_sets(output_of):
+    accuracy, covered = numbers(r"([\d.]+)%", output_of("image_sets"))
+    assert accuracy > 95
+    assert covered > 96
+    assert Path("digits.html").exists()
+    assert served("digits_model", tf.zeros((2, 8, 8, 1))).shape == (2, 10)
 
 
 @pytest.mark.parametrize("script", sorted(path.stem for path in ROOT.glob("examples/*.py")))

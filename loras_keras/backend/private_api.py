@@ -27,9 +27,9 @@ def without_autocast() -> Any:
     return AutocastScope(None)
 
 
-def mark_lower_as_better(metric: keras.Metric) -> None:
+def mark_direction(metric: keras.Metric, is_higher_better: bool) -> None:
     """Tells `EarlyStopping` and `ModelCheckpoint` the direction of a metric."""
-    metric._direction = "down"
+    metric._direction = "up" if is_higher_better else "down"
 
 
 def compiled_metrics(model: keras.Model) -> list[Any]:

@@ -37,7 +37,8 @@ def calibrate(
         model: A trained classifier.
         validation_data: Rows that the model did not train on: `(x, y)`, `(x, y, sample_weight)` or
             a data set of such batches. Labels may be soft, and for several outputs they are a list
-            or a dict. Keras masks say which rows count.
+            or a dict, and an output that the dict leaves out stays as it is. Keras masks say which
+            rows count.
         from_logits: Whether `model` returns logits. By default, what its compiled loss says.
         method: `"temperature"` divides the logits by one number, and never changes the predicted
             class. `"vector"` fits a scale and a bias for each class, which for a sigmoid is Platt

@@ -26,9 +26,12 @@ def with_both_classes(scores: np.ndarray, from_logits: bool) -> np.ndarray:
 
 
 def outcomes(confidences: Any, correct: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Returns both as float64 vectors."""
+    """Returns both as float64 vectors. Either may be a column, as a sigmoid's output is."""
     chances, right = (as_array(array).astype(np.float64) for array in (confidences, correct))
-    if chances.shape != right.shape:
+    if right.shape not in (chances.shape, (*chances.shape, 1)) and chances.shape != (
+        *right.shape,
+        1,
+    ):
         raise ValueError(
             "Expected one confidence for each outcome. Received: "
             f"confidences.shape={chances.shape}, correct.shape={right.shape}"
@@ -100,6 +103,7 @@ def labels_of(
     is_labelled = labels != ignore_class
     if shape[-1] == 1 and ((labels > 0) & (labels < 1)).any():
         labels = np.where(is_labelled, labels, 0)
+        _check_range("the labels of a sigmoid", labels)
         return _of_dense_rows(np.c_[1 - labels, labels], None)[0], is_labelled
     return labels, is_labelled
 
@@ -126,8 +130,8 @@ def check_labels(labels: np.ndarray, num_classes: int) -> None:
         )
 
 
-def check_probabilities(rows: np.ndarray) -> None:
-    _check_range("probabilities", rows)
+def check_probabilities(rows: np.ndarray, advice: str = "") -> None:
+    _check_range("probabilities", rows, advice)
     sums = rows.sum(-1)
     if abs(worst := sums[abs(sums - 1).argmax()] - 1) > _ROUNDING:
         raise ValueError(
@@ -152,7 +156,7 @@ def are_probabilities(rows: np.ndarray) -> bool:
     return bool(rows.min() >= 0 and abs(rows.sum(-1) - 1).max() <= _ROUNDING)
 
 
-def _check_range(name: str, values: np.ndarray) -> None:
+def _check_range(name: str, values: np.ndarray, advice: str = "") -> None:
     if not values.size:
         raise ValueError("Expected at least one prediction. Received: empty input")
     lowest, highest = values.min(), values.max()
@@ -160,6 +164,6 @@ def _check_range(name: str, values: np.ndarray) -> None:
         raise ValueError(f"Expected {name} in [0, 1]. Received: NaN")
     if lowest < 0 or highest > 1 + 1e-6:
         raise ValueError(
-            f"Expected {name} in [0, 1], not logits or percentages. "
+            f"Expected {name} in [0, 1], not logits or percentages{advice}. "
             f"Received: values from {lowest:g} to {highest:g}"
         )

@@ -56,8 +56,13 @@ def bare(model: Any) -> keras.Model:
     model = model.model if isinstance(model, Attached) else model
     if not _is_compiled(model) or not model.built:
         return model
-    if isinstance(model, keras.Sequential) or type(model).__name__ == "Functional":
-        return keras.models.clone_model(model, clone_function=_shared)
+    # `clone_model` would compile its clone as the original is compiled.
+    if is_chain(model):
+        layers = [input_like(model.inputs[0]), *map(_shared, model.layers)]
+        return keras.Sequential(layers, name=model.name)
+    if type(model).__name__ == "Functional":
+        uncompiled = keras.Model(model.input, model.output, name=model.name)
+        return keras.models.clone_model(uncompiled, clone_function=_shared)
     try:
         twin = type(model).from_config(model.get_config())
         twin.build_from_config(model.get_build_config() or {})
@@ -65,6 +70,17 @@ def bare(model: Any) -> keras.Model:
     except (NotImplementedError, TypeError, ValueError):  # then it cannot be saved either way
         return model
     return twin
+
+
+def is_chain(model: keras.Model) -> bool:
+    """Says whether this is a plain Sequential model that knows its one input."""
+    return type(model) is keras.Sequential and len(getattr(model, "inputs", ())) == 1
+
+
+def input_like(tensor: keras.KerasTensor) -> keras.KerasTensor:
+    return keras.Input(
+        batch_shape=tensor.shape, dtype=tensor.dtype, sparse=tensor.sparse, name=tensor.name
+    )
 
 
 def _shared(layer: keras.Layer) -> keras.Layer:

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import keras
+import numpy as np
 
 from loras_keras import backend
 from loras_keras.backend import private_api
@@ -53,8 +54,11 @@ def holds_arrays(data: Any) -> bool:
 
 
 def as_inputs_and_labels(data: Any) -> tuple[Any, ...]:
-    """Makes arrays of labels and weights that were given as lists."""
-    return data[0], *(_arrays(array, data[0]) for array in data[1:] if array is not None)
+    """Makes arrays of texts, labels and weights that were given as lists."""
+    x = data[0]
+    if isinstance(x, list) and all(map(np.isscalar, x)):
+        x = np.array(x, object if x and isinstance(x[0], str) else None)
+    return x, *(_arrays(array, x) for array in data[1:] if array is not None)
 
 
 def _arrays(values: Any, x: Any = None) -> Any:
@@ -109,9 +113,18 @@ def predict_each(
         weights = None if weights is None else _arrays(weights)
         each_weights = in_order_of(model, structure, weights, "the sample weights")
         each_weights *= len(outputs) if len(each_weights) == 1 else 1
-        for collector, *batch in zip(collectors, outputs, labels, each_weights, strict=True):
-            if batch[1] is not None:
-                collector.add(*batch)
+        parts = zip(collectors, outputs, labels, each_weights, strict=True)
+        for index, (collector, *batch) in enumerate(parts):
+            try:
+                if batch[1] is not None:
+                    collector.add(*batch)
+            except ValueError as error:
+                if len(outputs) > 1:
+                    error.add_note(
+                        f"This is about output {index}. If it is no classifier, give the labels "
+                        "as a dict that leaves it out."
+                    )
+                raise
     if not any(collector.cells for collector in collectors):
         raise ValueError(f"Expected `{name}` to have rows that count. Received: empty input")
     return [collector.result() if collector.cells else None for collector in collectors]

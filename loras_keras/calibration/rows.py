@@ -78,7 +78,8 @@ class Collector:
         scores, behind = (x.reshape(-1, x.shape[-1])[counted] for x in (scores, behind))
         logits = checks.with_both_classes(scores if from_logits else behind, True)
         if counted.any() and not from_logits:
-            checks.check_probabilities(checks.with_both_classes(scores, False))
+            advice = "; for a model that returns logits, pass `from_logits=True`"
+            checks.check_probabilities(checks.with_both_classes(scores, False), advice)
             logits = logits if "logits" in output else _log(scores)
         self.parts.append((logits, *(x[counted] for x in (labels, examples, weights, columns))))
         self.cells += logits.size

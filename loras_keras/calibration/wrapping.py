@@ -5,7 +5,7 @@ from typing import Any
 
 import keras
 
-from loras_keras.calibration.outputs import bare
+from loras_keras.calibration.outputs import bare, input_like, is_chain
 from loras_keras.calibration.predictions import batches
 from loras_keras.calibration.rows import Output
 
@@ -23,24 +23,24 @@ def with_heads(
         [] if output is None else head(output, f"_{index}" * (len(outputs) > 1))
         for index, output in enumerate(outputs)
     ]
-    if isinstance(model, keras.Sequential) and len(heads) == 1:  # it takes other lengths too
-        return keras.Sequential([_input_like(model.inputs[0]), model, *heads[0]], name=name)
+    if is_chain(model) and len(heads) == 1:  # it takes other lengths too
+        return keras.Sequential([input_like(model.inputs[0]), model, *heads[0]], name=name)
+    names = getattr(model, "output_names", ())
+    if len({*names}) == len(heads) > 1:  # so that a dict of labels still finds its outputs
+        for layers, output_name in zip(heads, names, strict=True):
+            layers.append(keras.layers.Identity(name=output_name, dtype="float32"))
     layers = [layer for each in heads for layer in each]
     wrapped = Calibrated(model, layers, list(map(len, heads)), name=name)
-    if not hasattr(model, "inputs"):
+    if not is_chain(model) and (
+        isinstance(model, keras.Sequential) or not hasattr(model, "inputs")
+    ):
         if not isinstance(data, Iterator):  # saving and exporting need one call
             wrapped(next(batches(data, 1, "data"))[0])
         return wrapped
     # A Functional model knows its inputs, which `export` and `summary` use.
-    given = model.inputs[0] if isinstance(model, keras.Sequential) else model.input
-    inputs = keras.tree.map_structure(_input_like, given)
+    given = model.inputs[0] if is_chain(model) else model.input
+    inputs = keras.tree.map_structure(input_like, given)
     return keras.Model(inputs, wrapped.call(inputs), name=name)
-
-
-def _input_like(tensor: keras.KerasTensor) -> keras.KerasTensor:
-    return keras.Input(
-        batch_shape=tensor.shape, dtype=tensor.dtype, sparse=tensor.sparse, name=tensor.name
-    )
 
 
 @keras.saving.register_keras_serializable(package="loras_keras")

@@ -12,6 +12,7 @@ from loras_keras.backend import private_api
 from loras_keras.calibration import checks, predictions
 from loras_keras.calibration.outputs import Reading
 from loras_keras.calibration.rows import Predictions
+from loras_keras.comparison.accuracy import Accuracy
 from loras_keras.comparison.fit_options import FitOptions
 from loras_keras.comparison.log import Run, digest
 from loras_keras.comparison.methods import Method, Task
@@ -94,6 +95,8 @@ class Trainer:
         inner = built(self.build_model, seed, self.first)
         loss, schedules = method.start(self.task, alpha, smoother)
         feed = self._feed(smoother, "train") | self.options.for_a_run()
+        if isinstance(feed["x"], Iterator) and "class_weight" in feed:  # Keras refuses that pair
+            feed["x"] = _weighed(feed["x"], feed.pop("class_weight"))
         feed["callbacks"] = [*schedules, *feed["callbacks"], *callbacks]
         metrics = None
         if self.options.has_callbacks or any(schedule.patience for schedule in schedules):
@@ -124,10 +127,10 @@ class Trainer:
 
     def _metrics(self, model: keras.Model) -> list[Any]:
         """Gives callbacks the model's own metrics to watch, and `accuracy` and `nll`."""
-        own = private_api.compiled_metrics(model)
+        own = [metric for metric in private_api.compiled_metrics(model) if metric != "accuracy"]
         names = [getattr(metric, "name", metric) for metric in own]
-        ours = {"accuracy": "accuracy", "nll": NegativeLogLikelihood(**self.task.arguments)}
-        return own + [metric for name, metric in ours.items() if name not in names]
+        ours = (kind(**self.task.arguments) for kind in (Accuracy, NegativeLogLikelihood))
+        return own + [metric for metric in ours if metric.name not in names]
 
     def _validation(self, smoother: StructuralSmoother | None) -> dict[str, Any]:
         feed = self._feed(smoother, "validation")
@@ -181,3 +184,10 @@ class Trainer:
                 kept = (y >= 0) & (y < size) & (y != self.task.arguments["ignore_class"])
                 counts += np.bincount(y[kept].astype(int), minlength=size)
         return counts
+
+
+def _weighed(batches: Iterator[Any], class_weight: dict[int, float]) -> Iterator[Any]:
+    """Turns class weights into the sample weights of batches with a smoother's targets."""
+    weights = np.array([class_weight[k] for k in range(len(class_weight))], np.float32)
+    for x, targets, *own in batches:
+        yield x, targets, weights[targets.argmax(1)] * (np.ravel(own[0]) if own else 1)

@@ -42,6 +42,10 @@ def inspect_output(
     output = predictions.single_output(model.predict_on_batch(x))
     output = checks.as_array(output)
     output = output[:, None] if output.ndim == 1 else np.moveaxis(output, axis, -1)
+    if np.isnan(output).any():
+        raise ValueError(
+            "Expected the untrained model to predict numbers. Received: NaN; check `x`"
+        )
     if from_logits is None and output.shape[-1] == 1:  # untrained logits may lie in [0, 1] too
         is_linear = getattr(_last_layer(model), "activation", None) is keras.activations.linear
         from_logits = is_linear or not 0 <= output.min() <= output.max() <= 1

@@ -50,7 +50,7 @@ class Annealing(keras.callbacks.Callback):
             logs["alpha"] = self._losses[0].alpha
 
     def on_train_end(self, logs: Any = None) -> None:
-        if self._progress < self.end and (advice := self._unfinished()):
+        if self._progress < self.end - 1e-9 and (advice := self._unfinished()):
             warnings.warn(advice, stacklevel=2)
         self._move(0, always=True)
 

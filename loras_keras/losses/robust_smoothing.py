@@ -37,7 +37,8 @@ class RobustSmoothing(SmoothingLoss):
 
     `lk.attach` adds the teacher, which costs a copy of the trainable weights and one more forward
     pass in each step. Without it, and in a `FusedHead`, the model judges its own labels, which
-    protects it less.
+    protects it less. A training loop of your own gets the teacher through the attached model's
+    `compute_loss`; calling this loss directly gives plain uniform smoothing there.
 
     Args:
         num_classes: The number of classes, K, which is 2 for one sigmoid output. `None` reads it

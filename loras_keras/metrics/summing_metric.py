@@ -21,6 +21,8 @@ class SummingMetric(keras.metrics.Metric):
     multiple of 4,096 and a small rest, which counts exactly up to 2³⁶.
     """
 
+    _is_higher_better = False
+
     def __init__(
         self,
         size: int,
@@ -32,7 +34,7 @@ class SummingMetric(keras.metrics.Metric):
         multi_label: bool,
     ) -> None:
         super().__init__(name=name, dtype=dtype)
-        private_api.mark_lower_as_better(self)
+        private_api.mark_direction(self, self._is_higher_better)
         self.from_logits, self.multi_label = bool(from_logits), bool(multi_label)
         self.ignore_class = (
             None if ignore_class is None else check_integer("ignore_class", ignore_class)

@@ -117,7 +117,10 @@ class NotFinite(ValueError):
         self.where, self.row = where, row
 
     def __str__(self) -> str:
-        return f"Expected finite numbers in {self.where}. Received: NaN or inf in row {self.row}"
+        return (
+            f"Expected finite numbers in {self.where}; an `embedder` with scikit-learn's "
+            f"`SimpleImputer` fills gaps. Received: NaN or inf in row {self.row}"
+        )
 
 
 def numbers(x: Any, where: str = "`x`") -> np.ndarray:
@@ -132,8 +135,8 @@ def numbers(x: Any, where: str = "`x`") -> np.ndarray:
         array = array.astype(np.float32 if np.can_cast(array.dtype, np.float32) else np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(
-            f"Expected numbers in {where}, none missing; text needs an `embedder` that reads it. "
-            f"Received: {error}"
+            f"Expected numbers in {where}, none missing; text needs an `embedder` that reads it, "
+            f"and categories one such as scikit-learn's `ColumnTransformer`. Received: {error}"
         ) from None
     if not array.size:
         raise ValueError(f"Expected features in {where}. Received: shape {array.shape}")

@@ -50,7 +50,7 @@ def test_labels_and_probabilities_in_any_form(measure):
         ([[0.5, 0.5]], ["cat"], "class ids"),
         ([[0.5, 0.5]], [[0.3, 0.7]], "soft"),
         ([[0.5, 0.5]], [0, 1], "one label for each row"),
-        ([0.5, 0.5], [0, 1], "2 or more classes"),
+        ([0.5, 0.5], 0, "classes on the last axis"),
     ],
 )
 def test_mistakes_are_named(measure, probabilities, labels, message):

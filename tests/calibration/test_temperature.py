@@ -142,7 +142,7 @@ def test_channels_first():
         ("softmax", (LOGITS * np.nan, LABELS), {}, "NaN"),
         ("softmax", (LOGITS, LABELS[1:]), {}, r"\[500, 499\] rows"),
         ("softmax", LOGITS, {}, r"a tuple `\(x, y\)`"),
-        ("softmax", (LOGITS, LABELS, LABELS / 2), {}, "weights of 0 or 1"),
+        ("softmax", (LOGITS, LABELS, LABELS - 1), {}, "weights of 0 or more"),
     ],
 )
 @untraced()

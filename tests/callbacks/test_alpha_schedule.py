@@ -34,7 +34,7 @@ def test_alpha_moves_in_every_step_and_a_second_run_starts_again():
     model = frozen()
     for _ in range(2):
         assert_allclose(fit(model), np.reshape(ALPHAS, (4, 2)).mean(1), atol=1e-4)
-        assert model.loss.alpha == 0
+        assert model.loss.alpha == 0.4
 
 
 def test_several_steps_per_execution_share_one_value():
@@ -95,7 +95,56 @@ def test_mistakes_are_named():
     model.compile("sgd", "sparse_categorical_crossentropy")
     with pytest.raises(ValueError, match="compiled with a loss from `lk"):
         fit(model)
-    if BACKEND == "jax":
-        model.compile("sgd", lk.losses.UniformSmoothing())
-        with pytest.raises(ValueError, match=r"lk\.attach"):
-            fit(model)
+
+
+def test_a_loss_that_is_not_attached_anneals_and_then_has_its_own_alpha():
+    model = classifier()
+    model.compile(keras.optimizers.SGD(0.0), lk.losses.UniformSmoothing(0.4, from_logits=True))
+    before = model.evaluate(X, Y, verbose=0)
+    assert_allclose(fit(model), np.reshape(ALPHAS, (4, 2)).mean(1), atol=1e-4)
+    assert model.evaluate(X, Y, verbose=0) == pytest.approx(before)
+
+
+def on_a_plateau(scores, monitor="val_nll", epochs=20, **options):
+    """Returns α and the starting bias of each epoch, and the last bias. Epoch i leaves it at i."""
+    model, starts = frozen(), []
+    bias = model.trainable_weights[1]
+
+    class Scripted(keras.callbacks.Callback):
+        def on_epoch_begin(self, epoch, logs=None):
+            starts.append(int(self.model.get_weights()[1][0]))
+
+        def on_epoch_end(self, epoch, logs=None):
+            self.model.trainable_weights[1].assign(np.full(5, epoch))
+            logs[monitor] = scores[epoch]
+
+    schedule = lk.callbacks.AlphaSchedule(0, monitor=monitor, **{"patience": 2, **options})
+    history = model.fit(X, Y, epochs=epochs, callbacks=[Scripted(), schedule], verbose=0).history
+    assert model.loss.alpha == 0.4
+    return history["alpha"], starts, bias.numpy()[0]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(("monitor", "sign"), [("val_nll", 1), ("val_accuracy", -1)])
+@untraced()
+def test_a_plateau_goes_back_to_the_best_epoch_anneals_and_stops(monitor, sign):
+    alphas, starts, last = on_a_plateau(sign * np.array([5, 3, 4, 4, 1, 2]), monitor, end=1)
+    assert_allclose(alphas, [0.4, 0.4, 0.4, 0.4, 0.2, 0], atol=1e-9)
+    assert starts == [0, 0, 1, 2, 1, 4]
+    assert last == 5  # epoch 4 scored better, but was not annealed yet
+
+
+@untraced()
+def test_without_a_plateau_it_anneals_in_the_last_epochs():
+    alphas, _, last = on_a_plateau([5, 4, 3, 2, 1, 2], epochs=6, start=0.5, end=0.6)
+    assert_allclose(alphas, [0.4, 0.4, 0.4, 0.4, 0, 0], atol=1e-9)
+    assert last == 4
+
+
+@untraced()
+def test_a_plateau_needs_something_to_watch():
+    with pytest.raises(ValueError, match="needs `validation_data`"):
+        frozen().fit(X, Y, epochs=9, callbacks=[lk.callbacks.AlphaSchedule(patience=2)], verbose=0)
+    schedule = lk.callbacks.AlphaSchedule(patience=1)
+    history = frozen().fit(X, Y, 16, 9, 0, [schedule], validation_data=(X, Y)).history
+    assert_allclose(history["alpha"], [0.4, 0.4, 0.005])

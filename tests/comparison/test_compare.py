@@ -158,7 +158,7 @@ def test_the_plot():
         ({"methods": ["none", "none"]}, "distinct names"),
         ({"methods": ["none", keras.losses.SparseCategoricalCrossentropy()]}, "from_logits=True"),
         ({"methods": [lk.losses.MaxSuppression(from_logits=True)], "ignore_class": 0}, "ignore_"),
-        ({"build_model": lambda: build("sigmoid")}, "as from a sigmoid"),
+        ({"build_model": lambda: build("sigmoid")}, "multi-label model"),
         ({"test": ["none", "uniform"]}, "Expected `test` to be"),
         ({"seeds": 0}, "`seeds`"),
         ({"alphas": [2]}, "`alphas`"),

@@ -130,10 +130,11 @@ def test_no_tensor_holds_all_the_logits():
 @untraced()
 def test_saves_with_its_l_and_anneals(tmp_path):
     model, x = fused_model(LOSSES["loras"](5), 5, "adam"), [TOKENS, LABELS]
-    model.fit(x, epochs=2, callbacks=[lk.callbacks.AlphaSchedule()], verbose=0)
+    history = model.fit(x, epochs=2, callbacks=[lk.callbacks.AlphaSchedule()], verbose=0).history
+    assert history["alpha"][-1] == 0.005
     model.save(tmp_path / "model.keras")
     twin = keras.models.load_model(tmp_path / "model.keras")
-    assert twin.layers[-1].loss.alpha == 0.005
+    assert twin.layers[-1].loss.alpha == 0.1
     histories = [one.fit(x, epochs=2, shuffle=False, verbose=0).history for one in (model, twin)]
     assert histories[0] == histories[1]
 

@@ -217,7 +217,7 @@ def test_the_loras_class_matches_the_formula_whatever_the_dropout():
         ([[0, 0, 3, 0, 0]], LOGITS[:1], {}, r"soft labels in \[0, 1\]. Received: 3"),
         (np.eye(4)[:2], LOGITS[:2], {}, r"all 5 classes.*y_true.shape=\(2, 4\)"),
         ([0], LOGITS[:2], {}, r"y_true.shape=\(1,\), y_pred.shape=\(2, 5\)"),
-        ([0, 1], LOGITS[:2, :1], {}, "2 or more classes.*Received: 1 output"),
+        ([0, 2], LOGITS[:2, :1], {}, "for a sigmoid output.*Received: 2|Received: 1 output"),
         ([0, 1], LOGITS[:2], {"axis": 2}, "class axis 2"),
         ([0, 1], LOGITS[:2], {"from_logits": False}, "pass `from_logits=True`"),
         ([0, 1], LOGITS[:2], {"class_weight": [1, 2]}, "Expected 5 weights.*Received: 2"),

@@ -26,7 +26,7 @@ pytestmark = pytest.mark.parametrize("method", METHODS)
 
 
 def make(method, classes=range(4), **arguments):
-    """Makes the loss for some of the K classes. Without η or trust, α alone sets how much it smooths."""
+    """Makes the loss for some of the K classes. Without η or trust, only α sets the smoothing."""
     offered = {
         "num_classes": len(classes),
         "prior": PRIOR[classes],

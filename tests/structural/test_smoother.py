@@ -11,10 +11,13 @@ from sklearn.cluster import Birch, KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from loras_keras.losses import StructuralSmoothing
 from loras_keras.structural import StructuralSmoother, bayes_error_bounds, smoothing_strengths
+from tests.helpers import numpy
 
 # Three groups far apart. In the first the classes are mixed, in the second apart, and the third
 # has one class.
@@ -237,3 +240,30 @@ def test_bad_input_after_fit():
         s.predict(X[:, :1])
     with pytest.raises(ValueError, match="'fox' in row 1"):
         s.targets(X[:2], ["cat", "fox"])
+
+
+def test_a_table_with_missing_values_and_categories():
+    table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "kind": pd.Categorical(NAMES[GROUP])})
+    table.loc[::50, "b"] = table.loc[1::50, "kind"] = np.nan
+    table.index = table.index[::-1]
+    with pytest.raises(ValueError, match="ColumnTransformer"):
+        fitted(table, embedder="auto")
+    with pytest.raises(ValueError, match="SimpleImputer"):
+        fitted(table[["a", "b"]], embedder="auto")
+    categories = OneHotEncoder(handle_unknown="ignore"), ["kind"]
+    embedder = make_column_transformer((SimpleImputer(), ["a", "b"]), categories)
+    smoother = fitted(table, pd.Series(Y, table.index), embedder=embedder)
+    alphas = smoother.sample_alphas(table.assign(kind="new"))
+    assert np.median(alphas[GROUP == 0]) > np.median(alphas[GROUP > 0])
+
+
+def test_a_pretrained_encoder_and_one_sigmoid():
+    maps = keras.layers.Reshape((1, 1, 2))
+    encoder = keras.Sequential([keras.Input((2,)), keras.layers.Dropout(0.9), maps])
+    smoother, y = fitted(y=Y % 2, embedder=encoder), Y % 2
+    assert_allclose(smoother.sample_alphas(X), fitted(y=y).sample_alphas(X))
+    p, alphas = np.linspace(0.1, 0.9, 300), smoother.sample_alphas(X)
+    target = np.where(y, 1 - alphas, alphas)
+    loss = StructuralSmoothing(smoother.alphas_, reduction=None)
+    expected = -target * np.log(p) - (1 - target) * np.log(1 - p)
+    assert_allclose(numpy(loss(smoother.targets(X, y), p[:, None])), expected, rtol=1e-4)

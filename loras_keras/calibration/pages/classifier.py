@@ -102,7 +102,7 @@ def _section(output: Output, given_names: Sequence[Any] | None) -> dict[str, Any
     pairs = Counter(zip(rows.labels.tolist(), predicted.tolist(), strict=True))
     return {
         "sigmoids": output.sigmoids,
-        "positive": "a label" if is_multi_label else names[1],
+        "positive": None if is_multi_label else names[1],
         "rows": len(predicted),
         "examples": examples,
         "accuracy": top[1].mean(),
@@ -139,10 +139,13 @@ def _majority(rows: Predictions) -> float:
 
 def _calibration(rows: Predictions, chances: np.ndarray) -> dict[str, float]:
     correct = chances.argmax(1) == rows.labels
+    columns = np.zeros(len(chances)) if rows.columns is None else rows.columns
+    each = (columns == k for k in np.unique(columns))  # pooled sigmoids would hide their errors
+    classwise = [classwise_calibration_error(chances[own], rows.labels[own]) for own in each]
     return {
         "accuracy": correct.mean(),
         "ece": expected_calibration_error(chances.max(1), correct),
-        "classwise": classwise_calibration_error(chances, rows.labels),
+        "classwise": float(np.mean(classwise)),
         "nll": negative_log_likelihood(chances, rows.labels),
         "brier": brier_score(chances, rows.labels),
     }
