@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 
-from loras_keras.backend import generic
+from loras_keras.backend import generic, private_api
 from loras_keras.backend.generic import Tensor, Tensors
 
 
@@ -15,6 +15,10 @@ def has_static_shapes() -> bool:
 
 def is_traced(tensor: Tensor) -> bool:
     return isinstance(tensor, jax.core.Tracer)
+
+
+def is_sigmoid(probabilities: Tensor) -> bool:
+    return private_api.jax_primitive_of(probabilities) == "logistic"
 
 
 def stateless_uniform(shape: tuple[int, ...], seed: int, step: Tensor) -> Tensor:
@@ -32,7 +36,7 @@ def with_gradient(
     constants: Tensors,
     in_turn: bool = False,
 ) -> Tensors:
-    def saving(*saved: Tensor) -> tuple[Tensors, Any]:
+    def saving(*saved: Tensor) -> tuple[tuple[Tensor, ...], Any]:
         outputs = tuple(forward(*saved))
         return outputs, (outputs, *saved)
 

@@ -1,4 +1,4 @@
-"""Every use of a private name of Keras or TensorFlow. Check this file when either is upgraded."""
+"""Every use of a private name of Keras or its backends. Check this file when one is upgraded."""
 
 from types import ModuleType
 from typing import Any
@@ -15,6 +15,13 @@ def inside_xla(tf: ModuleType) -> bool:
 def recorded_logits(probabilities: Any) -> Any:
     """Returns the input that Keras's softmax or sigmoid noted on its output, or `None`."""
     return getattr(probabilities, "_keras_logits", None)
+
+
+def jax_primitive_of(tracer: Any) -> str | None:
+    """Names the operation that made a traced value, in the versions of JAX that record it."""
+    while hasattr(tracer, "primal"):
+        tracer = tracer.primal
+    return getattr(getattr(getattr(tracer, "parent", None), "primitive", None), "name", None)
 
 
 def all_layers(model: keras.Model) -> list[keras.Layer]:

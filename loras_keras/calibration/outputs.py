@@ -27,7 +27,8 @@ def readings(model: keras.Model, count: int, outputs: Any, given: Reading) -> li
     results, given = [], given._replace(is_stated=given.from_logits is not None)
     for loss in losses * count if len(losses) == 1 else losses:
         pairs = zip(given, _of_loss(loss), Reading(from_logits=False), strict=True)
-        results.append(Reading(*(next((x for x in xs if x is not None), None) for xs in pairs)))
+        fields = (next((x for x in xs if x is not None), None) for xs in pairs)
+        results.append(Reading._make(fields))
     return results
 
 
@@ -100,5 +101,7 @@ def _of_loss(loss: Any) -> Reading:
     config = (
         loss.get_config() if isinstance(loss, keras.losses.SparseCategoricalCrossentropy) else {}
     )
-    fields = (config.get(key, getattr(loss, key, None)) for key in Reading._fields[:3])
-    return Reading(*fields)._replace(multi_label=is_sigmoid or None)
+    from_logits, ignore_class, axis = (
+        config.get(key, getattr(loss, key, None)) for key in ("from_logits", "ignore_class", "axis")
+    )
+    return Reading(from_logits, ignore_class, axis, is_sigmoid or None)

@@ -99,8 +99,8 @@ class Collector:
         checks.check_logits(z, may_be_probabilities=self.sigmoids > 0)
         z[z <= MASKED] = -np.inf
         y = y.astype(np.int64 if y.ndim == 1 else np.float64)
-        weights = None if (weights == 1).all() else weights / weights.mean()
-        rows = Predictions(z, y, examples, weights, columns if self.sigmoids > 1 else None)
+        relative = None if (weights == 1).all() else weights / weights.mean()
+        rows = Predictions(z, y, examples, relative, columns if self.sigmoids > 1 else None)
         of_labels = z[np.arange(len(y)), rows.classes]
         if not self.reading.from_logits and (abs(of_labels - math.log(_TINY)) < 1e-5).any():
             warnings.warn(

@@ -126,7 +126,7 @@ class AlphaSchedule(Annealing):
             by_name = any(word in name.lower() for word in _HIGHER_IS_BETTER)
             is_higher = self.mode == "max" or (self.mode == "auto" and by_name)
             return -float(logs[name]) if is_higher else float(logs[name])
-        validates = self._best_epoch < math.inf or self._epoch + 1 < self.patience
+        validates = self._best_epoch < math.inf or self._epoch + 1 < (self.patience or 0)
         if name.startswith("val_") and validates and not any(k.startswith("val_") for k in logs):
             return None
         raise ValueError(

@@ -78,14 +78,14 @@ class LabelErrors:
         left, right = axes
         parts = [self.scores[~self._is_flagged], self.scores[self._is_flagged]]
         labels = ["label is the likeliest", "flagged"]
-        left.hist(parts, np.linspace(0, 1, 26), stacked=True, color=["0.8", "0.2"], label=labels)
+        left.hist(parts, 25, range=(0, 1), stacked=True, color=["0.8", "0.2"], label=labels)
         left.set(xlabel="score", ylabel="rows", xlim=(0, 1))
         left.legend(frameon=False)
         pairs = self._commonest()
         right.barh(range(len(pairs)), [count for _, count in pairs], color="0.2")
         right.set_yticks(range(len(pairs)), [pair for pair, _ in pairs], parse_math=False)
         right.set(xlabel="flagged rows", title="label → suggested", ylim=(_SHOWN - 0.5, -0.5))
-        right.xaxis.get_major_locator().set_params(integer=True)
+        right.locator_params("x", integer=True)
         return axes
 
     def __str__(self) -> str:

@@ -46,6 +46,7 @@ def logits_and_labels(
     check_is_one_array(y_true=y_true, y_pred=y_pred)
     mask = private_api.get_keras_mask(y_pred)
     activation = (backend.activation_of(y_pred) or [None])[0]
+    is_sigmoid = activation == "sigmoid" or backend.is_sigmoid(y_pred)
     if (behind := logits_behind(y_pred)) is not None:
         if from_logits:
             warnings.warn(
@@ -59,7 +60,7 @@ def logits_and_labels(
         scores = ops.where(scores <= _LOWEST_HALF, -math.inf, scores)
     shapes = f"y_true.shape={tuple(labels.shape)}, y_pred.shape={tuple(scores.shape)}"
     # A vector is one row of classes, unless it can only be a batch of sigmoids.
-    is_batch = for_metric or multi_label or activation == "sigmoid" or None in tuple(scores.shape)
+    is_batch = for_metric or multi_label or is_sigmoid or None in tuple(scores.shape)
     if len(scores.shape) == 1 and len(labels.shape) > 0 and is_batch:
         scores, axis = scores[:, None], -1
     rank = len(scores.shape)
@@ -111,7 +112,7 @@ def logits_and_labels(
             f"labels, or with all {classes} classes for one-hot labels. Received: {shapes}"
         )
     advice = _MULTI_LABEL + ", and give metrics `multi_label=True`" * for_metric
-    if dense and activation == "sigmoid" and not is_binary:
+    if dense and is_sigmoid and not is_binary:
         raise ValueError(f"Expected a softmax or logits; {advice}. Received: sigmoids, {shapes}")
 
     if dense and labels.shape[-1] is None:

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Any, Self
 
 import keras
+import numpy as np
 from keras import ops
 
 from loras_keras import backend
@@ -17,7 +18,7 @@ from loras_keras.ops.arguments import by_class, check_integer, check_number, inv
 from loras_keras.ops.blocks import set_aside
 from loras_keras.ops.labels import Labels, nan_where
 
-ClassWeight = Mapping[int, float] | Sequence[float] | None
+ClassWeight = Mapping[int, float] | Sequence[float] | np.ndarray | None
 
 
 class SmoothingLoss(keras.losses.Loss):

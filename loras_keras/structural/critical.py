@@ -155,7 +155,7 @@ class _Probe(keras.Model):
             return (
                 ops.cast(output, "float32")
                 if self.from_logits
-                else unclipped_logits(output, "float32")
+                else unclipped_logits(output, "float32", sigmoid=False)
             )
         score = logits_behind(output)
         if score is None:

@@ -84,9 +84,6 @@ def test_multi_hot_labels_are_sent_to_binary_smoothing():
         lk.losses.UniformSmoothing()([[1, 1, 0]], [[0.9, 0.8, 0.1]])
     model = classifier(3, "sigmoid")
     model.compile("sgd", lk.losses.UniformSmoothing(), jit_compile=BACKEND != "torch")
-    if BACKEND == "jax":  # a compiled step cannot raise
-        assert np.isnan(model.train_on_batch(table(6)[0], LABELS))
-        return
     with pytest.raises(ValueError, match="BinarySmoothing"):
         model.train_on_batch(table(6)[0], LABELS)
 
