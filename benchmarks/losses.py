@@ -1,8 +1,10 @@
 """Time and peak memory of a loss with its gradients, beside its peers. Prints Markdown.
 
-Usage: losses.py [sizes] [scaling] [head]. Without arguments it runs all three. Use idle cores.
+Usage: losses.py [sizes] [fit] [scaling] [head]. Without arguments it runs all. Use idle cores.
+PyTorch and Optax take part if they are installed.
 """
 
+import functools
 import importlib.util
 import os
 import sys
@@ -19,12 +21,13 @@ from measure import BACKEND, MODES, Step, measure, on_torch, print_table, run_pa
 
 import loras_keras as lk
 
-SIZES = [(2048, 100), (2048, 1000), (2048, 50_265), (512, 250_000)]
+SIZES = [(2048, 100), (2048, 1000), (2048, 50_265)]
+FIT_ROWS, FIT_CLASSES, FIT_ROUNDS = 25_600, [10, 100], 9
+FIT_METHODS = ["uniform", "loras", "robust"]
 TENFOLD = [((256, 50_265), (2560, 50_265)), ((512, 25_000), (512, 250_000))]
-HEAD = (8192, 768, 50_265)
+HEAD = (4096, 256, 50_265)
 ROUNDS, ROUNDS_WITH_FEW_CLASSES = 3, 40
 ZIPF_EXPONENT = 1.2
-HAS_TORCH = importlib.util.find_spec("torch") is not None
 
 
 def zipf_labels(tokens: int, classes: int) -> Any:
@@ -48,55 +51,80 @@ def our_step(loss: Any, logits: Any, labels: Any, mode: str) -> Step:
     return with_gradients(lambda z, y: loss(y, z), [logits], [labels], mode, variables)
 
 
-def straight_loras(logits: Any, embeddings: Any, labels: Any, mask: Any) -> Any:
-    dropped = embeddings * mask
-    log_noise = ops.log_softmax(ops.take(dropped, labels, axis=0) @ ops.transpose(dropped))
-    noise, log_p = ops.exp(log_noise), ops.log_softmax(logits)
-    target = 0.9 * ops.one_hot(labels, logits.shape[-1]) + 0.1 * noise
-    return ops.mean(-ops.sum(target * log_p, axis=-1) - 0.1 * ops.sum(noise * log_noise, axis=-1))
-
-
-def peers(logits: Any, labels: Any, mode: str) -> dict[str, Step]:
+def peers(logits: Any, labels: Any) -> dict[str, Step]:
+    """Each peer gets integer labels too, and makes any one-hot labels inside its compiled step."""
     classes = logits.shape[-1]
     smoothed = keras.losses.CategoricalCrossentropy(from_logits=True, label_smoothing=0.1)
-    one_hot, ones = ops.one_hot(labels, classes), ops.ones((classes, 25))
-    mask = keras.random.dropout(ones, 0.5, seed=0)
     steps = {
-        "Keras": with_gradients(lambda z, y: smoothed(y, z), [logits], [one_hot], mode),
-        "straight LoRAS": with_gradients(straight_loras, [logits, ones], [labels, mask], mode),
+        f"Keras, {mode}": with_gradients(
+            lambda z, y: smoothed(ops.one_hot(y, classes), z), [logits], [labels], mode
+        )
+        for mode in MODES
     }
-    if mode == MODES[0] and HAS_TORCH:
+    if importlib.util.find_spec("torch"):
         import torch
 
         z, y = (t if BACKEND == "torch" else torch.tensor(np.array(t)) for t in (logits, labels))
         steps["PyTorch"] = on_torch(torch.nn.CrossEntropyLoss(label_smoothing=0.1), [z], [y.long()])
+    if importlib.util.find_spec("optax"):
+        import jax
+        import optax
+
+        def loss(z: Any, y: Any) -> Any:
+            targets = optax.smooth_labels(jax.nn.one_hot(y, classes), 0.1)
+            return optax.softmax_cross_entropy(z, targets).mean()
+
+        compiled = jax.jit(jax.value_and_grad(loss))
+        arrays = [jax.numpy.array(ops.convert_to_numpy(t)) for t in (logits, labels)]
+        steps["Optax"] = lambda: jax.block_until_ready(compiled(*arrays))
     return steps
 
 
 def sizes() -> None:
-    names = ["Keras", "PyTorch", "uniform", "straight LoRAS", "LoRAS, Zipf", "LoRAS, distinct"]
-    names += ["confusion, Zipf"]
-    if not HAS_TORCH:
-        print("Skipping PyTorch, which is not installed.\n")
-    rows = []
+    """Has a column for each size, where each time is also a multiple of the fastest peer's."""
+    columns = []
     for tokens, classes in SIZES:
         logits, labels = problem(tokens, classes)
         distinct = keras.random.shuffle(ops.arange(tokens) % classes, seed=0)
-        for mode in MODES:
-            losses = {
-                "uniform": (lk.losses.UniformSmoothing(from_logits=True), labels),
-                "LoRAS, Zipf": (lk.losses.LoRAS(classes, from_logits=True), labels),
-                "LoRAS, distinct": (lk.losses.LoRAS(classes, from_logits=True), distinct),
-                "confusion, Zipf": (
-                    lk.losses.ConfusionSmoothing(classes, from_logits=True),
-                    labels,
-                ),
-            }
-            steps = {name: our_step(loss, logits, y, mode) for name, (loss, y) in losses.items()}
-            rounds = ROUNDS if classes > 1000 else ROUNDS_WITH_FEW_CLASSES
-            costs = measure(steps | peers(logits, labels, mode), rounds)
-            rows.append([f"{tokens:,} × {classes:,}", mode, *map(costs.get, names)])
-    print_table(["tokens × K", "mode", *names], rows)
+        steps = peers(logits, labels)
+        names_of_peers = list(steps)
+        cases = [("uniform", "uniform", labels, mode) for mode in MODES]
+        cases += [("LoRAS", "loras", labels, mode) for mode in MODES]
+        cases += [
+            ("LoRAS, distinct labels", "loras", distinct, MODES[-1]),
+            ("confusion", "confusion", labels, MODES[-1]),
+            ("uniform, one-hot labels", "uniform", ops.one_hot(labels, classes), MODES[-1]),
+        ]
+        for title, method, y, mode in cases:
+            loss = lk.losses.get(method, classes, from_logits=True)
+            steps[f"{title}, {mode}"] = our_step(loss, logits, y, mode)
+        costs = measure(steps, ROUNDS if classes > 1000 else ROUNDS_WITH_FEW_CLASSES)
+        fastest = min(costs[name].seconds for name in names_of_peers)
+        columns.append([f"{cost.seconds / fastest:.2f} ({cost})" for cost in costs.values()])
+    header = ["loss", *(f"{tokens:,} × {classes:,}" for tokens, classes in SIZES)]
+    print_table(header, zip(steps, *columns, strict=True))
+
+
+def fit() -> None:
+    """Times an epoch of a small network. Keras's loss is given its one-hot labels beforehand."""
+    x, rows = np.random.default_rng(0).normal(size=(FIT_ROWS, 128)).astype("float32"), []
+    for classes in FIT_CLASSES:
+        y = np.arange(FIT_ROWS) % classes
+        smoothed = keras.losses.CategoricalCrossentropy(from_logits=True, label_smoothing=0.1)
+        cases = {"Keras": (smoothed, np.eye(classes, dtype="float32")[y])}
+        cases |= {m: (lk.losses.get(m, classes, from_logits=True), y) for m in FIT_METHODS}
+        steps = {}
+        for name, (loss, labels) in cases.items():
+            hidden = [keras.layers.Dense(256, "relu") for _ in range(2)]
+            model = keras.Sequential([keras.Input((128,)), *hidden, keras.layers.Dense(classes)])
+            if name == "robust" or (name == "loras" and BACKEND != "tensorflow"):
+                model = lk.attach(model, loss)
+            model.compile("adam", loss)
+            steps[name] = functools.partial(model.fit, x, labels, 128, verbose=0)
+        baseline, *ours = measure(steps, FIT_ROUNDS).values()
+        ratios = (f"{cost.seconds / baseline.seconds:.2f}" for cost in ours)
+        rows.append([classes, f"{1e3 * baseline.seconds:,.0f} ms", *ratios])
+    print_table(["classes", "an epoch with Keras's loss", *FIT_METHODS], rows)
 
 
 def scaling() -> None:
@@ -138,7 +166,7 @@ def head() -> None:
 
 def main(*parts: str) -> None:
     warnings.filterwarnings("ignore", "With .* classes, LoRAS")
-    run_parts(parts, __doc__, sizes, scaling, head)
+    run_parts(parts, __doc__, sizes, fit, scaling, head)
 
 
 if __name__ == "__main__":

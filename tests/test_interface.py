@@ -38,7 +38,7 @@ PUBLIC = {
     },
 }
 # Users receive these and never construct them, so their constructors are no promise.
-RECEIVED = lk.Comparison, lk.InputError
+RECEIVED = lk.Comparison, lk.LabelErrors, lk.InputError
 
 
 def bare_signature(value):

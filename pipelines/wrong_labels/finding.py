@@ -66,7 +66,7 @@ def cleanlab(task: Task, seed: int, share: float) -> tuple[list[np.ndarray], np.
 
 def main(*names: str) -> None:
     params = read_params()
-    for name in names:
+    for name in names or params["finding"]["tasks"]:
         task = Task(name)
         wrong = task.given != task.right
 

@@ -49,14 +49,14 @@ def test_every_benchmark_has_a_tiny_run():
 @pytest.mark.usefixtures("eager")
 def test_losses(script, capsys):
     sizes = {"SIZES": [(4, 30)], "TENFOLD": [((2, 30), (20, 30))], "HEAD": (4, 3, 30)}
+    sizes |= {"FIT_ROWS": 4, "FIT_CLASSES": [3], "FIT_ROUNDS": 1, "FIT_METHODS": ["uniform"]}
     losses = script("losses", **sizes, ROUNDS=1, ROUNDS_WITH_FEW_CLASSES=1, MODES=["graph"])
     losses.main()
-    output = capsys.readouterr().out
-    header, costs, _, scaling, _, head = rows_of(output)
-    missing = [name for name, cell in zip(header, costs, strict=True) if not cell]
-    assert missing == ["PyTorch"] * ("Skipping PyTorch" in output)
-    assert all(re.fullmatch(COST, cell) for cell in costs[2:] + head[1:] if cell)
-    assert scaling[:3] == ["2 × 30", "20 × 30", "graph"]
+    _, *costs, _, fit, _, scaling, _, head = rows_of(capsys.readouterr().out)
+    assert {"Keras, graph", "uniform, graph", "LoRAS, graph"} <= {name for name, _ in costs}
+    assert all(re.fullmatch(rf"[\d.]+ \({COST}\)", cell) for _, cell in costs)
+    assert all(re.fullmatch(COST, cell) for cell in head[1:])
+    assert (fit[0], scaling[:3]) == ("3", ["2 × 30", "20 × 30", "graph"])
     with pytest.raises(SystemExit, match="Usage"):
         losses.main("other")
 
@@ -172,3 +172,40 @@ def test_release(script, monkeypatch, capsys):
     assert all(re.fullmatch(r"[\d.]+ \([\d.]+ to [\d.]+\)", row[4]) for row in rows)
     with pytest.raises(SystemExit, match="could not read no-such-revision"):
         release.main("no-such-revision")
+
+
+def test_values(script, tmp_path, monkeypatch, capsys):
+    slots = {
+        "date_to": {"text": "tomorrow", "value": {"year": 2022, "month": 3, "day": 16}},
+        "number": {"text": "some", "value": 3},
+    }
+    (tmp_path / "nlupp_banking").mkdir()
+    (tmp_path / "nlupp_banking/fold0.json").write_text(json.dumps([{"slots": slots}]))
+    monkeypatch.setenv("LORAS_DATA_DIR", str(tmp_path))
+    script("values").main("0", "0")
+    assert rows_of(capsys.readouterr().out)[-1] == ["all", "2", "50.0%", "50.0%", "0.0%"]
+
+
+@pytest.mark.slow
+def test_lookups(script, model_folder, capsys):
+    script("lookups").main(str(model_folder))
+    assert [row[0] for row in rows_of(capsys.readouterr().out)[1:]] == ["none", "a tenth", "all"]
+
+
+def test_label_check(script, capsys):
+    first_two = [SimpleNamespace(index=index) for index in range(2)]
+    script("label_check", find_suspects=lambda rows: first_two).main()
+    assert rows_of(capsys.readouterr().out)[1][:3] == ["20", "2", "2"]
+
+
+@pytest.mark.slow
+def test_serving(script, model_folder, capsys):
+    script("serving", ROUNDS=1, SINGLE_ROWS=2).main(str(model_folder), "100")
+    assert rows_of(capsys.readouterr().out)[-1][:4] == ["100", "90", "10", "0"]
+
+
+def test_decisions(script, capsys):
+    script("decisions", SPLITS=3).main()
+    coverage = [float(row[1]) for row in rows_of(capsys.readouterr().out) if "conformal" in row[0]]
+    assert coverage
+    assert all(80 < share < 100 for share in coverage)

@@ -7,7 +7,7 @@ from tests.pipelines.fixtures import *  # noqa: F403
 from tests.pipelines.stages import read_stages
 
 IGNORED = shutil.ignore_patterns(
-    "__pycache__", "cache", "tmp", "config.local", "smoothers", "models", "smoke"
+    "__pycache__", "cache", "tmp", "config.local", "smoothers", "models", "smoke", "features"
 )
 
 

@@ -21,6 +21,7 @@ STUDIES = {
     "loras_paper": ["topv2", "atis_snips", "overnight"],
     "structural_paper": ["synthetic", "speech", "images"],
     "methods": ["digits", "slots", "fashion", "next_word"],
+    "wrong_labels": [],
     "assistants": list(read_params(ROOT / "pipelines/assistants/params.yaml")["tasks"]),
 }
 
@@ -41,7 +42,8 @@ def run_study(stages, enter):
 def test_every_study_has_a_tiny_run(stages):
     studies = {(stage.pipeline, stage.item) for stage in stages if stage.pipeline != "demo"}
     tested = {(pipeline, study) for pipeline, names in STUDIES.items() for study in names}
-    assert studies - {("methods", ""), ("assistants", "")} == tested
+    alike = {study for study in studies if study[0] == "wrong_labels"}  # one task stands for all
+    assert studies - alike - {("methods", ""), ("assistants", "")} == tested
     folders = {path.parent.name for path in ROOT.glob("pipelines/*/*.py")}
     assert folders == {"common", "demo", *STUDIES}
 
@@ -143,3 +145,19 @@ def test_a_task_of_the_study_of_assistants(task, run_study, trainings, parser, m
     assert all(f"| {system} |" in table for system in values["systems"])
     assert ("AUROC" in table) == (task == "clinc150")
     assert [settings.backbone for settings in trainings] == ["auto"]
+
+
+@pytest.mark.usefixtures("eager")
+def test_the_study_of_wrong_labels(enter):
+    enter("wrong_labels")
+    shutil.rmtree("scores")
+    task = {"data": "digits", "network": "dense_on_pixels", "noise": 0.2, "epochs": 1}
+    sizes = {"seeds": 1, "alphas": [0.2], "generalised_q": [0.5], "tasks": {"noisy": task}}
+    finding = {"tasks": ["noisy"], "systems": {"ours": None}}
+    edit_params(sizes | {"structural.tasks": [], "finding": finding})
+    call("python -m pipelines wrong_labels.features digits")
+    for stage in "train noisy", "finding", "table":
+        call(f"python -m pipelines wrong_labels.{stage}")
+    table = Path("table.md").read_text("utf-8")
+    assert "| robust − stopped early |" in table
+    assert "| `noisy` | ours |" in table

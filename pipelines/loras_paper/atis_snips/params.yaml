@@ -34,7 +34,7 @@ sizes:
     systems:
       tiny: {backbone: tiny, lowercase: true, epochs: 6}
     runs:
-      - {data: [atis, snips], systems: [tiny], methods: [none, uniform, loras], alphas: [0.1], seeds: 2}
+      - {data: [atis, snips], systems: [tiny], methods: [none, uniform, loras], alphas: [0.1], seeds: 1}
   smoke:
     rows: {train: 64, valid: 16, test: 16}
     systems:

@@ -39,7 +39,7 @@ sizes:
     source: {epochs: 3}
     shares_source: true
     runs:
-      - {data: [overnight], systems: [tiny], methods: [none, uniform, loras], alphas: [0.1], seeds: 2}
+      - {data: [overnight], systems: [tiny], methods: [none, uniform, loras], alphas: [0.1], seeds: 1}
   smoke:
     rows: {train: 64, valid: 8, source_valid: 8, test: 4}
     systems:

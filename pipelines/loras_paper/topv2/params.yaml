@@ -73,7 +73,7 @@ sizes:
     source: {epochs: 1, augment: 0}
     shares_source: true
     runs:
-      - {data: [topv2], systems: [bart], methods: [none, loras], alphas: [0.1], seeds: 3}
+      - {data: [topv2], systems: [bart], methods: [none], alphas: [0], seeds: 1}
   smoke:
     rows: {train: 64, valid: 16, source_valid: 16, test: 16}
     systems:

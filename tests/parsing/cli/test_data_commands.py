@@ -67,6 +67,9 @@ def test_check_finds_each_kind_with_its_place(loras):
             {"utterance": "hello", "splits": {"train": "a.csv:5", "test": "a.csv:7"}}
         ],
         "skipped": [],
+        "too_long": [],
+        "cut_words": [],
+        "probably_shifted": [],
         "not_used": [{"what": "the column 'notes'", "origin": "a.csv:1"}],
         "not_read": [],
         "kept_as_text": [],

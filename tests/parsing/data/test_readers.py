@@ -79,6 +79,37 @@ SAMPLES = {
         ('"to "', "2"),
         "a.json:2",
     ),
+    "luis": Sample(
+        {
+            "a.json": '{"luis_schema_version": "7.0.0", "utterances": [\n{"text": "to Zürich", '
+            '"intent": "go", "entities": [{"entity": "city", "startPos": 3, "endPos": 8}]},\n'
+            '{"text": "hello", "intent": "greet"}]}'
+        },
+        ("8", "88"),
+        "a.json:2",
+    ),
+    "snips_yaml": Sample(
+        {
+            "a.yaml": "type: intent\nname: go\nutterances:\n- to [city](Zürich)\n---\n"
+            "type: intent\nname: greet\nutterances:\n- hello\n"
+        },
+        ("ich)", "ich"),
+        "a.yaml:4",
+    ),
+    "rasa_markdown": Sample(
+        {"a.md": "## intent:go\n- to [Zürich](city)\n\n## intent:greet\n- hello\n"},
+        UNCLOSED,
+        "a.md:2",
+    ),
+    "dialogflow": Sample(
+        {
+            "go_usersays_en.json": '[\n{"data": [{"text": "to "}, '
+            '{"text": "Zürich", "alias": "city"}]}]',
+            "greet_usersays_en.json": '[{"data": [{"text": "hello"}]}]',
+        },
+        ('"to "', "2"),
+        "go_usersays_en.json:2",
+    ),
     "rasa": Sample(
         {
             "a.yml": "nlu:\n- intent: go\n  examples: |\n    - to [Zürich](city)\n"
@@ -94,7 +125,7 @@ SAMPLES = {
     ),
     "xsid": Sample(
         {"a.conll": "1\tto\tgo\tO\n2\tZürich\tgo\tB-city\n\n1\thello\tgreet\tO\n"},
-        ("B-city", "I-city"),
+        ("B-city", "X-city"),
         "a.conll:1",
     ),
     "mtop": Sample(
@@ -102,7 +133,7 @@ SAMPLES = {
             "a.txt": f"1\tIN:go\t3:9:SL:city\tto Zürich\tnav\ten_XX\t{TREES[0]}\t{{}}\n"
             f"2\tIN:greet\t\thello\tchat\ten_XX\t{TREES[1]}\t{{}}\n"
         },
-        ("3:9", "0:2"),
+        ("3:9", "3-9"),
         "a.txt:1",
     ),
     "bio": Sample(
@@ -114,7 +145,7 @@ SAMPLES = {
 
 
 def write(folder, sample, edit=lambda text: text, encoding="utf-8"):
-    """Writes a sample's files into a folder, and returns the first."""
+    """Writes a sample's files into a folder, and returns the one to name."""
     folder.mkdir(exist_ok=True)
     for name, text in sample.files.items():
         if name.endswith(".xlsx"):
@@ -124,7 +155,8 @@ def write(folder, sample, edit=lambda text: text, encoding="utf-8"):
             book.save(folder / name)
         else:
             (folder / name).write_bytes(edit(text).encode(encoding))
-    return folder / next(iter(sample.files))
+    first = next(iter(sample.files))
+    return folder if "_usersays_" in first else folder / first
 
 
 def rows(path, **arguments):

@@ -29,6 +29,12 @@ OTHER_SAMPLES = {
     "sempre": {
         "forms.examples": f"(example (utterance {json.dumps('add 1')}) (targetFormula {FORM}))"
     },
+    "luis": {
+        "a.json": '{"luis_schema_version": "7", "utterances": [{"text": "a", "intent": "b"}]}'
+    },
+    "snips_yaml": {"a.yaml": "type: intent\nname: go\nutterances:\n- go [to](york)\n"},
+    "rasa_markdown": {"a.md": "## intent:go\n- go [york](to)\n"},
+    "dialogflow": {"go_usersays_en.json": '[{"data": [{"text": "go"}]}]'},
     "bio": {"seq.in": "go york\n", "seq.out": "O B-to\n", "label": "go\n"},
 }
 each_reader = pytest.mark.parametrize("name", READERS)

@@ -113,10 +113,9 @@ def test_a_doubtful_bracket_is_a_mistake_only_among_marked_slots(write, typed):
         ("a.json", '{"go": [],\n"go": []}', ":1: the key 'go' is given twice"),
         ("a.json", '{"go": [\n{"data": [{"txt": "a"}]}]}', ':2: a piece .* has no "text"'),
         ("a.yml", NLU + "\n    hello\n", ":6: an example must begin with `- `"),
-        ("a.yml", NLU + '    - [a][{"entity": "b"}, {"entity": "c"}]', ":5: .*overlaps"),
         ("a.yml", NLU + "  intent: stop\n", ":5: the key 'intent' is given twice"),
         ("a.yml", NLU + "- intnet: stop\n", ":5: expected `- intent:`"),
-        ("a.yml", NLU + "- intent: stop\n", ":5: an intent needs a name, and `examples:`"),
+        ("a.yml", NLU + "- intent: [a]\n", ":5: the intent needs a name, and `examples:`"),
         ("a.yml", NLU + "\t- stop\n", ":5: not valid YAML"),
         ("a.yml", NLU.replace("|", ">"), r":3: write `examples: \|`"),
         ("a.yml", "stories: []\n", ": has no `nlu:` list"),
@@ -124,8 +123,8 @@ def test_a_doubtful_bracket_is_a_mistake_only_among_marked_slots(write, typed):
         ("a.conll", "# intent = go\nto\tO\nyork\nnow\tO\n", ":3: expected 2 columns"),
         ("a.conll", "# intent = go\nto\tO\n\nyork\tO\n", ":4: the utterance has no intent"),
         ("a.conll", "1\tto\tgo\tO\n1\thi\tgo\tO\n", ":2: the words are numbered anew"),
-        ("a.txt", "1\tIN:A\t0:1:SL:B\tx y\td\tl\t[IN:A [SL:B y ] ]\t{}", ":1: .*holds 'x'"),
-        ("a.txt", "1\tIN:A\t\tx y\td\tl\t[IN:A [SL:B y ] ]\t{}", ":1: the offsets are of"),
+        ("a.txt", "1\tIN:A\t0:1:SL:B\tx y y\td\tl\t[IN:A [SL:B y ] ]\t{}", ":1: .*holds 'x'"),
+        ("a.txt", "1\tIN:A\t\tx y y\td\tl\t[IN:A [SL:B y ] ]\t{}", ":1: the offsets are of"),
         ("a.ods", "", ": .*save it as .xlsx or CSV"),
     ],
 )
@@ -179,14 +178,14 @@ def test_messages_hold_no_control_characters(write, caplog):
 def test_what_is_not_used_is_named_once(write, caplog):
     extras = (
         '    - [a]{"entity": "b", "role": "c", "group": "1", "value": "d"} [e](f:g)\n'
-        "- synonym: x\n- lookup: y\n- regex: z\nresponses: {}\n"
+        "- lookup: y\nresponses: {}\n"
     )
     table = "text,intent,Notes\nhi,go,\n"
     write({"a.yml": NLU + extras, "b.yml": NLU + extras, "c.csv": table, "d.csv": table})
     assert len(read(".")) == 6
     assert caplog.messages == [
-        "not used: entity roles (a.yml:5), entity groups (a.yml:5), synonyms (a.yml:5), lookup "
-        "tables (a.yml:7), regexes (a.yml:8), responses (a.yml:9), the column 'Notes' (c.csv:1)"
+        "not used: entity groups (a.yml:5), the lookup 'y', which has no examples (a.yml:6), "
+        "responses (a.yml:7), the column 'Notes' (c.csv:1)"
     ]
 
 

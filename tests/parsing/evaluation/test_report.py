@@ -1,10 +1,8 @@
-import os
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 
@@ -15,6 +13,7 @@ from loras_keras.parsing.evaluation.label_scores import intent_pairs
 from loras_keras.parsing.evaluation.report.marks import Mark, marked
 from loras_keras.parsing.evaluation.report.noise import noise
 from loras_keras.parsing.evaluation.report.page import short_names
+from tests.browser import chromium
 from tests.helpers import example
 from tests.parsing.evaluation.judged import judged
 
@@ -36,17 +35,7 @@ def page(parser, model_folder, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser(page):
-    if not (shutil.which("chromium") and shutil.which("chromedriver")):
-        pytest.skip("needs chromium and chromedriver on the PATH")
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    quiet = "background-networking", "component-update", "sync", "quic", "gpu"
-    for flag in "headless", "no-first-run", *(f"disable-{each}" for each in quiet):
-        options.add_argument(f"--{flag}")
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
+    with chromium() as driver:
         driver.get(page.as_uri())
         yield driver
 

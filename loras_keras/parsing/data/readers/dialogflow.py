@@ -42,7 +42,9 @@ def is_agent(folder: Path) -> bool:
 
 def read_dialogflow(file: DataFile, collector: Collector) -> None:
     path = file.path
-    collector.split = None  # an intent may well be called `test drive`
+    collector.split = (
+        collector.split if path.is_dir() else None
+    )  # an intent may well be called `test drive`
     if path.is_dir():
         _read_agent(path, collector)
     elif zipfile.is_zipfile(path):

@@ -1,0 +1,127 @@
+"""`loras serve` beside `Parser.parse`, and under a long load with bad requests. Prints Markdown.
+
+Usage: serving.py MODEL [REQUESTS]. The messages are SNIPS's test rows. The clients share the cores
+with the server, so use idle ones.
+"""
+
+import asyncio
+import itertools
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+import loras_keras as lk
+from loras_keras.utils.tables import markdown_table
+
+CLIENTS, ROUNDS, SINGLE_ROWS, STAGES = 32, 3, 200, 5
+BAD = [b'{"text": ', b'{"text": " "}', b'{"text": 7}', b"\xff", b'{"text": "%s"}' % (b"a " * 900)]
+
+Request = tuple[bytes, str | None]  # the body, and the text of its reply if it is a good one
+
+
+async def client(port: int, requests: Iterator[Request], outcomes: Counter[str]) -> list[float]:
+    """Sends one request after another on one connection, and returns their times."""
+    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    seconds = []
+    for body, text in requests:
+        began, head = time.perf_counter(), b"POST /model/parse HTTP/1.1\r\nHost: localhost\r\n"
+        writer.write(head + b"Content-Length: %d\r\n\r\n" % len(body) + body)
+        head = await reader.readuntil(b"\r\n\r\n")
+        length = int(re.findall(rb"content-length: (\d+)", head)[0])
+        reply, status = json.loads(await reader.readexactly(length)), int(head.split()[1])
+        seconds.append(time.perf_counter() - began)
+        is_right = (status, reply.get("text")) == (200 if text else 400, text)
+        outcomes["wrong" if not is_right else "answered" if text else "refused"] += 1
+    writer.close()
+    return seconds
+
+
+def load(
+    port: int, requests: Iterator[Request], clients: int, outcomes: Counter[str]
+) -> list[float]:
+    async def together() -> list[list[float]]:
+        return await asyncio.gather(*(client(port, requests, outcomes) for _ in range(clients)))
+
+    return list(itertools.chain(*asyncio.run(together())))
+
+
+def good(text: str) -> Request:
+    return json.dumps({"text": text}).encode(), text
+
+
+def timed(function: object, *arguments: object) -> float:
+    began = time.perf_counter()
+    function(*arguments)  # type: ignore[operator]
+    return time.perf_counter() - began
+
+
+def speed(port: int, parser: lk.Parser, texts: list[str]) -> None:
+    rounds, few = [], texts[:SINGLE_ROWS]
+    for _ in range(1 + ROUNDS):
+        direct = statistics.median(timed(parser.parse, [text]) for text in few)
+        served = statistics.median(load(port, map(good, few), 1, Counter()))
+        batch = timed(parser.parse, texts)
+        busy = timed(load, port, map(good, texts), CLIENTS, Counter())
+        rounds.append((1e3 * direct, 1e3 * served, len(texts) / batch, len(texts) / busy))
+    direct, served, batch, busy = map(statistics.median, zip(*rounds[1:], strict=True))
+    rows = [
+        [
+            "One client: median milliseconds",
+            f"{direct:.1f}",
+            f"{served:.1f}",
+            f"{served / direct:.2f}",
+        ],
+        [
+            f"{CLIENTS} clients: messages a second",
+            f"{batch:.0f}",
+            f"{busy:.0f}",
+            f"{busy / batch:.2f}",
+        ],
+    ]
+    print(
+        markdown_table(["", "`Parser.parse`", "`loras serve`", "Ratio"], rows),
+        end="\n\n",
+        flush=True,
+    )
+
+
+def endurance(port: int, pid: int, texts: list[str], count: int) -> None:
+    """Each good text is different, so that a reply shows whose it is. Every tenth request is bad."""
+    requests = (
+        good(f"{texts[n % len(texts)]} {n}") if n % 10 else (BAD[n // 10 % len(BAD)], None)
+        for n in range(count)
+    )
+    rows, outcomes = [], Counter[str]()
+    for _ in range(STAGES):
+        load(port, itertools.islice(requests, count // STAGES), CLIENTS, outcomes)
+        kilobytes = int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
+        counts = outcomes.total(), outcomes["answered"], outcomes["refused"], outcomes["wrong"]
+        rows.append([f"{number:,}" for number in (*counts, kilobytes // 1000)])
+    print(markdown_table(["Requests", "Answered", "Refused as bad", "Wrong reply", "MB"], rows))
+
+
+def main(model: str, requests: str = "100000") -> None:
+    texts = [row.utterance for row in lk.data.read("snips", "test")]
+    command = [Path(sys.executable).with_name("loras"), "serve", model, "--port", "0"]
+    with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True) as server:
+        try:
+            line = next(line for line in server.stderr or () if line.startswith("Serving"))
+            port = int(line.rpartition(":")[2])
+            speed(port, lk.Parser.load(model), texts)
+            endurance(port, server.pid, texts, int(requests))
+        finally:
+            server.terminate()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,73 @@
+vars:
+  - stage: env PYTHONPATH=../.. python -m pipelines
+
+stages:
+  features:
+    foreach: ${data}
+    do:
+      cmd: ${stage} wrong_labels.features ${key}
+      deps:
+        - features.py
+      params:
+        - data.${key}
+      outs:
+        - features/${key}.npz
+
+  train:
+    foreach: ${tasks}
+    do:
+      cmd: ${stage} --backend ${backend} wrong_labels.train ${key}
+      deps:
+        - features/${item.data}.npz
+        - runs.py
+        - tasks.py
+        - train.py
+        - ../common
+        - ../../loras_keras/callbacks
+        - ../../loras_keras/comparison
+        - ../../loras_keras/losses
+        - ../../loras_keras/ops
+        - ../../loras_keras/structural
+      params:
+        - seeds
+        - alphas
+        - generalised_q
+        - defaults
+        - structural
+        - tasks.${key}
+      outs:
+        # Runs that are already in this file are not trained again.
+        - scores/${key}.jsonl:
+            cache: false
+            persist: true
+
+  finding:
+    cmd: ${stage} --backend ${backend} wrong_labels.finding
+    deps:
+      - features/banking.npz
+      - features/cifar.npz
+      - features/hausa.npz
+      - finding.py
+      - tasks.py
+      - ../../loras_keras/label_errors
+    params:
+      - seeds
+      - defaults
+      - finding
+    outs:
+      - scores/finding:
+          cache: false
+          persist: true
+
+  table:
+    cmd: ${stage} wrong_labels.table
+    deps:
+      - scores
+      - runs.py
+      - table.py
+      - ../common
+    params:
+      - params.yaml:
+    outs:
+      - table.md:
+          cache: false

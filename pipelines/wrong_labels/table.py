@@ -1,0 +1,111 @@
+"""Writes table.md from the stored scores."""
+
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from pipelines.common.grid import Scores, grouped
+from pipelines.common.intervals import over_seeds
+from pipelines.common.params import Values, read_params
+from pipelines.common.reports import spread, without_empty_columns, write_tables
+from pipelines.common.stores import RunLog
+from pipelines.wrong_labels import finding, runs
+
+ByMethod = dict[str, list[Scores]]
+
+_RIVALS = {"uniform": "uniform", "stopped": "stopped early", "generalised": "generalised"}
+
+
+def _mean(seeds: list[Scores], measure: str) -> float:
+    return statistics.fmean(scores[measure] for scores in seeds)
+
+
+def _percent(seeds: list[Scores], measure: str) -> str:
+    return f"{100 * _mean(seeds, measure):.1f}" if measure in seeds[0] else ""
+
+
+def accuracy_table(tasks: dict[str, ByMethod], params: Values) -> str:
+    rivals = [name for name in _RIVALS if all(name in task for task in tasks.values())]
+    rows: list[list[str]] = []
+    for name, task in tasks.items():
+        role = "tuning" if params["tasks"][name].get("chosen_on") else "new"
+        accuracies = (_percent(task[method], "accuracy") for method in ("robust", *rivals))
+        gains = (over_seeds(task["robust"], task[rival]) for rival in rivals)
+        rows.append([f"`{name}`", role, _percent(task["robust"], "wrong"), *accuracies, *gains])
+    means = {
+        method: np.array([100 * _mean(task[method], "accuracy") for task in tasks.values()])
+        for method in ("robust", *rivals)
+    }
+    is_new = np.array([row[1] == "new" for row in rows])
+    for title, kept in ("mean", is_new | True), ("mean of the new", is_new):
+        if kept.any():
+            cells = [f"{values[kept].mean():.1f}" for values in means.values()]
+            cells += [f"{(means['robust'] - means[rival])[kept].mean():+.2f}" for rival in rivals]
+            rows.append([title, "", "", *cells])
+    titles = [_RIVALS[rival] for rival in rivals]
+    header = ["task", "role", "wrong", "robust", *titles, *(f"robust − {t}" for t in titles)]
+    return without_empty_columns(header, rows)
+
+
+def calibration_table(tasks: dict[str, ByMethod]) -> str:
+    def seconds(seeds: list[Scores]) -> float:
+        return statistics.median(scores["seconds"] for scores in seeds)
+
+    rows = [
+        [
+            f"`{name}`",
+            *(_percent(task["robust"], key) for key in ("ece", "ece_scaled", "ece_on_given")),
+            *(_percent(task["uniform"], key) for key in ("ece", "ece_scaled")),
+            f"{seconds(task['robust']) / seconds(task['uniform']):.1f}",
+        ]
+        for name, task in tasks.items()
+    ]
+    ours = ["robust", "calibrated", "calibrated on wrong labels"]
+    return without_empty_columns(["task", *ours, "uniform", "calibrated", "time"], rows)
+
+
+def structural_table(params: Values) -> str:
+    rows = []
+    for name in params["structural"]["tasks"]:
+        task = runs.of_structure(_log(name).require, params)
+        first = task["structural"][0]
+        errors = "{:.2f} to {:.2f}".format(*first["bayes_errors"])
+        accuracies = (_percent(seeds, "accuracy") for seeds in task.values())
+        gains = (over_seeds(task["structural"], task[other]) for other in ("uniform", "reversed"))
+        rows.append([f"`{name}`", errors, first["beta"], *accuracies, *gains])
+    methods = ["uniform", "structural", "reversed", "structural − uniform", "structural − reversed"]
+    return without_empty_columns(["task", "Bayes errors", "β", *methods], rows)
+
+
+def finding_rows(params: Values) -> Iterator[list[str]]:
+    store = finding.store(params)
+    for name in params["finding"]["tasks"]:
+        found = map(store.require, finding.runs(params, name))
+        for (system,), seeds in grouped(found, "system").items():
+            shares = (spread(s[key] for s in seeds) for key in ("auroc", "first"))
+            flagged = (_percent(seeds, key) for key in ("precision", "recall"))
+            yield [f"`{name}`", system, *shares, *flagged, f"{_mean(seeds, 'seconds'):.1f}"]
+
+
+def _log(name: str) -> RunLog:
+    return RunLog(Path("scores", f"{name}.jsonl"))
+
+
+def main() -> None:
+    params = read_params()
+    tasks = {
+        name: runs.of_losses(_log(name).require, params, task)
+        for name, task in params["tasks"].items()
+    }
+    noisy = {name: task for name, task in tasks.items() if runs.is_noisy(params["tasks"][name])}
+    clean = {name: task for name, task in tasks.items() if name not in noisy}
+    header = ["task", "system", "AUROC", "first 100", "precision", "recall", "seconds"]
+    tables = [
+        *(accuracy_table(part, params) for part in (noisy, clean) if part),
+        calibration_table(tasks),
+        without_empty_columns(header, finding_rows(params)),
+        structural_table(params),
+    ]
+    write_tables(Path("table.md"), tables)

@@ -1,0 +1,148 @@
+"""Exports of Dialogflow, LUIS, Snips and Rasa, with what they say besides their examples."""
+
+import json
+import zipfile
+
+import pytest
+
+from loras_keras.data import read
+from loras_keras.errors import InputError
+from loras_keras.parsing.data.collector import Collector
+from loras_keras.parsing.data.markup import marked_up, unmarked
+from loras_keras.parsing.data.trees.spans import flat_tree
+
+AGENT = {
+    "agent.json": {"language": "en"},
+    "intents/fly.json": {"name": "book flight"},
+    "intents/fly_usersays_de.json": [{"data": [{"text": "fliegen"}]}],
+    "intents/fly_usersays_en.json": [
+        {
+            "data": [
+                {"text": "to "},
+                {"text": "NYC", "alias": "to", "meta": "@city"},
+                {"text": " please", "meta": "@sys.ignore"},
+                {"text": " "},
+                {"text": "today", "alias": "day", "meta": "@sys.date"},
+            ]
+        }
+    ],
+    "entities/city.json": {"name": "city"},
+    "entities/city_entries_en.json": [{"value": "New York", "synonyms": ["NYC"]}],
+}
+RASA = r"""nlu:
+- intent: faq/hours
+  examples: |
+    - caf\u00e9 \ud83d\ude42 hours a] please
+- intent: fly
+  examples: |
+    - [Bern]{"entity": "city", "role": "from"} [NYC]{"entity": "city", "value": "New York"}
+    - [Rome][{"entity": "city"}, {"entity": "band"}] by [travel]("card")
+- intent: unused
+- synonym: New York
+  examples: |
+    - the big apple
+- lookup: city
+  examples: |
+    - Oslo
+- regex: code
+  examples: |
+    - \d{4}
+"""
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        text = content if isinstance(content, str) else json.dumps(content)
+        (folder / name).write_text(text, "utf-8")
+    return folder / next(iter(files))
+
+
+def trees(rows):
+    return [str(row.tree) for row in rows]
+
+
+def test_a_dialogflow_agent_zipped_unpacked_or_as_one_intent(tmp_path, caplog):
+    write(tmp_path / "agent", AGENT)
+    with zipfile.ZipFile(tmp_path / "agent.zip", "w") as archive:
+        for name, content in AGENT.items():
+            archive.writestr(f"bot/{name}", json.dumps(content))
+    for path in "agent", "agent.zip", "agent/intents/fly_usersays_en.json":
+        (row,) = read(tmp_path / path)
+        assert str(row.tree) == r"[IN:book\ flight [SL:to NYC ] [SL:day today ] ]"
+        assert row.lexicon.kinds == {"day": "date"}
+    assert read(tmp_path / "agent.zip")[0].lexicon.canonical("to", "nyc") == "New York"
+    assert "the phrases in the language de" in caplog.text
+
+
+def test_luis_counts_in_utf16_and_includes_the_end(tmp_path):
+    entity = {"entity": "city", "role": "to", "startPos": 6, "endPos": 8}
+    app = {
+        "luis_schema_version": "7.0.0",
+        "utterances": [{"text": "🙂 to NYC [a](b)", "intent": "fly", "entities": [entity]}],
+        "closedLists": [{"name": "city", "subLists": [{"canonicalForm": "X", "list": ["nyc"]}]}],
+    }
+    (row,) = read(write(tmp_path, {"app.json": app}))
+    (slot,) = row.tree.slots
+    assert (slot.name, slot.role, row.utterance[slot.start : slot.end]) == ("city", "to", "NYC")
+    assert row.lexicon.canonical("city", "NYC") == "X"
+
+
+def test_snips_yaml_names_the_slot_first_and_fills_in_values(tmp_path):
+    text = (
+        "type: intent\nname: go\nutterances:\n- to [to:city](Bern)\n- to [to]\n"
+        "---\ntype: entity\nname: city\nvalues:\n- [New York, NYC]\n"
+    )
+    rows = read(write(tmp_path, {"a.yaml": text}))
+    assert trees(rows) == ["[IN:go [SL:to Bern ] ]", "[IN:go [SL:to New York ] ]"]
+    assert rows[0].lexicon.canonical("to", "nyc") == "New York"
+
+
+def test_all_of_a_rasa_project_is_read_beside_an_unrelated_table(tmp_path, caplog):
+    write(tmp_path, {"data/nlu.yml": RASA, "domain.yml": "", "prices.csv": "item,price\na,1\n"})
+    faq, roles, both = read(tmp_path)
+    assert faq.utterance == "café 🙂 hours a] please"
+    assert [(slot.name, slot.role) for slot in roles.tree.slots] == [
+        ("city", "from"),
+        ("city", None),
+    ]
+    assert str(both.tree) == "[IN:fly [SL:band#also=city Rome ] [SL:card travel ] ]"
+    lexicon = faq.lexicon
+    assert {lexicon.canonical("city", x) for x in ("nyc", "The Big  Apple")} == {"New York"}
+    assert (lexicon.values, list(lexicon.patterns["code"])) == ({"city": ["Oslo"]}, [r"\d{4}"])
+    assert lexicon.retrieval_intents == ["faq/hours"]
+    assert "the intent 'unused', which has no examples" in caplog.text
+    for row in faq, roles, both:
+        text, slots = unmarked(marked_up(row.utterance, row.tree), Collector({}))
+        assert (text, flat_tree(text, row.tree.name, slots)) == (row.utterance, row.tree)
+
+
+def test_a_markdown_project_with_a_lookup_file(tmp_path):
+    nlu = "## intent:go\n- to [NYC](city:New York) <!-- a note -->\n## lookup:city\ndata/c.txt\n"
+    files = {"data/nlu.md": nlu, "data/c.txt": "Oslo\n", "config.yml": ""}
+    write(tmp_path, files | {"data/stories.md": "## happy\n* go\n  - utter_go\n"})
+    (row,) = read(tmp_path)
+    assert (row.lexicon.values, row.lexicon.canonical("city", "NYC")) == (
+        {"city": ["Oslo"]},
+        "New York",
+    )
+    write(tmp_path, {"data/nlu.md": nlu.replace("data/c.txt", "../c.txt")})
+    with pytest.raises(InputError, match=r"nlu\.md:4: the lookup table .* not a file in this"):
+        read(tmp_path)
+
+
+def test_slots_that_map_names_to_values(tmp_path):
+    row = {"text": "York to New York for 2", "intent": "go"}
+    slots = {"from": "york", "to": "New York", "seats": 2, "day": None}
+    assert trees(read(write(tmp_path, {"a.json": [row | {"slots": slots}]}))) == [
+        "[IN:go [SL:from York ] [SL:to New York ] [SL:seats 2 ] ]"
+    ]
+    for value, places in ("York", 2), ("Yor", 0):
+        with pytest.raises(InputError, match=f"a.json:1: .* has {places} free places"):
+            read(write(tmp_path, {"a.json": [row | {"slots": {"to": value}}]}))
+
+
+def test_the_advice_in_a_rasa_file_has_only_rasas_markup(tmp_path):
+    path = write(tmp_path, {"a.yml": "nlu:\n- intent: go\n  examples: |\n    - to [a](b\n"})
+    with pytest.raises(InputError, match=r"as \[value\]\(slot\), and"):
+        read(path)

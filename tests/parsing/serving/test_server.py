@@ -1,0 +1,133 @@
+"""`loras serve`, started as a user starts it, on a free port of the loopback address."""
+
+import asyncio
+import dataclasses
+import http.client
+import json
+import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from selenium.webdriver.common.by import By
+from selenium.webdriver.support.wait import WebDriverWait
+
+from loras_keras.parsing.data.lexicon import Lexicon
+from loras_keras.parsing.parse import Parse, Slot
+from loras_keras.parsing.parser import model_of
+from loras_keras.parsing.serving.http.batcher import Batcher, QueueFullError
+from loras_keras.parsing.serving.http.replies import reply_of
+from tests.browser import chromium
+from tests.helpers import start
+
+TEXT = "water the greenhouse for ten minutes"
+
+
+@pytest.fixture(scope="module")
+def server(model_folder):
+    with start("loras", "serve", model_folder, "--port", 0, env={"LORAS_TOKEN": "key"}) as process:
+        line = next(line for line in process.stdout if line.startswith("Serving"))
+        assert "http://127.0.0.1:" in line
+        process.port = int(line.rpartition(":")[2])
+        yield process
+        process.kill()
+
+
+def ask(server, body=None, path="/model/parse?token=key", **headers):
+    connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=60)
+    body = json.dumps(body) if isinstance(body, dict) else body
+    connection.request("GET" if body is None else "POST", path, body, headers)
+    response = connection.getresponse()
+    return response.status, json.load(response)
+
+
+def test_the_reply_has_rasas_fields_and_the_parsers_answer(server, parser):
+    status, reply = ask(server, {"text": TEXT, "message_id": "b2831e73"})
+    assert (status, reply["text"], reply["tree"]) == (200, TEXT, parser.parse([TEXT])[0].tree)
+    assert reply["intent"] == reply["intent_ranking"][0]
+    assert reply["intent"].keys() == {"name", "confidence"}
+    wanted = {"entity": "DURATION", "start": 25, "end": 36, "value": "ten minutes"}
+    assert (wanted | {"resolved": {"seconds": 600}}).items() <= reply["entities"][1].items()
+    assert ask(server, {"text": '/WATER{"PLACE": "x"}'})[1]["entities"][0]["value"] == "x"
+
+
+def test_bad_requests_among_good_ones_harm_none(server):
+    bad = [
+        b"{",
+        b"\xff",
+        b"[" * 5000,
+        b"[]",
+        {"text": " "},
+        {"text": "\ud83d"},
+        {"text": "a", "now": 1},
+    ]
+    bodies = [body for n in range(40) for body in ({"text": f"water bed {n}"}, bad[n % len(bad)])]
+    with ThreadPoolExecutor(16) as pool:
+        results = list(pool.map(lambda body: ask(server, body), bodies))
+    assert [reply["text"] for _, reply in results[::2]] == [body["text"] for body in bodies[::2]]
+    assert {(status, reply["status"]) for status, reply in results[1::2]} == {(400, "failure")}
+    assert ask(server, b"", **{"Content-Length": str(2**21)})[0] == 413
+
+
+def test_batches_health_and_the_token(server):
+    path, bearer = "/model/parse/batch", {"Authorization": "Bearer key"}
+    good, blank = ask(server, {"texts": [TEXT, ""]}, path, **bearer)[1]
+    assert (good["intent"]["name"], blank["error"]) == ("WATER", "the utterance is blank")
+    assert ask(server, {"texts": ["a"] * 257}, path, **bearer)[0] == 413
+    assert ask(server, {"text": TEXT}, "/model/parse?token=other")[0] == 401
+    assert [ask(server, path=p)[0] for p in ("/health", "/version", "/status")] == [200, 200, 401]
+
+
+def test_the_page_parses_a_message_and_shows_it_as_text(server):
+    with chromium() as browser:
+        browser.get(f"http://127.0.0.1:{server.port}/?token=key")
+        browser.find_element(By.ID, "text").send_keys(TEXT + " <img src=x>\n")
+        body = browser.find_element(By.TAG_NAME, "body")
+        WebDriverWait(browser, 30).until(lambda _: "WATER" in body.text)
+        assert not browser.find_elements(By.TAG_NAME, "img")
+
+
+def test_sigterm_lets_an_open_request_finish(server):
+    """The last test of this server."""
+    body = json.dumps({"text": TEXT}).encode()
+    head = "POST /model/parse?token=key HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\n"
+    with socket.create_connection(("127.0.0.1", server.port), 60) as connection:
+        connection.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode())
+        assert b"100 Continue" in connection.recv(100)
+        server.send_signal(signal.SIGTERM)
+        connection.sendall(body)
+        assert b'"WATER"' in connection.makefile("rb").read()
+    assert (server.wait(60), server.stdout.read()) == (0, "")
+
+
+def test_the_batcher_joins_requests_isolates_a_failure_and_has_a_limit():
+    batches = []
+
+    def work(numbers):
+        batches.append(numbers)
+        return [6 // number for number in numbers]
+
+    async def together():
+        batcher = Batcher(work, batch_size=3, queue_size=4)
+        return await asyncio.gather(
+            *(batcher.submit([n]) for n in (1, 0, 2, 3, 6)), return_exceptions=True
+        )
+
+    first, failed, second, third, refused = asyncio.run(together())
+    assert (first, second, third, batches[0]) == ([6], [3], [2], [1, 0, 2])
+    assert (type(failed), type(refused)) == (ZeroDivisionError, QueueFullError)
+
+
+def test_retrieval_intents_synonyms_roles_and_fallbacks_take_rasas_form(parser):
+    lexicon = Lexicon(retrieval_intents=["faq/a", "faq/b"], synonyms={"": {"nyc": "New York"}})
+    card = model_of(parser).card.model_copy(update={"lexicon": lexicon})
+    slots, intents = [Slot("city", "NYC", 0, 3, role="to")], [("faq/a", 0.5), ("faq/b", 0.25)]
+    parse = Parse("NYC", "", "faq/a", slots, 0.5, 0.0, None, intents)
+    reply = reply_of(parse, card)
+    assert reply["intent"] == {"name": "faq", "confidence": 0.75}
+    assert reply["response_selector"]["faq"]["response"]["intent_response_key"] == "faq/a"
+    assert {"value": "New York", "role": "to"}.items() <= reply["entities"][0].items()
+    assert (
+        reply_of(dataclasses.replace(parse, fallback=True), card)["intent"]["name"]
+        == "nlu_fallback"
+    )
