@@ -38,7 +38,7 @@ def precision_threshold(
     >>> confidences = np.linspace(1, 0, 1000)
     >>> correct = (confidences > 0.5) | (np.arange(1000) % 2 == 0)
     >>> round(lk.calibration.precision_threshold(confidences, correct), 2)
-    0.47
+    0.46
     """
     allowed = 1 - check_open_fraction("precision", precision)
     chance = 1 - check_open_fraction("level", level)

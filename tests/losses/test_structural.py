@@ -73,8 +73,10 @@ def test_trains_anneals_scores_and_saves(policy, tmp_path):
     model = lk.attach(inner, loss)
     model.compile("adam", loss, metrics=["accuracy", lk.metrics.NegativeLogLikelihood()])
     with untraced(unless=policy == "mixed_float16"):
-        model.fit(X, TARGETS, epochs=2, callbacks=[lk.callbacks.AlphaSchedule(0.02)], verbose=0)
-    model.save(tmp_path / "model.keras")
+        checkpoint = keras.callbacks.ModelCheckpoint(tmp_path / "model.keras")
+        callbacks = [lk.callbacks.AlphaSchedule(0.02), checkpoint]
+        model.fit(X, TARGETS, epochs=2, callbacks=callbacks, verbose=0)
+    assert loss.alpha == pytest.approx(ALPHAS.mean())
     model = keras.models.load_model(tmp_path / "model.keras")
     with untraced(unless=policy == "mixed_float16"):
         scores, p = model.evaluate(X, TARGETS, verbose=0, return_dict=True), numpy(inner(X))

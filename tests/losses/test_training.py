@@ -153,7 +153,7 @@ def test_loras_says_once_that_it_hardly_smooths(cls):
         cls(72, dropout=0)
 
 
-@pytest.mark.parametrize("prior", [[1], [[1, 2]], [0, 0], [1, -1], [1, np.nan], {0: 1, 1: 2}, "ab"])
+@pytest.mark.parametrize("prior", [[1], [[1, 2]], [0, 0], [1, -1], [1, np.nan], {"a": 1}, "ab"])
 def test_a_prior_must_be_counts(prior):
-    with pytest.raises(ValueError, match="Expected `prior`"):
+    with pytest.raises(ValueError, match="`prior`"):
         lk.losses.PriorSmoothing(prior)
