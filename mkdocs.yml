@@ -11,14 +11,17 @@ nav:
   - Keras classifiers:
       - Train with label smoothing: losses.md
       - Choose a method: which-method.md
+      - Train on wrong labels, and find them: wrong-labels.md
       - Calibrate a model: calibration.md
       - Compare methods on your model: compare.md
       - Smooth by region of the data: structural.md
       - Run the examples: examples.md
   - Semantic parser:
       - Tutorial: tutorial.md
+      - Come from Rasa, Dialogflow or LUIS: from-rasa.md
       - Prepare your data: data.md
       - Train and use a parser: parser.md
+      - Resolve slot values: values.md
       - Evaluate a parser: evaluation.md
       - Start from your own checkpoint: backbones.md
       - How text is read: tokens.md
@@ -34,6 +37,7 @@ nav:
       - Parser and data: api/parser.md
   - Studies:
       - Methods on four tasks: methods-study.md
+      - Wrong labels: wrong-labels-study.md
       - Structural smoothing: structural-studies.md
       - The default parser beside other tools: assistants.md
       - BART's results: results.md

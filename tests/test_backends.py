@@ -8,6 +8,7 @@ from tests.helpers import ROOT, run
 
 LOSSES = ["losses"]
 THE_REST = ["ops", "layers", "metrics", "callbacks", "calibration", "comparison", "structural"]
+THE_REST += ["label_errors"]
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,20 @@ stages:
         - reports/${size}/table.md:
             cache: false
 
+  summary:
+    foreach: ${studies}
+    do:
+      wdir: ${item}
+      cmd: ${stage} loras_paper.summary
+      deps:
+        - scores
+        - ../summary.py
+      params:
+        - params.yaml:
+      outs:
+        - reports/summary.md:
+            cache: false
+
   plot:
     foreach: ${studies}
     do:

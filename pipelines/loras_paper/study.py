@@ -9,11 +9,11 @@ from pipelines.common.stores import RunFolder
 
 
 class Study:
-    """The study in the current folder, at the size that its parameters name."""
+    """The study in the current folder, at that size or the one that its parameters name."""
 
-    def __init__(self) -> None:
+    def __init__(self, size: str | None = None) -> None:
         self.params = read_params()
-        size = self.params["size"]
+        size = size or self.params["size"]
         self.plan = at_size(self.params["sizes"], size)
         self.prepared, self.models, self.reports = (
             Path(name, size) for name in ("prepared", "models", "reports")

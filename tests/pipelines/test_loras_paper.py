@@ -10,7 +10,7 @@ from loras_keras.parsing.evaluation.judging import judge
 from loras_keras.parsing.parser import model_of
 from loras_keras.parsing.settings import make_settings
 from pipelines.common.stores import name_of
-from pipelines.loras_paper import tables, temperature, train
+from pipelines.loras_paper import summary, tables, temperature, train
 from pipelines.loras_paper.study import Study, best_seed
 from tests.helpers import run
 from tests.pipelines.stages import assert_in_docs, edit_params
@@ -104,6 +104,10 @@ def test_the_committed_scores_are_finished_runs_and_give_the_committed_tables(na
     path.unlink()
     tables.main()
     assert path.read_text("utf-8") == committed
+    assert_in_docs(committed, "paper.md")
+    committed = Path("reports/summary.md").read_text("utf-8")
+    summary.main()
+    assert Path("reports/summary.md").read_text("utf-8") == committed
     assert_in_docs(committed, "paper.md")
 
 

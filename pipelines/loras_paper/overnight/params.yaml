@@ -1,4 +1,5 @@
 size: quick # smoke, small, quick or paper
+summaries: [small] # the sizes in reports/summary.md
 
 data:
   overnight:

@@ -1,4 +1,5 @@
 size: quick # smoke, search, augmented, quick or paper
+summaries: [search, augmented] # the sizes in reports/summary.md
 
 data:
   topv2:
@@ -55,6 +56,7 @@ sizes:
       tiny: {backbone: tiny, form: decoupled, lowercase: true, epochs: 12}
     source: {epochs: 2}
     shares_source: true
+    shows_neighbours: true
     both_stages: [loras_twice, uniform_twice]
     runs:
       - {data: [topv2_search], systems: [tiny], methods: [none], alphas: [0], seeds: 3}
