@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.settings import make_settings
-from loras_keras.parsing.training.lexicon_fitting import fit_lexicon
+from loras_keras.parsing.training.lexicon_fitting import fit_lexicon, warn_of_changes
 from loras_keras.parsing.values import KINDS
 from loras_keras.parsing.values.resolving import resolve
 from tests.helpers import example
@@ -41,6 +41,13 @@ def resolved(kind, text, language="en"):
         ("datetime", "tomorrow at 5 pm", "en", "2022-03-16T17:00:00"),
         ("duration", "an hour and a half", "en", {"seconds": 5400}),
         ("duration", "two months", "en", {"months": 2}),
+        ("amount", "-5 dollars and 50 cents", "en", {"amount": -5.5, "currency": "USD"}),
+        ("time", "ten to twelve", "en", "11:50:00"),
+        ("time", "5 tonight", "en", "17:00:00"),
+        ("date", "tonight at midnight", "en", "2022-03-16T00:00:00"),
+        ("date", "since yesterday", "en", "2022-03-14"),
+        ("date", "9/3", "en-GB", "2023-03-09"),
+        ("duration", "two and a half hours", "en", {"seconds": 9000}),
         ("text", "20", "en", None),
     ],
 )
@@ -69,3 +76,28 @@ def test_kinds_are_inferred_unless_declared_and_codes_stay_text():
     for kinds, message in ({"x": "date"}, "no slot"), ({"n": "colour"}, "kind of slot"):
         with pytest.raises(InputError, match=message):
             fit_lexicon(rows, make_settings({"kinds": kinds}), None)
+
+
+@pytest.mark.parametrize(
+    ("kind", "texts"),
+    [
+        ("number", ["2²"]),
+        ("amount", ["5 yen 50", "5 cents 20", "5.50 dollars 20", "5 euros 20 pence"]),
+        ("time", ["9 to 5", "2 to 4 pm", "from 10 to 12", "24:30", "24 pm"]),
+        ("date", ["13/13", "1 2", "tomorrow at 25", "since Monday"]),
+    ],
+)
+def test_what_would_be_a_guess_is_none(kind, texts):
+    assert [resolved(kind, text) for text in texts] == [None] * len(texts)
+
+
+def test_a_day_past_the_calendar_is_none():
+    for text in "Monday", "the 3rd", "tomorrow", "tonight at 1":
+        assert resolve(Lexicon(kinds={"d": "date"}), "d", text, datetime.datetime.max) is None
+
+
+def test_a_finished_run_notices_new_synonyms(caplog):
+    warn_of_changes(Lexicon(kinds={"n": "number"}, language="en"), Lexicon())
+    assert not caplog.text
+    warn_of_changes(Lexicon(synonyms={"": {"nyc": "New York"}}), Lexicon())
+    assert "--overwrite" in caplog.text

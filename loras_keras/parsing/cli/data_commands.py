@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from loras_keras.errors import InputError
+from loras_keras.errors import InputError, printable
 from loras_keras.parsing.cli import summaries
 from loras_keras.parsing.cli.options import (
     AsJson,
@@ -112,5 +112,14 @@ def _warn_of_lexicon(examples: Sequence[Example]) -> None:
     if lexicon.synonyms or lexicon.values or lexicon.patterns:
         logger.warning(
             "Rows cannot hold the data's synonyms, lookup tables and patterns. To keep those, "
-            "train on their own files too."
+            "put them in a file without examples, and train on that too."
+        )
+    if lexicon.kinds:
+        options = (f"--kind {slot}={kind}" for slot, kind in sorted(lexicon.kinds.items()))
+        logger.warning(printable(f"Rows cannot hold the slots' kinds: {' '.join(options)}"))
+    if lexicon.retrieval_intents:
+        name = printable(lexicon.retrieval_intents[0])
+        logger.warning(
+            f"Rows cannot mark {name} as a retrieval intent, so a model trained on them is served "
+            "without `response_selector`. To keep that, train on Rasa's files."
         )

@@ -113,6 +113,8 @@ def of_check(report: dict[str, Any]) -> str:
         counts(f"Intents: {len(report['intents']):,}", report["intents"]),
         counts(f"Slots: {len(report['slots']):,}", report["slots"]),
     ]
+    if any(report["lexicon"].values()):
+        summary.append(counts("Besides the rows:", report["lexicon"]))
     findings = [
         listing(f"{title}: {len(report[key]):,}", [*map(line, report[key])], _SHOWN)
         for key, (title, line) in kinds.items()

@@ -15,6 +15,7 @@ from loras_keras.parsing.data.collector import (
     brief,
 )
 from loras_keras.parsing.data.example import Example
+from loras_keras.parsing.data.lexicon import key_of
 from loras_keras.parsing.data.limits import is_inside_word, why_too_long
 from loras_keras.parsing.data.trees.tree import (
     INTENT,
@@ -34,7 +35,7 @@ Report = dict[str, Any]
 
 def check(collector: Collector) -> Report:
     """Returns what `loras check --json` prints."""
-    rows = collector.examples
+    rows, lexicon = collector.examples, collector.lexicon
     labels: Counter[str] = Counter()
     first_rows: dict[str, Example] = {}
     for row in rows:
@@ -55,6 +56,15 @@ def check(collector: Collector) -> Report:
         "splits": dict(Counter(row.split or "none" for row in rows)),
         "intents": dict(intents.most_common()),
         "slots": {label[len(SLOT) :]: n for label, n in labels.most_common() if label[:3] == SLOT},
+        "lexicon": {
+            "synonyms": sum(
+                spelling != key_of(canonical)
+                for table in lexicon.synonyms.values()
+                for spelling, canonical in table.items()
+            ),
+            "listed values": sum(len(set(values)) for values in lexicon.values.values()),
+            "patterns": sum(map(len, lexicon.patterns.values())),
+        },
         "duplicates": [
             {"utterance": copies[0].utterance, "origins": [row.origin for row in copies]}
             for groups in variants

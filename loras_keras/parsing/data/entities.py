@@ -16,6 +16,7 @@ _SLOT_KEYS = ("slot_name", "slot", "entity", "label", "type", "name")
 _STARTS = ("start", "start_offset", "start_char", "begin")
 _ENDS = ("end", "end_offset", "end_char")
 _INTEGER = re.compile(r"(-?[0-9]{1,18})(?:\.0)?")
+_NOT_IN_NUMBER = r"(?!(?<=\d[.,:])\d){}(?!(?<=\d)[.,:]\d)"  # `2` is not in `2.50`
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -63,14 +64,14 @@ def slot_at_offsets(item: object, utterance: str, collector: Collector) -> Slot:
 def slots_with_values(values: Mapping[Any, Any], utterance: str) -> list[Slot]:
     """Places `{"city": "Paris"}`. The longest values go first, so `York` is not in `New York`."""
     wanted = Counter(
-        (label_of(str(value) if type(value) is float else value, f"value of {name}"), name)
+        (label_of(_spelled(value), f"value of {name}"), name)
         for name, given in values.items()
         for value in (given if isinstance(given, list) else [given])
         if value not in (None, "")
     )
     slots: list[Slot] = []
     for (value, name), count in sorted(wanted.items(), key=lambda item: -len(item[0][0])):
-        pattern = r"\s+".join(map(re.escape, value.split()))
+        pattern = _NOT_IN_NUMBER.format(r"\s+".join(map(re.escape, value.split())))
         free = [
             Slot(*match.span(), label_of(name, "slot's name"))
             for match in re.finditer(pattern, utterance, re.IGNORECASE)
@@ -84,6 +85,11 @@ def slots_with_values(values: Mapping[Any, Any], utterance: str) -> list[Slot]:
             )
         slots += free
     return slots
+
+
+def _spelled(value: object) -> object:
+    """pandas writes the whole numbers of a column with gaps as `2.0`."""
+    return str(value).removesuffix(".0") if isinstance(value, float) else value
 
 
 def _luis_offsets(entity: dict[str, Any], utterance: str) -> tuple[int, int]:

@@ -55,7 +55,7 @@ class Lexicon(BaseModel):
     def set_entity(self, slot: str, entity: str) -> None:
         if kind := _KIND_OF_ENTITY.get(entity.lower()):
             self.kinds.setdefault(slot, kind)
-        elif entity != slot:
+        elif entity not in (slot, ANY_ENTITY):
             self.entities.setdefault(slot, entity)
 
     def add_synonym(self, entity: str, spelling: str, canonical: str) -> str | None:

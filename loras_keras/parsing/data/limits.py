@@ -21,7 +21,7 @@ def why_too_long(utterance: str) -> str | None:
     """A tokenizer makes at least one token of each word, and may make more."""
     if len(utterance) * 4 <= MAX_WORD_BYTES:
         return None
-    if len(utterance.encode()) > MAX_TEXT_BYTES:
+    if len(utterance.encode(errors="surrogatepass")) > MAX_TEXT_BYTES:
         return f"the utterance is longer than {MAX_TEXT_BYTES} bytes"
     words = _WORD.findall(utterance)
     if len(words) > MAX_TOKENS:

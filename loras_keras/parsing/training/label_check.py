@@ -16,7 +16,7 @@ from loras_keras.parsing.evaluation.judging import judge
 from loras_keras.parsing.training.cross_validation import quiet
 from loras_keras.parsing.training.train import train
 
-_SETTINGS = {"network": "sentence_tagger", "ensemble": 5, "smoothing": "robust"}
+_SETTINGS: dict[str, Any] = {"network": "sentence_tagger", "ensemble": 5, "smoothing": "robust"}
 _LEAST_ODDS = 4  # of the suggested intent against the given one
 _FEWEST_OF_INTENT = 3  # with fewer rows, a model that lacks one hardly knows the intent
 _COLUMNS = {"suggested": 28, "confidence": 11, "split": 7, "source": 30}

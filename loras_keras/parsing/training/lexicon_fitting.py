@@ -28,9 +28,9 @@ def fit_lexicon(
     lexicon = merged([declared, *(row.lexicon for row in training), earlier])
     values: dict[str, list[str]] = defaultdict(list)
     for row in training:
-        for slot in row.tree.slots:
-            for name, _ in meanings(slot.label):
-                values[name].append(row.utterance[slot.start : slot.end])
+        for node in row.tree.slots:
+            for name, _ in meanings(node.label):
+                values[name].append(row.utterance[node.start : node.end])
     for slot, kind in lexicon.kinds.items():
         KINDS.named(kind)
         if slot in kinds and slot not in values:
@@ -51,6 +51,16 @@ def fit_lexicon(
             "and patterns of those names are not used. Mark a few of their values."
         )
     return lexicon
+
+
+def warn_of_changes(lexicon: Lexicon, stored: Lexicon) -> None:
+    """A run is identified by its rows and settings, which leave the lexicon out."""
+    parts = {"synonyms", "values", "patterns"}
+    if lexicon.model_dump(include=parts) != stored.model_dump(include=parts):
+        logger.warning(
+            "The data's synonyms, lookup tables or patterns are not the model's. Pass --overwrite "
+            "to train with them."
+        )
 
 
 def _add_synonyms_as_values(lexicon: Lexicon, values: dict[str, list[str]]) -> None:

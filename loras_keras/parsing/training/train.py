@@ -9,6 +9,7 @@ from typing import Any
 import keras
 
 from loras_keras.errors import InputError
+from loras_keras.parsing import storage
 from loras_keras.parsing.backbones import FAMILIES
 from loras_keras.parsing.backbones.loading import is_pretrained
 from loras_keras.parsing.card import Card
@@ -37,7 +38,7 @@ from loras_keras.parsing.training.clusters import with_clusters
 from loras_keras.parsing.training.destination import Destination, with_earlier_defaults
 from loras_keras.parsing.training.devices import Devices
 from loras_keras.parsing.training.initial_network import initial_network
-from loras_keras.parsing.training.lexicon_fitting import fit_lexicon
+from loras_keras.parsing.training.lexicon_fitting import fit_lexicon, warn_of_changes
 from loras_keras.parsing.training.loop import Loop
 from loras_keras.parsing.training.objective import Objective
 from loras_keras.parsing.training.optimizer import make_optimizer
@@ -103,11 +104,12 @@ def train(
     smoothing.warn_of_unused(chosen, [name for name in settings if settings[name] is not None])
     state = State(settings=chosen, data_fingerprint=fingerprint(examples))
     destination = Destination(folder, state, overwrite, resume, devices)
+    lexicon = fit_lexicon(training, chosen, earlier.card.lexicon if earlier else None)
     if destination.is_done:
         logger.info(f"{folder} is the finished model of this run")
+        warn_of_changes(lexicon, storage.read_card(folder).lexicon)
         return Parser.load(folder)
 
-    lexicon = fit_lexicon(training, chosen, earlier.card.lexicon if earlier else None)
     keras.utils.set_random_seed(chosen.seed)
     folds = [NO_FOLD] * len(training)
     if (members := chosen.ensemble or 1) > 1:

@@ -34,13 +34,13 @@ def number(text: str, context: Context) -> int | float | None:
 
 def amount(text: str, context: Context) -> dict[str, Any] | None:
     """The currency is an ISO code, or `None` where the text names none."""
-    text, cents = _BEFORE.sub("", context.with_digits(text)), Decimal(0)
+    text = _BEFORE.sub("", context.with_digits(text))
     if (
         context.is_english
         and (match := _WITH_CENTS.fullmatch(text))
         and not _AMOUNT.fullmatch(text)
     ):
-        text, cents = match[1], Decimal(match[2]) / 100
+        return _with_hundredths(amount(match[1], context), int(match[2]), match[3])
     if not (match := _AMOUNT.fullmatch(text)):
         return None
     value, names = _decimal(match[2], context.locale), [name for name in match.group(1, 3) if name]
@@ -49,7 +49,19 @@ def amount(text: str, context: Context) -> dict[str, Any] | None:
     codes = {_currencies(context.locale).get(name) for name in names}
     if value is None or None in codes or len(codes) > 1:
         return None
-    return {"amount": _plain(value + cents), "currency": codes.pop() if codes else None}
+    return {"amount": _plain(value), "currency": codes.pop() if codes else None}
+
+
+def _with_hundredths(
+    whole: dict[str, Any] | None, count: int, unit: str | None
+) -> dict[str, Any] | None:
+    """Adds the `50` of `5 dollars 50`, to a whole amount of a currency that has such a part."""
+    if not whole or not isinstance(value := whole["amount"], int) or not whole["currency"]:
+        return None
+    of_unit = _HUNDREDTHS.get((unit or "").strip()) or whole["currency"]
+    if of_unit != whole["currency"] or numbers.get_currency_precision(of_unit) != 2:
+        return None
+    return whole | {"amount": _plain(value + (Decimal(count) / 100).copy_sign(value))}
 
 
 def _decimal(text: str, locale: babel.Locale) -> Decimal | None:

@@ -27,6 +27,7 @@ class Context(NamedTuple):
 
     def with_digits(self, text: str) -> str:
         """Writes number words as digits, in the languages that text2num knows."""
+        text = re.sub(r"[⁰¹²³⁴-⁹]", r"^\g<0>", text)  # or `2²` would become 22
         text = " ".join(unicodedata.normalize("NFKC", text).lower().split()).strip(" ,!?")
         if self.is_english:  # `2 thousand` is one number
             text = re.sub(r"(?<=\d) ?(?=(?:hundred|thousand|million|billion)\b)", "×", text)

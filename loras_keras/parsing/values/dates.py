@@ -19,6 +19,7 @@ _WEEKDAY = re.compile(
 )
 _DAY_OF_MONTH = re.compile(r"(?:the )?(\d\d?)(?:st|nd|rd|th)(?: (?:of )?(this|next|last) month)?")
 _ONLY_NUMBERS = re.compile(r"(\d\d?)[-/.](\d\d?)(?:[-/.]\d{2,4})?")
+_BARE = re.compile(r"\d+|\d\d? \d\d?")
 _AT = re.compile(r"(.+?),? (?:at|around) (.+)|(?:at )?(.+?) on (.+)")
 _STEPS = {"last": -1, "this": 0, "next": 1}
 _COUNTED = re.compile(r"in \d.*|\d.* ago")
@@ -27,15 +28,28 @@ _MONTH = "|".join("jan feb mar apr may jun jul aug sep oct nov dec".split())  # 
 
 def date(text: str, context: Context) -> str | None:
     """Returns the day, or the day and the time if the text gives both."""
-    text = _BEFORE.sub("", context.with_digits(text))
+    text = context.with_digits(text)
+    found = _moment(_BEFORE.sub("", text), context)
+    if found is None or (text.startswith("since ") and _date_of(found) > context.now.date()):
+        return None
+    return found.isoformat()
+
+
+def _date_of(moment: datetime.date) -> datetime.date:
+    return moment.date() if isinstance(moment, datetime.datetime) else moment
+
+
+def _moment(text: str, context: Context) -> datetime.date | None:
     if context.is_english and (match := _AT.fullmatch(text)):
         day_text, clock_text = match.group(1, 2) if match[1] else match.group(4, 3)
         part = re.search(r" (morning|afternoon|evening|night)$|^tonight$", day_text)
         clock = on_the_clock(f"{clock_text} {part[0].strip()}") if part else None
         if (clock := clock or on_the_clock(clock_text)) and (day := _day(day_text, context)):
-            return datetime.datetime.combine(day, clock).isoformat()
-    found = _day(text, context)
-    return found.isoformat() if found else None
+            is_after_midnight = day_text.endswith("night") and clock.hour < 6
+            return datetime.datetime.combine(day, clock) + datetime.timedelta(is_after_midnight)
+        if clock_text.isdecimal():  # it is no hour, and dateparser would drop it
+            return None
+    return _day(text, context)
 
 
 def date_or_time(text: str, context: Context) -> str | None:
@@ -63,7 +77,7 @@ def _day(text: str, context: Context) -> datetime.date | None:
             if has_day and (is_counted or _tells_time(words))
             else None
         )
-    if not (is_counted or parsed.period in ("day", "part_of_day")) or words.isdecimal():
+    if not (is_counted or parsed.period in ("day", "part_of_day")) or _BARE.fullmatch(words):
         return None
     # dateparser puts today's day and month a year ahead.
     is_today = (moment.day, moment.month) == (today.day, today.month) and not is_counted
@@ -79,6 +93,8 @@ def _order(text: str, context: Context) -> dict[str, str] | None:
     if not (match := _ONLY_NUMBERS.search(text)) or re.search(r"\d{3}[-/.]", text):
         return {}
     first, second = int(match[1]), int(match[2])
+    if min(first, second) > 12 and match[0] == text:
+        return None
     if max(first, second) > 12 or first == second:
         return {"DATE_ORDER": "DMY" if first > 12 else "MDY"}
     if context.is_english and not context.locale.territory:
@@ -104,5 +120,6 @@ def _weekday(match: re.Match[str], today: datetime.date) -> datetime.date:
 def _day_of_month(day: int, which: str | None, today: datetime.date) -> datetime.date | None:
     step = _STEPS[which] if which else int(day < today.day)
     year, month = divmod(today.year * 12 + today.month - 1 + step, 12)
-    exists = 1 <= day <= calendar.monthrange(year, month + 1)[1]
+    in_range = datetime.MINYEAR <= year <= datetime.MAXYEAR
+    exists = in_range and 1 <= day <= calendar.monthrange(year, month + 1)[1]
     return datetime.date(year, month + 1, day) if exists else None

@@ -10,9 +10,9 @@ _PART = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_SECONDS | _MONTHS)})\b ?")
 _ENGLISH = {
     r"^(?:for|of|lasting) ": "",
     r"\b(?:a )?quarter (?:of )?(?:an )?hour": "15 minutes",
+    r"(\d+) and a half": r"\1.5",
     r"\bhalf (?:an? )?(?=hour|minute|day|year)": "0.5 ",
     r"\ban? (?=sec|min|hour|day|week|month|year)": "1 ",
-    r"(\d+) and a half": r"\1.5",
     r"(\d+) (\w+) and a half": r"\1.5 \2",
     r"(?<=\d)-(?=[a-z])": " ",
 }

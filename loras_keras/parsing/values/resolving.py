@@ -21,7 +21,10 @@ def resolve(lexicon: Lexicon, slot: str, text: str, now: datetime.datetime) -> A
     if (kind := lexicon.kinds.get(slot)) is None or len(text) > _LONGEST:
         return canonical
     context = Context(locale_of(lexicon.language or "en"), now.replace(tzinfo=None))
-    value = KINDS.named(kind)(canonical or text, context)
+    try:
+        value = KINDS.named(kind)(canonical or text, context)
+    except OverflowError:  # a day before the year 1 or after 9999
+        value = None
     return canonical if value is None else value
 
 

@@ -17,6 +17,8 @@ _CLOCK = re.compile(
     rf"(?: o['’ ]?clock)?{_PART_OF_DAY}"
 )
 _NAMED_OFFSETS = {"half": 30, "quarter": 15}
+# `9 to 5` is a range. People count the minutes before an hour in fives, unless they say `minutes`.
+_RANGE = re.compile(r"(?:from \d\d?|\b(?!(?:5|10)\b)(?:\d|1[0-2])) (?:to|till) \d")
 _NAMED_HOURS = {r"(?:12 )?\b(?:noon|midday)\b": "12 pm", r"(?:12 )?\bmidnight\b": "12 am"}
 _WHOLE_HOUR = re.compile(r"\b(\d\d?) ?(?:uhr|heures?|h)$")
 
@@ -26,7 +28,7 @@ def time(text: str, context: Context) -> str | None:
     text = context.with_digits(text)
     if context.is_english and (found := on_the_clock(text)):
         return found.isoformat()
-    if duration(text, context) and not _WHOLE_HOUR.search(text):
+    if _RANGE.search(text) or (duration(text, context) and not _WHOLE_HOUR.search(text)):
         return None
     parsed = context.parse_date(text := _WHOLE_HOUR.sub(r"\1:00", text))
     words = context.in_english(text)
@@ -40,14 +42,16 @@ def on_the_clock(text: str) -> datetime.time | None:
     """Reads the English ways to tell the time, many of which dateparser lacks."""
     for pattern, replacement in _NAMED_HOURS.items():
         text = re.sub(pattern, replacement, text)
-    if not (match := _CLOCK.fullmatch(text)):
+    if _RANGE.search(text) or not (match := _CLOCK.fullmatch(text)):
         return None
     hour, minute, part = int(match["hour"]), int(match["minute"] or 0), match["part"] or ""
     offset = _NAMED_OFFSETS.get(match["offset"]) or int(match["offset"] or 0)
     if hour > 24 or minute > 59 or offset > 59 or (offset and minute):
         return None
-    if part.endswith("night"):
-        hour = hour + 12 if 6 <= hour <= 12 else hour
+    if hour == 24 and (minute or part):
+        return None
+    if part.endswith("night") or (part == "evening" and hour == 12):
+        hour = hour + 12 if (5 if part == "tonight" else 6) <= hour <= 12 else hour
     elif part.startswith(("p", "af", "e")):
         hour = hour + 12 if hour < 12 else hour
     elif part and hour > 12:

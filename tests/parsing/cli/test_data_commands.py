@@ -42,6 +42,7 @@ def test_check_finds_each_kind_with_its_place(loras):
         "splits": {"train": 4, "none": 1, "test": 1},
         "intents": {"go": 3, "greet": 2, "Greet": 1},
         "slots": {"city": 2, "town": 1},
+        "lexicon": {"synonyms": 0, "listed values": 0, "patterns": 0},
         "duplicates": [{"utterance": "to york", "origins": ["a.csv:2", "a.csv:3"]}],
         "conflicts": [
             {

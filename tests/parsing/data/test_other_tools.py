@@ -7,6 +7,7 @@ import pytest
 
 from loras_keras.data import read
 from loras_keras.errors import InputError
+from loras_keras.parsing.cli.data_commands import check, convert
 from loras_keras.parsing.data.collector import Collector
 from loras_keras.parsing.data.markup import marked_up, unmarked
 from loras_keras.parsing.data.trees.spans import flat_tree
@@ -146,3 +147,54 @@ def test_the_advice_in_a_rasa_file_has_only_rasas_markup(tmp_path):
     path = write(tmp_path, {"a.yml": "nlu:\n- intent: go\n  examples: |\n    - to [a](b\n"})
     with pytest.raises(InputError, match=r"as \[value\]\(slot\), and"):
         read(path)
+
+
+@pytest.mark.parametrize("line", ["# intent:b", "#intent: b", "intent:b", "**bold**"])
+def test_a_mistyped_markdown_line_gives_no_example_to_the_intent_above(tmp_path, line):
+    with pytest.raises(InputError, match=r"a\.md:3: "):
+        read(write(tmp_path, {"a.md": f"## intent:a\n- hi\n{line}\n- yo\n"}))
+
+
+def test_what_markdown_and_luis_leave_aside_is_named(tmp_path, caplog):
+    text = "# Title\n- a note\n## intent:a\n- hi\n---\n## intent:b\n"
+    app = {
+        "luis_schema_version": "7.0.0",
+        "intents": [{"name": "a"}, {"name": "c"}],
+        "utterances": [{"text": "hi", "intent": "a"}],
+    }
+    for files in {"a.md": text}, {"app.json": app}:
+        assert [row.utterance for row in read(write(tmp_path, files))] == ["hi"]
+    for subject in "the list above the first heading", "'b', which has no", "'c', which has no":
+        assert subject in caplog.text
+
+
+def test_a_mapped_number_is_a_whole_number_of_the_text(tmp_path):
+    row = {"text": "2.50 for 2 at 12:2", "intent": "go", "slots": {"seats": 2.0}}
+    (example,) = read(write(tmp_path, {"a.json": [row]}))
+    assert [(slot.start, slot.end) for slot in example.tree.slots] == [(9, 10)]
+
+
+def test_a_part_may_name_its_slot_by_parameter_id(tmp_path):
+    parts = [{"text": "to "}, {"text": "Rome", "parameterId": "city"}]
+    intent = {"displayName": "go", "trainingPhrases": [{"parts": parts}]}
+    assert trees(read(write(tmp_path, {"a.json": intent}))) == ["[IN:go [SL:city Rome ] ]"]
+
+
+def test_a_snips_slot_without_an_entity_has_that_of_its_name(tmp_path):
+    text = (
+        "type: intent\nname: go\nslots:\n- name: city\nutterances:\n- to [city]\n"
+        "---\ntype: entity\nname: city\nvalues:\n- Rome\n"
+    )
+    assert trees(read(write(tmp_path, {"a.yaml": text}))) == ["[IN:go [SL:city Rome ] ]"]
+
+
+def test_check_counts_the_synonyms_values_and_patterns(tmp_path, capsys):
+    check([str(write(tmp_path, {"a.yml": RASA}))])
+    assert "synonyms 2, listed values 1, patterns 1" in capsys.readouterr().out
+
+
+def test_converting_names_all_that_rows_cannot_hold(tmp_path, caplog):
+    write(tmp_path / "agent", AGENT)
+    convert([str(tmp_path / "agent"), str(write(tmp_path, {"a.yml": RASA}))])
+    for subject in "synonyms, lookup tables", "--kind day=date", "faq/hours as a retrieval":
+        assert subject in caplog.text

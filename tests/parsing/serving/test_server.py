@@ -59,6 +59,7 @@ def test_bad_requests_among_good_ones_harm_none(server):
         b"[]",
         {"text": " "},
         {"text": "\ud83d"},
+        {"text": "half an emoji " * 9 + "\ud83d"},
         {"text": "a", "now": 1},
     ]
     bodies = [body for n in range(40) for body in ({"text": f"water bed {n}"}, bad[n % len(bad)])]

@@ -42,9 +42,8 @@ def is_agent(folder: Path) -> bool:
 
 def read_dialogflow(file: DataFile, collector: Collector) -> None:
     path = file.path
-    collector.split = (
-        collector.split if path.is_dir() else None
-    )  # an intent may well be called `test drive`
+    if not path.is_dir():
+        collector.split = None  # an intent may well be called `test drive`
     if path.is_dir():
         _read_agent(path, collector)
     elif zipfile.is_zipfile(path):
@@ -124,7 +123,8 @@ def _joined(place: Place, parts: Any, collector: Collector) -> tuple[str, list[S
         if not isinstance(text := part.get("text"), str):
             raise InputError(f'a part of the phrase has no "text": {part!r:.60}')
         entity = str(part.get("meta") or part.get("entityType") or "")
-        if (name := part.get("alias") or entity.lstrip("@")) and entity != _IGNORED:
+        name = part.get("alias") or part.get("parameterId") or entity.lstrip("@")
+        if name and entity != _IGNORED:
             name = label_of(name, "slot's name")
             slots.append(Slot(len(utterance), len(utterance) + len(text), name))
             collector.lexicon.set_entity(name, entity.lstrip("@") or name)
@@ -152,7 +152,8 @@ def _read_entity(
 
 
 def _files(folder: Place) -> Iterator[Place]:
-    places = sorted(folder.iterdir(), key=lambda place: place.name) if folder.is_dir() else []
+    places: list[Place] = [*folder.iterdir()] if folder.is_dir() else []
+    places.sort(key=lambda place: place.name)
     return (p for p in places if p.name.endswith(".json") and not p.name.startswith("."))
 
 

@@ -28,6 +28,11 @@ def read_luis(path: Path, document: Object, collector: Collector) -> None:
             spans = list(_innermost(path, row.get("entities") or [], collector))
             fields = {"utterance": row.get("text"), "intent": row.get("intent"), "spans": spans}
             add_record(fields, collector, marks_slots=False)
+    used = {str(row.get("intent")) for row in each("utterances")}
+    for intent in each("intents"):
+        if (name := str(intent.get("name"))) not in used:
+            origin = f"{path}:{intent.line}"
+            collector.note(f"the intent {name!r}, which has no examples", origin=origin)
     for entity in each("closedLists"):
         for entry in objects_in(path, entity.get("subLists") or [], '"subLists"'):
             with collector.row(f"{path}:{entry.line}"):
