@@ -5,7 +5,6 @@ It takes 10 BANKING77 rows of each intent, and gives a share of them another int
 
 import os
 import random
-import time
 from dataclasses import replace
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -28,7 +27,6 @@ def main() -> None:
     for index in sorted(wrong):
         other = generator.choice([name for name in by_intent if name != rows[index].tree.name])
         rows[index] = replace(rows[index], tree=by_intent[other][0].tree)
-    began = time.monotonic()
     hits = [suspect.index in wrong for suspect in find_suspects(rows)]
     cells = [len(rows), len(wrong), len(hits), sum(hits), sum(hits[: len(wrong) // 2])]
     header = [
@@ -38,7 +36,7 @@ def main() -> None:
         "Of those, made wrong",
         f"Of the first {len(wrong) // 2}",
     ]
-    print(markdown_table([*header, "Seconds"], [[*cells, round(time.monotonic() - began)]]))
+    print(markdown_table(header, [cells]))
 
 
 if __name__ == "__main__":

@@ -113,7 +113,7 @@ def fit() -> None:
         smoothed = keras.losses.CategoricalCrossentropy(from_logits=True, label_smoothing=0.1)
         cases = {"Keras": (smoothed, np.eye(classes, dtype="float32")[y])}
         cases |= {m: (lk.losses.get(m, classes, from_logits=True), y) for m in FIT_METHODS}
-        steps = {}
+        steps: dict[str, Step] = {}
         for name, (loss, labels) in cases.items():
             hidden = [keras.layers.Dense(256, "relu") for _ in range(2)]
             model = keras.Sequential([keras.Input((128,)), *hidden, keras.layers.Dense(classes)])

@@ -96,7 +96,7 @@ def speed(port: int, parser: lk.Parser, texts: list[str]) -> None:
 
 
 def endurance(port: int, pid: int, texts: list[str], count: int) -> None:
-    """Each good text is different, so that a reply shows whose it is. Every tenth request is bad."""
+    """Each good text is different, so a reply shows whose it is. Every tenth request is bad."""
     requests = (
         good(f"{texts[n % len(texts)]} {n}") if n % 10 else (BAD[n // 10 % len(BAD)], None)
         for n in range(count)

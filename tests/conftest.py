@@ -63,7 +63,9 @@ def model_folder(tmp_path_factory):
     folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "demo_model"
     with FileLock(f"{folder}.lock"):
         if not folder.exists():
-            lk.train("demo", folder, backbone="tiny", smoothing="loras", epochs=4)
+            from loras_keras.parsing.training.train import train  # tests replace `lk.train`
+
+            train("demo", folder, backbone="tiny", smoothing="loras", epochs=4)
     return folder
 
 

@@ -113,7 +113,9 @@ def logits_and_labels(
         )
     advice = _MULTI_LABEL + ", and give metrics `multi_label=True`" * for_metric
     if dense and is_sigmoid and not is_binary:
-        raise ValueError(f"Expected a softmax or logits; {advice}. Received: sigmoids, {shapes}")
+        # Multi-hot labels are refused below, but under XLA only with a NaN.
+        message = f"The {classes} sigmoid outputs are read as one class for each row; {advice}."
+        warnings.warn(message, stacklevel=2)
 
     if dense and labels.shape[-1] is None:
         labels = ops.reshape(labels, ops.shape(scores))  # fails where a product would broadcast

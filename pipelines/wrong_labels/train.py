@@ -92,7 +92,8 @@ class _BestEpoch(keras.callbacks.Callback):
 
     def __init__(self, task: Task) -> None:
         super().__init__()
-        self.rows, self.accuracy, self.weights = task.validation, -1.0, []
+        self.rows, self.accuracy = task.validation, -1.0
+        self.weights: list[np.ndarray] = []
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         accuracy = np.mean(_logits(self.model, self.rows[0]).argmax(1) == self.rows[1])

@@ -132,6 +132,7 @@ def test_parser_step(script, capsys):
 
 
 @pytest.mark.usefixtures("eager")
+@pytest.mark.slow
 def test_parser(script, model_folder, capsys):
     contestants = script("contestants", ROUNDS={"train": 1, "parse": 1})
     sizes = {"TRAINING_BATCHES": 1, "PARSED_ROWS": 1, "SINGLE_ROWS": 1}

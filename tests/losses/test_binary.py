@@ -84,8 +84,11 @@ def test_multi_hot_labels_are_sent_to_binary_smoothing():
         lk.losses.UniformSmoothing()([[1, 1, 0]], [[0.9, 0.8, 0.1]])
     model = classifier(3, "sigmoid")
     model.compile("sgd", lk.losses.UniformSmoothing(), jit_compile=BACKEND != "torch")
-    with pytest.raises(ValueError, match="BinarySmoothing"):
-        model.train_on_batch(table(6)[0], LABELS)
+    with pytest.warns(UserWarning, match="BinarySmoothing"):
+        one_hot = model.train_on_batch(table(6)[0], np.eye(3)[[0, 1, 2] * 2])
+    assert np.isfinite(one_hot)
+    if BACKEND != "torch":
+        assert np.isnan(model.train_on_batch(table(6)[0], np.ones((6, 3))))
 
 
 @tensorflow_only

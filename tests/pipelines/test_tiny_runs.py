@@ -53,7 +53,9 @@ def test_every_dependency_of_a_stage_exists_or_is_made_by_one(stages):
     assert [path for s in stages for path in s.deps if not path.exists() and path not in made] == []
 
 
-@pytest.mark.parametrize("study", STUDIES["loras_paper"])
+@pytest.mark.parametrize(
+    "study", ["topv2", "atis_snips", pytest.param("overnight", marks=pytest.mark.slow)]
+)
 def test_a_study_of_the_loras_paper(study, run_study, monkeypatch, request):
     """The tagger and the decoder of logical forms train. TOPv2 scores the session's model."""
 

@@ -48,6 +48,7 @@ def format_2(release):
     return folder, stored_by(folder, "loras", "library")
 
 
+@pytest.mark.slow
 def test_a_model_opens_and_its_checkpoint_ends_as_the_whole_run_did(format_2, caplog):
     caplog.set_level("INFO")
     check_parser(format_2[0], "loras", 2, format_2[1]["loras"])

@@ -1,6 +1,7 @@
 """One labelled utterance."""
 
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.data.trees.tree import Tree
@@ -32,3 +33,8 @@ class Example:
     split: str | None = None
     origin: str = field(default="", compare=False, repr=False)
     lexicon: Lexicon | None = field(default=None, compare=False, repr=False)
+
+    def __setstate__(self, state: list[object]) -> None:
+        """Earlier releases pickled no lexicon."""
+        for name, value in zip_longest(self.__slots__, state):
+            object.__setattr__(self, name, value)

@@ -24,6 +24,7 @@ _SHORT_NAMES = {
     "KRW": "won 원",
     "CHF": "franken",
 }
+_ALSO_WORDS = {"ALL", "BOB", "COP", "CUP", "GEL", "MAD", "MOP", "PEN", "TOP"}
 _HUNDREDTHS = {"pence": "GBP", "p": "GBP", "cent": None, "cents": None}
 
 
@@ -94,7 +95,8 @@ def _currencies(locale: babel.Locale) -> dict[str, str]:
     for code in sorted(in_use):
         spellings = (numbers.get_currency_name(code, count, locale) for count in (None, 1, 2))
         for name in code, numbers.get_currency_symbol(code, locale), *spellings:
-            names[name.lower()] = code
+            if name not in _ALSO_WORDS:
+                names[name.lower()] = code
     for code in numbers.get_territory_currencies(locale.territory or ""):
         for count in 1, 2:
             names[numbers.get_currency_name(code, count, locale).lower().split()[-1]] = code

@@ -69,6 +69,9 @@ def _day(text: str, context: Context) -> datetime.date | None:
     if not parsed or not parsed.date_obj:
         return None
     moment: datetime.datetime = parsed.date_obj
+    weekdays = {name.lower() for name in re.findall(rf"\b({'|'.join(_DAYS)})\w*day", words)}
+    if weekdays - {_DAYS[moment.weekday()]}:
+        return None
     is_counted = bool(re.search(r"\d|\ban?\b", text) and _COUNTED.fullmatch(words))
     if parsed.period == "time":  # dateparser would take a stray number for the day or the month
         has_day = re.search(rf"day|ago|^in |{_MONTH}|\d[-/.]\d+[-/.]\d", words)

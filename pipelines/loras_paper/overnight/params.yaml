@@ -9,6 +9,8 @@ data:
       housing: overnight/housing
       publications: overnight/publications
       recipes: overnight/recipes
+  calendar:
+    target: {calendar: overnight/calendar}
 
 methods:
   none: {smoothing: none}
@@ -34,13 +36,11 @@ sizes:
     runs:
       - {data: [overnight], systems: [bart], methods: [loras], alphas: [0.1], seeds: 1}
   small:
-    rows: {train: 3000, source_valid: 100}
+    rows: {valid: 32}
     systems:
-      tiny: {backbone: tiny, lowercase: true, epochs: 8}
-    source: {epochs: 3}
-    shares_source: true
+      tiny: {backbone: tiny, lowercase: true, batch_size: 16, learning_rate: 1.0e-3, epochs: 30}
     runs:
-      - {data: [overnight], systems: [tiny], methods: [none, uniform, loras], alphas: [0.1], seeds: 1}
+      - {data: [calendar], systems: [tiny], methods: [none, uniform, loras], alphas: [0.1], seeds: 1}
   smoke:
     rows: {train: 64, valid: 8, source_valid: 8, test: 4}
     systems:

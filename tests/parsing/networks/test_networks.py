@@ -196,7 +196,11 @@ def test_forms_are_well_formed_and_their_loss_follows_the_formula():
 
 
 @pytest.mark.parametrize(
-    "backbone", ["tiny-tagger", "tiny", pytest.param("tiny-roberta", marks=pytest.mark.slow)]
+    "backbone",
+    [
+        "tiny",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("tiny-tagger", "tiny-roberta")),
+    ],
 )
 def test_each_trains_scores_reports_and_exports(backbone, tmp_path):
     rows = KINDS[backbone]

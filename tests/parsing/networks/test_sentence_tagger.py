@@ -100,6 +100,7 @@ def test_the_export_agrees_and_follows_a_threshold_on_the_intent(compact, tmp_pa
     lk.choose_threshold(compact, precision=0)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_ends_as_the_whole_run_did(folder, compact):
     lk.train(ROWS, folder / "resumed", resume=True, **OPTIONS)
     whole, resumed = (
@@ -108,6 +109,7 @@ def test_a_resumed_run_ends_as_the_whole_run_did(folder, compact):
     assert whole == resumed
 
 
+@pytest.mark.slow
 def test_it_grows_by_an_intent_and_a_slot_on_two_devices(folder, compact, strategy):
     new = [example(f"sing {x} loudly", f"[IN:SING [SL:SONG {x} ] ]") for x in ("abba", "jazz")]
     with strategy.scope():
@@ -137,6 +139,7 @@ def test_a_member_learns_nothing_from_its_own_fold():
         assert np.any(gradient, (0, 2)).tolist() == [True, False, True]
 
 
+@pytest.mark.slow
 def test_cross_validation_scores_each_row_once(tmp_path, capsys):
     lines = [f"{word} {i},{word}" for word in ("water", "prune") for i in range(6)]
     (tmp_path / "rows.csv").write_text("\n".join(["utterance,intent", *lines]))

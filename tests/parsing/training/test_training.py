@@ -193,6 +193,7 @@ def test_a_setting_that_would_do_little_gets_a_warning(given, warning, caplog):
     assert not caplog.text
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_a_run_which_scores_its_hold_out(tmp_path, caplog):
     rows = [*ROWS, example("watering", "[IN:WATER [SL:ODD water ] ]")]
     weights = []

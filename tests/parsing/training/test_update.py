@@ -19,11 +19,12 @@ def slow(*values):
 @pytest.mark.parametrize(
     ("smoothing", "replicas", "settings"),
     [
-        ("loras", 2, {"accumulate": 2}),
+        ("none", 2, {}),
+        slow("loras", 2, {"accumulate": 2}),
         slow("loras", 1, {"accumulate": 3}),
         slow("loras", 1, {"xla": True}),
         slow("loras", 2, {"xla": True, "accumulate": 2}),
-        *(slow(name, 2, {}) for name in ("loras", "none", "uniform", "confusion", "structural")),
+        *(slow(name, 2, {}) for name in ("loras", "uniform", "confusion", "structural")),
     ],
 )
 def test_the_update_is_the_same_however_the_batch_is_split(strategy, smoothing, replicas, settings):
