@@ -22,7 +22,7 @@ from measure import BACKEND, MODES, Step, measure, on_torch, print_table, run_pa
 import loras_keras as lk
 
 SIZES = [(2048, 100), (2048, 1000), (2048, 50_265)]
-FIT_ROWS, FIT_CLASSES, FIT_ROUNDS = 25_600, [10, 100], 9
+FIT_ROWS, FIT_CLASSES, FIT_ROUNDS = 25_600, [10, 100], 15
 FIT_METHODS = ["uniform", "loras", "robust"]
 TENFOLD = [((256, 50_265), (2560, 50_265)), ((512, 25_000), (512, 250_000))]
 HEAD = (4096, 256, 50_265)
@@ -105,6 +105,16 @@ def sizes() -> None:
     print_table(header, zip(steps, *columns, strict=True))
 
 
+def batches(x: Any, labels: Any) -> Any:
+    """With tuning, the end of each epoch would wait for a thread that sleeps ever longer."""
+    import tensorflow as tf
+
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    rows = tf.data.Dataset.from_tensor_slices((x, labels))
+    return rows.batch(128).cache().with_options(options)
+
+
 def fit() -> None:
     """Times an epoch of a small network. Keras's loss is given its one-hot labels beforehand."""
     x, rows = np.random.default_rng(0).normal(size=(FIT_ROWS, 128)).astype("float32"), []
@@ -120,7 +130,7 @@ def fit() -> None:
             if name == "robust" or (name == "loras" and BACKEND != "tensorflow"):
                 model = lk.attach(model, loss)
             model.compile("adam", loss)
-            steps[name] = functools.partial(model.fit, x, labels, 128, verbose=0)
+            steps[name] = functools.partial(model.fit, batches(x, labels), shuffle=False, verbose=0)
         baseline, *ours = measure(steps, FIT_ROUNDS).values()
         ratios = (f"{cost.seconds / baseline.seconds:.2f}" for cost in ours)
         rows.append([classes, f"{1e3 * baseline.seconds:,.0f} ms", *ratios])

@@ -50,7 +50,9 @@ def refuse(bad: Tensor, values: Tensor, message: str) -> Tensor:
     if has_static_shapes():
         return bad
     first = tf.gather(tf.reshape(values, [-1]), tf.where(tf.reshape(bad, [-1]))[:1, 0])
-    with tf.control_dependencies([tf.Assert(~tf.reduce_any(bad), [message, first])]):
+    # `tf.Assert` would add a branch, which costs more than the check.
+    check = tf.raw_ops.Assert(condition=tf.size(first) < 1, data=[message, first])
+    with tf.control_dependencies([check]):
         return tf.identity(bad)
 
 
