@@ -38,7 +38,7 @@ def test_an_unknown_size_or_run_is_refused(enter):
     with pytest.raises(lk.InputError, match=r"the runs are overnight-bart-loras-0\.1-0"):
         train.main("other")
     edit_params({"size": "huge"})
-    with pytest.raises(lk.InputError, match="one of paper, quick, smoke"):
+    with pytest.raises(lk.InputError, match="one of paper, quick, small, smoke"):
         Study()
 
 

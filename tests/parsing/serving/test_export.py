@@ -71,7 +71,7 @@ def random_actions(generator, num_tokens, depth=0):
 
 
 def test_any_actions_are_written_as_python_writes_them(parser):
-    symbols = "]", "IN:a b", "IN:[é]", 'SL:"x"\\', "SL:y"
+    symbols = "]", "IN:a b", "IN:[é]", 'SL:"x"\\', "SL:y#role=z"
     tokenizer, generator = model_of(parser).predictor.tokenizer, random.Random(0)
     strings = awkward_strings(500)
     pairs = [
@@ -88,7 +88,7 @@ def test_any_actions_are_written_as_python_writes_them(parser):
         tree = to_tree(actions[i], string, row, symbols)
         assert trees[i].decode() == str(tree)
         expected = [
-            (s.name, string[s.start : s.end], s.start, s.end, own.stop - own.start)
+            (s.name, s.role, string[s.start : s.end], s.start, s.end, own.stop - own.start)
             for s, own in zip(tree.slots, slot_steps(actions[i], 5), strict=True)
         ]
         assert [tuple(slot.values()) for slot in json.loads(slots[i])] == expected

@@ -3,6 +3,7 @@ import random
 import pytest
 
 import loras_keras as lk
+from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.data.trees.canonical import in_form
 from loras_keras.parsing.grammars import learn_grammar
 from loras_keras.parsing.settings import make_settings
@@ -36,7 +37,8 @@ def test_an_epochs_rows_follow_from_the_seed_and_name_the_fold_of_their_values()
     network = initial_network(rows, learn_grammar(rows), settings)
     targets = make_targets(rows, network, [0, 1, 2] * 3)
     first, second, again = (
-        Augmentation(rows, targets, network, settings).targets_of(epoch) for epoch in (0, 1, 0)
+        Augmentation(rows, targets, network, settings, Lexicon()).targets_of(epoch)
+        for epoch in (0, 1, 0)
     )
     ids = [[target["ids"].tolist() for target in epoch] for epoch in (first, second, again)]
     assert ids[0] == ids[2] != ids[1]
