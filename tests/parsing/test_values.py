@@ -46,6 +46,7 @@ def resolved(kind, text, language="en"):
         ("duration", "two months", "en", {"months": 2}),
         ("amount", "-5 dollars and 50 cents", "en", {"amount": -5.5, "currency": "USD"}),
         ("time", "ten to twelve", "en", "11:50:00"),
+        ("time", "at 10 to 12", "en", "11:50:00"),
         ("time", "5 tonight", "en", "17:00:00"),
         ("date", "tonight at midnight", "en", "2022-03-16T00:00:00"),
         ("date", "since yesterday", "en", "2022-03-14"),
@@ -86,7 +87,10 @@ def test_kinds_are_inferred_unless_declared_and_codes_stay_text():
     [
         ("number", ["2²"]),
         ("amount", ["5 yen 50", "5 cents 20", "5.50 dollars 20", "5 euros 20 pence"]),
-        ("time", ["9 to 5", "2 to 4 pm", "from 10 to 12", "24:30", "24 pm"]),
+        (
+            "time",
+            ["9 to 5", "2 to 4 pm", "10 to 12", "5 till 6 pm", "from 10 to 12", "24:30", "24 pm"],
+        ),
         ("date", ["13/13", "1 2", "tomorrow at 25", "since Monday"]),
     ],
 )

@@ -24,6 +24,7 @@ from loras_keras.parsing.cli.options import (
 )
 from loras_keras.parsing.cli.startup import load_parser_code
 from loras_keras.parsing.data import checking
+from loras_keras.parsing.data.collector import listing
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.jsonl import to_json
 from loras_keras.parsing.data.lexicon import merged
@@ -48,6 +49,8 @@ def convert(
     examples = gather(data, **reading(format, encoding, columns, skip_invalid))
     for example in sample_per_label(examples, spis, seed) if spis else examples:
         print(to_json(example))
+    if cut := [f"{slot['what']} ({slot['origin']})" for slot in checking.cut_words(examples)]:
+        logger.warning(listing("These slots cut a word, so their offsets may be wrong:", cut))
     _warn_of_lexicon(examples)
 
 
@@ -117,6 +120,10 @@ def _warn_of_lexicon(examples: Sequence[Example]) -> None:
     if lexicon.kinds:
         options = (f"--kind {slot}={kind}" for slot, kind in sorted(lexicon.kinds.items()))
         logger.warning(printable(f"Rows cannot hold the slots' kinds: {' '.join(options)}"))
+    if lexicon.language:
+        logger.warning(
+            printable(f"Rows cannot hold the language: --set language={lexicon.language}")
+        )
     if lexicon.retrieval_intents:
         name = printable(lexicon.retrieval_intents[0])
         logger.warning(

@@ -33,6 +33,19 @@ _SPACING = re.compile(r"[\s_\u200b-\u200d\ufeff-]")
 Report = dict[str, Any]
 
 
+def cut_words(rows: Sequence[Example]) -> list[dict[str, str]]:
+    """Returns the slots that begin or end inside a word, as miscounted offsets do."""
+    return [
+        {
+            "what": f"{slot.name} {brief(row.utterance[slot.start : slot.end], 40)!r}",
+            "origin": row.origin,
+        }
+        for row in rows
+        for slot in row.tree.slots
+        if is_inside_word(row.utterance, slot.start) or is_inside_word(row.utterance, slot.end)
+    ]
+
+
 def check(collector: Collector) -> Report:
     """Returns what `loras check --json` prints."""
     rows, lexicon = collector.examples, collector.lexicon
@@ -103,15 +116,7 @@ def check(collector: Collector) -> Report:
             for row in rows
             if (cause := why_too_long(row.utterance))
         ],
-        "cut_words": [
-            {
-                "what": f"{slot.name} {brief(row.utterance[slot.start : slot.end], 40)!r}",
-                "origin": row.origin,
-            }
-            for row in rows
-            for slot in row.tree.slots
-            if is_inside_word(row.utterance, slot.start) or is_inside_word(row.utterance, slot.end)
-        ],
+        "cut_words": cut_words(rows),
         "probably_shifted": notes(SHIFTED),
         "not_used": notes(NOT_USED),
         "not_read": notes(NOT_READ),

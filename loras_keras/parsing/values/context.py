@@ -65,5 +65,5 @@ def locale_of(language: str) -> babel.Locale:
         return babel.Locale.parse(language.replace("-", "_"))
     except (ValueError, babel.UnknownLocaleError):
         raise InputError(
-            f"unknown language {language!r}; use a code such as en, en-GB or de"
+            f"unknown language {language!r}; set `language` to a code such as en, en-GB or de"
         ) from None

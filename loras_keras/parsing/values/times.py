@@ -19,12 +19,15 @@ _CLOCK = re.compile(
 _NAMED_OFFSETS = {"half": 30, "quarter": 15}
 # `9 to 5` is a range. People count the minutes before an hour in fives, unless they say `minutes`.
 _RANGE = re.compile(r"(?:from \d\d?|\b(?!(?:5|10)\b)(?:\d|1[0-2])) (?:to|till) \d")
+_RANGE_IN_DIGITS = re.compile(r"\s*(?:5|10) (?:to|till) \d", re.IGNORECASE)  # unless after `at`
 _NAMED_HOURS = {r"(?:12 )?\b(?:noon|midday)\b": "12 pm", r"(?:12 )?\bmidnight\b": "12 am"}
 _WHOLE_HOUR = re.compile(r"\b(\d\d?) ?(?:uhr|heures?|h)$")
 
 
 def time(text: str, context: Context) -> str | None:
     """An hour without a part of the day is returned as it was said."""
+    if _RANGE_IN_DIGITS.match(text):
+        return None
     text = context.with_digits(text)
     if context.is_english and (found := on_the_clock(text)):
         return found.isoformat()

@@ -196,5 +196,60 @@ def test_check_counts_the_synonyms_values_and_patterns(tmp_path, capsys):
 def test_converting_names_all_that_rows_cannot_hold(tmp_path, caplog):
     write(tmp_path / "agent", AGENT)
     convert([str(tmp_path / "agent"), str(write(tmp_path, {"a.yml": RASA}))])
-    for subject in "synonyms, lookup tables", "--kind day=date", "faq/hours as a retrieval":
+    for subject in (
+        "synonyms, lookup tables",
+        "--kind day=date",
+        "faq/hours as a retrieval",
+        "language=en",
+    ):
         assert subject in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "phrases", "entity", "template"),
+    [
+        ("displayName", "trainingPhrases", "entityType", {"type": "TEMPLATE"}),
+        ("display_name", "training_phrases", "entity_type", {"type_": 2}),
+    ],
+)
+def test_the_replies_of_dialogflows_api(tmp_path, caplog, name, phrases, entity, template):
+    phrase = {"parts": [{"text": "on "}, {"text": "Monday", "alias": "day", entity: "@sys.date"}]}
+    intent = {"name": "projects/p/agent/intents/1", name: "go", phrases: [phrase]}
+    for reply in intent, {"intents": [intent, {name: "empty"}]}:
+        (row,) = read(write(tmp_path, {"a.json": reply}))
+        assert (str(row.tree), row.lexicon.kinds) == ("[IN:go [SL:day Monday ] ]", {"day": "date"})
+    assert "'empty', which has no examples" in caplog.text
+    with pytest.raises(InputError, match="is a template"):
+        read(write(tmp_path, {"a.json": intent | {phrases: [phrase | template]}}))
+
+
+def test_an_agent_that_was_cut_short_is_called_damaged(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "agent.zip", "w") as archive:
+        archive.writestr("intents/fly.json", "{}")
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(
+        InputError, match=r"agent\.zip: not a readable archive .* download it again"
+    ):
+        read(path)
+
+
+def test_an_older_luis_app_with_composites_and_a_culture(tmp_path, caplog):
+    def span(name, first, last):
+        return {"entity": name, "startPos": first, "endPos": last}
+
+    rows = [
+        {"text": "2 adults", "intent": "go", "entities": entities}
+        for entities in ([span("party", 0, 7), span("count", 0, 0)], [span("party", 0, 7)])
+    ]
+    app = {"luis_schema_version": "4.0.0", "name": "app", "desc": "", "culture": "de-de"}
+    app |= {"composites": [{"name": "party", "children": ["count"]}], "utterances": rows}
+    found = read(write(tmp_path, {"app.json": app}))
+    assert trees(found) == ["[IN:go [SL:count 2 ] ]", "[IN:go [SL:party 2 adults ] ]"]
+    assert found[0].lexicon.language == "de-de"
+    assert "entities that have marked parts" in caplog.text
+
+
+def test_converting_names_the_slots_that_cut_a_word(tmp_path, caplog):
+    row = {"text": "to Zurich", "intent": "go", "entities": [[3, 8, "city"]]}
+    convert([str(write(tmp_path, {"a.json": [row]}))])
+    assert "city 'Zuric' (" in caplog.text

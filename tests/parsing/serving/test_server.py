@@ -49,6 +49,8 @@ def test_the_reply_has_rasas_fields_and_the_parsers_answer(server, parser):
     wanted = {"entity": "DURATION", "start": 25, "end": 36, "value": "ten minutes"}
     assert (wanted | {"resolved": {"seconds": 600}}).items() <= reply["entities"][1].items()
     assert ask(server, {"text": '/WATER{"PLACE": "x"}'})[1]["entities"][0]["value"] == "x"
+    assert ask(server, {"text": "/restart"})[1]["intent"] == {"name": "restart", "confidence": 1.0}
+    assert ask(server, {"text": "/usr/bin"})[1]["tree"]
 
 
 def test_bad_requests_among_good_ones_harm_none(server):

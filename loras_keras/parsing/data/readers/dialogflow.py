@@ -1,4 +1,4 @@
-"""Reads a Dialogflow ES agent: its zip file, its folder, or the JSON of one intent."""
+"""Reads a Dialogflow ES agent: its zip file, its folder, or the JSON of its intents."""
 
 import re
 import zipfile
@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from pydantic.alias_generators import to_snake
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.archives import open_archive
@@ -19,12 +21,15 @@ from loras_keras.parsing.data.trees.spans import Slot, flat_tree
 Place = Path | zipfile.Path
 
 _PART = re.compile(r"(.+)_(usersays|entries)_([\w-]+)\.json")
-_OF_INTENT = re.compile(r'"(?:userSays|trainingPhrases|webhookUsed)"\s*:')
+_OF_INTENT = re.compile(r'"(?:userSays|trainingPhrases|training_phrases|webhookUsed)"\s*:')
 _IGNORED = "@sys.ignore"
+_TEMPLATE = "TEMPLATE", 2  # the API gives an enumeration's name or its number
 
 
 def recognises_dialogflow(file: DataFile) -> bool:
     if file.path.is_file():  # a pipe can be read only once
+        if file.suffix == ".zip" and not zipfile.is_zipfile(file.path):
+            return True  # to say that it is damaged
         with suppress(zipfile.BadZipFile, OSError), zipfile.ZipFile(file.path) as archive:
             return any(re.search(r"(^|/)intents/.+\.json$", name) for name in archive.namelist())
     return file.suffix == ".json" and bool(
@@ -46,8 +51,8 @@ def read_dialogflow(file: DataFile, collector: Collector) -> None:
         collector.split = None  # an intent may well be called `test drive`
     if path.is_dir():
         _read_agent(path, collector)
-    elif zipfile.is_zipfile(path):
-        with open_archive(path, "unpack it first") as archive:
+    elif file.suffix == ".zip" or zipfile.is_zipfile(path):
+        with open_archive(path, "download it again, or unpack it first") as archive:
             names = (re.match(r"(?!__MACOSX)(.*/|)intents/", name) for name in archive.namelist())
             root = min((match[1] for match in names if match), key=len, default="")
             _read_agent(zipfile.Path(archive, root), collector)
@@ -89,7 +94,9 @@ def _language(folder: Place, stem: str | None, default: Any, collector: Collecto
     for code in found if chosen else ():
         if code != chosen:
             collector.note(f"the phrases in the language {code}", NOT_READ, str(folder))
-    return chosen or (found[0] if found else "")
+    language = chosen or (found[0] if found else "")
+    collector.lexicon.language = collector.lexicon.language or language or None
+    return language
 
 
 def _read_intent(
@@ -99,21 +106,36 @@ def _read_intent(
     intent = _load(place, collector) or Object()
     if not isinstance(intent, Object):
         raise NotDataError(f"{place}:1: expected the JSON object of a Dialogflow intent")
-    name = intent.get("displayName") or intent.get("name") or stem
-    phrases = intent.get("userSays") or intent.get("trainingPhrases")
+    if "intents" in intent:  # the API's reply to a request for all of them
+        for each in objects_in(place, intent["intents"], '"intents"'):
+            _add_phrases(each, stem, place, _field(each, "trainingPhrases"), collector)
+        return
+    if not (phrases := intent.get("userSays") or _field(intent, "trainingPhrases")):
+        beside = folder / f"{stem}_usersays_{language}.json"
+        if phrases := _load(beside, collector):
+            place = beside
+    _add_phrases(intent, stem, place, phrases, collector)
+
+
+def _add_phrases(
+    intent: Object, stem: str, place: Place, phrases: Any, collector: Collector
+) -> None:
+    name = _field(intent, "displayName") or intent.get("name") or stem
     if not phrases:
-        place = folder / f"{stem}_usersays_{language}.json"
-        phrases = _load(place, collector) or []
-    if not phrases:
-        collector.note(f"the intent {name!r}, which has no examples", origin=str(folder))
-    if intent.get("contexts") or intent.get("inputContextNames"):
+        collector.note(f"the intent {name!r}, which has no examples", origin=str(place))
+    if intent.get("contexts") or _field(intent, "inputContextNames"):
         collector.note("contexts, without which follow-up intents may clash", origin=str(place))
-    for phrase in objects_in(place, phrases, "the training phrases"):
+    for phrase in objects_in(place, phrases or [], "the training phrases"):
         with collector.row(f"{place}:{phrase.line}"):
-            if phrase.get("isTemplate") or phrase.get("type") == "TEMPLATE":
+            if phrase.get("isTemplate") or phrase.get("type", phrase.get("type_")) in _TEMPLATE:
                 raise InputError("the phrase is a template, with no values; write it as an example")
             utterance, slots = _joined(place, phrase.get("data", phrase.get("parts")), collector)
             collector.add(utterance, flat_tree(utterance, label_of(name, "intent"), slots))
+
+
+def _field(message: Object, name: str) -> Any:
+    """The API's JSON may also have a field's name as the protocol buffer spells it."""
+    return message.get(name, message.get(to_snake(name)))
 
 
 def _joined(place: Place, parts: Any, collector: Collector) -> tuple[str, list[Slot]]:
@@ -122,8 +144,8 @@ def _joined(place: Place, parts: Any, collector: Collector) -> tuple[str, list[S
     for part in objects_in(place, parts, "the parts of a phrase"):
         if not isinstance(text := part.get("text"), str):
             raise InputError(f'a part of the phrase has no "text": {part!r:.60}')
-        entity = str(part.get("meta") or part.get("entityType") or "")
-        name = part.get("alias") or part.get("parameterId") or entity.lstrip("@")
+        entity = str(part.get("meta") or _field(part, "entityType") or "")
+        name = part.get("alias") or _field(part, "parameterId") or entity.lstrip("@")
         if name and entity != _IGNORED:
             name = label_of(name, "slot's name")
             slots.append(Slot(len(utterance), len(utterance) + len(text), name))

@@ -11,6 +11,7 @@ from loras_keras.parsing.data.json_text import Object, objects_in
 from loras_keras.parsing.data.records import add_record
 
 JSON_KEY = "luis_schema_version"
+_WITH_PARTS = "entities that have marked parts, since the parts are the slots"
 _UNUSED = {
     "patterns": "LUIS's patterns",
     "phraselists": "phrase lists",
@@ -23,9 +24,13 @@ def read_luis(path: Path, document: Object, collector: Collector) -> None:
     def each(key: str) -> Iterator[Object]:
         return objects_in(path, document.get(key) or [], f'"{key}"')
 
+    if isinstance(culture := document.get("culture"), str):
+        collector.lexicon.language = collector.lexicon.language or culture or None
+    composites = [entity.get("name") for entity in each("composites")]
     for row in each("utterances"):
         with collector.row(f"{path}:{row.line}"):
             spans = list(_innermost(path, row.get("entities") or [], collector))
+            spans = _without_composites(spans, composites, collector)
             fields = {"utterance": row.get("text"), "intent": row.get("intent"), "spans": spans}
             add_record(fields, collector, marks_slots=False)
     used = {str(row.get("intent")) for row in each("utterances")}
@@ -59,7 +64,28 @@ def _innermost(path: Path, entities: Any, collector: Collector) -> Iterator[Obje
         raise InputError(f'"entities" must be a list, got {entities!r:.40}')
     for entity in objects_in(path, entities, '"entities"'):
         if children := entity.get("children"):
-            collector.note("entities that have marked parts, since the parts are the slots")
+            collector.note(_WITH_PARTS)
             yield from _innermost(path, children, collector)
         else:
             yield entity
+
+
+def _without_composites(
+    spans: list[Object], names: list[Any], collector: Collector
+) -> list[Object]:
+    """Before version 6 of the schema, a composite entity is listed beside its parts."""
+
+    def holds(whole: Object, part: Object) -> bool:
+        edges: list[Any] = [span.get("startPos") for span in (whole, part)]
+        edges += [span.get("endPos") for span in (part, whole)]
+        return all(isinstance(edge, int) for edge in edges) and edges == sorted(edges)
+
+    parts = [span for span in spans if span.get("entity") not in names]
+    kept = [
+        span
+        for span in spans
+        if span.get("entity") not in names or not any(holds(span, part) for part in parts)
+    ]
+    if len(kept) < len(spans):
+        collector.note(_WITH_PARTS)
+    return kept

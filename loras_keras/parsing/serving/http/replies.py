@@ -12,6 +12,7 @@ Reply = dict[str, Any]
 
 _FALLBACK = "nlu_fallback"
 _PAYLOAD = re.compile(r"/([^{@\s]+)(\{.*\})?\s*", re.DOTALL)
+_NAME = re.compile(r"\w[\w.+-]*")
 
 
 def reply_of(parse: Parse, card: Card) -> Reply:
@@ -45,13 +46,12 @@ def reply_of(parse: Parse, card: Card) -> Reply:
 
 
 def reply_to_payload(text: str, card: Card) -> Reply | None:
-    """Answers a button's `/intent{"slot": "value"}` as Rasa does, without the model."""
+    """Answers a button's `/intent{"slot": "value"}` without the model.
+
+    Many intents of buttons have no examples, so any name counts, as in a Rasa without a domain.
+    """
     match = _PAYLOAD.fullmatch(text)
-    known = {
-        *card.rules.intents,
-        *(name.partition("/")[0] for name in card.lexicon.retrieval_intents),
-    }
-    if not match or match[1] not in known:
+    if not match or not (_NAME.fullmatch(match[1]) or match[1] in card.rules.intents):
         return None
     try:
         values = json.loads(match[2] or "{}", parse_constant=str)
