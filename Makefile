@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+PIP ?= pip
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
 .PHONY: run test test-slow lint docs pictures install
@@ -35,5 +36,5 @@ install: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	$(VENV)/bin/python -m $(PIP) install --constraint constraints.txt --editable '.[dev]'
 	touch $@
