@@ -31,9 +31,13 @@ gc.freeze()
 gc.set_threshold(100_000, 20, 100)
 
 
+def pytest_sessionfinish():
+    gc.freeze()  # pytest collects garbage several times before it exits
+
+
 def pytest_collection_modifyitems(items):
-    """The run on another backend is the longest test, so it starts first."""
-    items.sort(key=lambda item: item.path.name != "test_backends.py")
+    """Long files start first, so that both processes end together."""
+    items.sort(key=lambda item: item.path.name not in ("test_backends.py", "test_tutorial.py"))
 
 
 @pytest.fixture(autouse=True)

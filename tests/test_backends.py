@@ -6,22 +6,22 @@ import pytest
 
 from tests.helpers import ROOT, run
 
-LOSSES = ["losses"]
-THE_REST = ["ops", "layers", "metrics", "callbacks", "calibration", "comparison", "structural"]
-THE_REST += ["label_errors"]
+QUICK = [f"losses/test_{name}.py" for name in ("binary", "get", "methods", "robust")]
+ALL = ["losses", "ops", "layers", "metrics", "callbacks", "calibration", "comparison"]
+ALL += ["structural", "label_errors"]
 
 
 @pytest.mark.parametrize(
-    ("backend", "folders"),
+    ("backend", "parts"),
     [
-        pytest.param("jax", LOSSES, id="jax-losses"),
-        pytest.param("jax", THE_REST, id="jax-rest", marks=pytest.mark.slow),
-        pytest.param("torch", LOSSES + THE_REST, id="torch", marks=pytest.mark.slow),
-        pytest.param("tensorflow", LOSSES + THE_REST, id="traced", marks=pytest.mark.slow),
+        pytest.param("jax", QUICK, id="jax-quick"),
+        pytest.param("jax", ALL, id="jax", marks=pytest.mark.slow),
+        pytest.param("torch", ALL, id="torch", marks=pytest.mark.slow),
+        pytest.param("tensorflow", ALL, id="traced", marks=pytest.mark.slow),
     ],
 )
-def test_on(backend, folders):
-    paths = [f"tests/{folder}" for folder in folders]
+def test_on(backend, parts):
+    paths = [f"tests/{part}" for part in parts]
     env = {"KERAS_BACKEND": backend, "TRACE_EVERY_TEST": "1"}
     result = run(sys.executable, "-m", "pytest", *paths, cwd=ROOT, env=env)
     assert " passed" in result.stdout

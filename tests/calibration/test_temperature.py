@@ -83,6 +83,7 @@ def test_a_calibrated_model_predicts_and_reloads(kind, tmp_path):
 
 
 @tensorflow_only
+@pytest.mark.slow
 def test_exports_load_without_this_package(tmp_path):
     for index, (kind, (make, x)) in enumerate(MODELS.items()):
         model = calibrate(make(), (x, LABELS), from_logits=kind == "logits", batch_size=250)

@@ -165,6 +165,7 @@ def test_several_outputs_keep_their_own_l_through_saving(attach, tmp_path):
     assert loaded.evaluate(X, labels, verbose=0) == model.evaluate(X, labels, verbose=0)
 
 
+@pytest.mark.slow
 def test_training_resumes_exactly_in_a_fresh_process(tmp_path):
     expected = []
     for attach in (False, True):

@@ -62,6 +62,7 @@ def test_rows_that_cannot_be_parsed(parser):
         parser.parse(["a", math.nan])
 
 
+@pytest.mark.slow
 def test_tokenizer_and_decoder_run_from_a_saved_model_in_bare_tensorflow(parser, tmp_path):
     module = tf.Module()
     module.weights = [weight.value for weight in model_of(parser).network.weights]

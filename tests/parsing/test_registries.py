@@ -34,6 +34,15 @@ ROWS = {
 }
 
 
+def with_each_network(names):
+    """Returns all pairs. The quick ones give each name one network, in turn."""
+    quick = set(zip(names, itertools.cycle(reversed(list(NETWORKS)))))
+    return [
+        pytest.param(*pair, marks=[] if pair in quick else pytest.mark.slow)
+        for pair in itertools.product(names, NETWORKS)
+    ]
+
+
 def rows_for(network):
     return ROWS[GRAMMARS.name_of(NETWORKS[network].grammar_class)]
 
@@ -71,7 +80,7 @@ def test_a_grammar_gives_its_trees_back_and_survives_storage(name):
         assert str(grammar.tree(actions, row.utterance, tokens, tokenizer)) == str(row.tree)
 
 
-@pytest.mark.parametrize(("family", "name"), list(itertools.product(FAMILIES, NETWORKS)))
+@pytest.mark.parametrize(("family", "name"), with_each_network(FAMILIES))
 def test_any_family_serves_any_network_or_is_refused(family, name):
     backbone, rows = tiny(family), rows_for(name)
     if name == "vocabulary_generator" and not backbone.has_decoder:
@@ -96,7 +105,7 @@ def test_any_family_serves_any_network_or_is_refused(family, name):
     assert str(network.grammar.tree(actions, rows[0].utterance, tokens, tokenizer))
 
 
-@pytest.mark.parametrize(("method", "name"), list(itertools.product(METHODS, NETWORKS)))
+@pytest.mark.parametrize(("method", "name"), with_each_network(METHODS))
 def test_any_smoothing_method_trains_any_network(method, name):
     network, hard = on_bart(name)
     losses, gradients = losses_and_gradients(network, rows_for(name), smoothing=method, alpha=0.3)

@@ -43,6 +43,7 @@ def test_every_stage_starts_as_the_loras_command_does(stages):
     assert all(command.startswith(("python -m pipelines ", "loras ")) for command in commands)
 
 
+@pytest.mark.slow
 def test_the_stages_show_results_and_no_start_up_noise(trainings, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copy(ROOT / "params.yaml", tmp_path)

@@ -55,6 +55,7 @@ def test_a_model_opens_and_its_checkpoint_ends_as_the_whole_run_did(format_2, ca
     assert "Resuming at step 6" in caplog.text
 
 
+@pytest.mark.slow
 def test_keras_files_smoothers_and_pickled_rows(format_2):
     folder, expected = format_2[0], format_2[1]["library"]
     for name in "loras", "confusion", "uniform":

@@ -74,6 +74,7 @@ def test_parse_gives_one_line_for_each_line_of_input(model_folder, parser):
     ]
 
 
+@pytest.mark.slow
 def test_evaluate_prints_what_python_returns(model_folder, parser):
     result = run("loras", "evaluate", model_folder, "demo", "--split", "valid", "--json")
     printed, scores = json.loads(result.stdout), lk.evaluate(parser, "demo", "valid")

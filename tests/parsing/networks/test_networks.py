@@ -195,13 +195,8 @@ def test_forms_are_well_formed_and_their_loss_follows_the_formula():
     assert_allclose(model(batch), np.array(expected) / batch["steps"].sum(), rtol=1e-4)
 
 
-@pytest.mark.parametrize(
-    "backbone",
-    [
-        "tiny",
-        *(pytest.param(name, marks=pytest.mark.slow) for name in ("tiny-tagger", "tiny-roberta")),
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("backbone", ["tiny", "tiny-tagger", "tiny-roberta"])
 def test_each_trains_scores_reports_and_exports(backbone, tmp_path):
     rows = KINDS[backbone]
     parser = lk.train(rows, tmp_path / "model", backbone=backbone, smoothing="loras", epochs=2)

@@ -66,6 +66,7 @@ def test_it_learns_and_scores_itself_on_all_its_rows(compact, caplog):
     assert "trained on" not in caplog.text
 
 
+@pytest.mark.slow
 def test_without_its_lists_of_rows_it_warns_and_still_takes_a_value(folder, tmp_path, caplog):
     lists = shutil.ignore_patterns("*.txt", "*.jsonl")
     shared = lk.Parser.load(shutil.copytree(folder / "model", tmp_path / "model", ignore=lists))
@@ -89,6 +90,7 @@ def test_junk_is_less_in_scope_than_most_messages(compact):
     assert max(parse.in_scope for parse in junk) < usual
 
 
+@pytest.mark.slow
 def test_the_export_agrees_and_follows_a_threshold_on_the_intent(compact, tmp_path):
     lk.choose_threshold(compact, value=0.8, intent_only=True)
     texts = [row.utterance for row in TEST[:30]] + awkward_strings(50)

@@ -94,6 +94,7 @@ def test_any_actions_are_written_as_python_writes_them(parser):
         assert [tuple(slot.values()) for slot in json.loads(slots[i])] == expected
 
 
+@pytest.mark.slow
 def test_eight_threads_get_the_answers_of_one(serve):
     def answer(string):
         found = serve(utterance=tf.constant([string.encode("utf-8", "surrogatepass")]))

@@ -19,6 +19,7 @@ NEW = [example(f"abseil {i} metres", f"[IN:ABSEIL [SL:ALTITUDE {i} ] ]") for i i
 OLD = [replace(row, split=None) for row in lk.data.read("demo", "train")[:30]]
 
 
+@pytest.mark.slow
 def test_a_model_grows_and_keeps_what_it_knew(model_folder, parser, tmp_path, caplog):
     caplog.set_level(logging.INFO)
     options = {"init_from": model_folder, "epochs": 1, "learning_rate": 1e-12}
