@@ -54,7 +54,8 @@ def test_every_dependency_of_a_stage_exists_or_is_made_by_one(stages):
 
 
 @pytest.mark.parametrize(
-    "study", ["topv2", "atis_snips", pytest.param("overnight", marks=pytest.mark.slow)]
+    "study",
+    ["atis_snips", *(pytest.param(s, marks=pytest.mark.slow) for s in ("topv2", "overnight"))],
 )
 def test_a_study_of_the_loras_paper(study, run_study, monkeypatch, request):
     """The tagger and the decoder of logical forms train. TOPv2 scores the session's model."""
