@@ -6,6 +6,7 @@ module is loaded, `loras_keras` imports Keras only when a command needs it.
 
 import os
 import signal
+import sys
 
 
 def main() -> None:
@@ -13,7 +14,8 @@ def main() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    # oneDNN caches an entry for each shape that it meets, and a server's batches have many.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0" if sys.argv[1:2] == ["serve"] else "1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
     from loras_keras.parsing.cli.app import run

@@ -1,7 +1,7 @@
 """`loras serve` beside `Parser.parse`, and under a long load with bad requests. Prints Markdown.
 
 Usage: serving.py MODEL [REQUESTS]. The messages are SNIPS's test rows. The clients share the cores
-with the server, so use idle ones.
+with the server, so use idle ones. `Parser.parse` runs with oneDNN, and the server by its default.
 """
 
 import asyncio
@@ -112,7 +112,8 @@ def endurance(port: int, pid: int, texts: list[str], count: int) -> None:
 
 def main(model: str, requests: str = "100000") -> None:
     texts = [row.utterance for row in lk.data.read("snips", "test")]
-    command = [Path(sys.executable).with_name("loras"), "serve", model, "--port", "0"]
+    loras = Path(sys.executable).with_name("loras")
+    command = ["env", "-u", "TF_ENABLE_ONEDNN_OPTS", loras, "serve", model, "--port", "0"]
     with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True) as server:
         try:
             line = next(line for line in server.stderr or () if line.startswith("Serving"))

@@ -49,6 +49,22 @@ def test_a_mistake_gets_one_line_and_status_2(tmp_path, arguments, message):
     assert message in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("command", "given", "expected"), [("train", "", "1"), ("serve", "", "0"), ("serve", "1", "1")]
+)
+def test_onednn_is_on_except_in_a_server_and_the_user_decides(command, given, expected):
+    code = f"""
+        import atexit, os, sys, _loras_launcher
+        name = "TF_ENABLE_ONEDNN_OPTS"
+        if not os.environ[name]:
+            del os.environ[name]
+        atexit.register(lambda: print(os.environ[name]))
+        sys.argv = ["loras", "{command}", "--help"]
+        _loras_launcher.main()
+    """
+    assert run_python(code, env={"TF_ENABLE_ONEDNN_OPTS": given}).split()[-1] == expected
+
+
 def test_a_missing_extra_is_named():
     code = """
         import sys, _loras_launcher
