@@ -4,7 +4,7 @@ from types import ModuleType
 from typing import Any
 
 import keras
-from keras.src.backend import AutocastScope
+from keras.src.backend.common import AutocastScope
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask  # noqa: F401
 
 
