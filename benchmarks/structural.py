@@ -19,7 +19,7 @@ from sklearn.cluster import MiniBatchKMeans
 from sklearn.metrics import euclidean_distances
 
 from loras_keras.structural import StructuralSmoother, bayes_error_bounds
-from loras_keras.structural.tree import minimum_spanning_tree
+from loras_keras.structural.spanning_tree import minimum_spanning_tree
 
 TREE_POINTS = [5000, 10_000]
 FIT_SIZES = [(50_000, 64), (500_000, 640)]  # rows and clusters

@@ -10,11 +10,11 @@ from loras_keras.parsing.parse import Parse, Slot
 
 if TYPE_CHECKING:
     from loras_keras import calibration, callbacks, data, layers, losses, metrics, structural
+    from loras_keras.classifier.attached import attach
     from loras_keras.comparison.compare import compare
     from loras_keras.comparison.result import Comparison
     from loras_keras.label_errors.find import find_label_errors
     from loras_keras.label_errors.result import LabelErrors
-    from loras_keras.losses.attached import attach
     from loras_keras.parsing.evaluation.evaluate import evaluate
     from loras_keras.parsing.evaluation.report.page import report
     from loras_keras.parsing.evaluation.threshold import choose_threshold
@@ -51,7 +51,7 @@ __all__ = [
 
 # The modules of the names that are imported on first use.
 _OF_LIBRARY = {
-    "attach": "losses.attached",
+    "attach": "classifier.attached",
     "compare": "comparison.compare",
     "Comparison": "comparison.result",
     "find_label_errors": "label_errors.find",
@@ -95,5 +95,5 @@ sys.meta_path.append(MovedModules())
 
 # Importing these registers our classes with Keras. The `loras` command starts without Keras.
 if "_loras_launcher" not in sys.modules:
-    for _module in ("layers", "losses", "metrics", "calibration.calibrated"):
+    for _module in ("layers", "losses", "metrics", "calibration"):
         _import(_module)

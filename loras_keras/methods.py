@@ -12,7 +12,7 @@ from loras_keras.utils.registry import Registry
 METHODS: Registry[Callable[..., Any]] = Registry(
     "smoothing method",
     {
-        "none": "loras_keras.losses.uniform_smoothing:no_smoothing",
+        "none": "loras_keras.losses.fixed_noise:no_smoothing",
         "uniform": "loras_keras.losses:UniformSmoothing",
         "loras": "loras_keras.losses:LoRAS",
         "confusion": "loras_keras.losses:ConfusionSmoothing",

@@ -1,4 +1,4 @@
-"""Keeps the earlier paths of the modules that define public names working, also in pickles."""
+"""Lets pickled rows and parses from earlier releases load: they name modules that have moved."""
 
 import importlib
 import sys
@@ -6,20 +6,12 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 _MOVED = {
-    "comparison.run": "comparison.compare",
     "data.example": "parsing.data.example",
     "data.logical_form": "parsing.data.trees.logical_form",
-    "data.reading": "parsing.data.reading",
     "data.tree": "parsing.data.trees.tree",
-    "evaluation.report.page": "parsing.evaluation.report.page",
-    "evaluation.run": "parsing.evaluation.evaluate",
-    "evaluation.threshold": "parsing.evaluation.threshold",
     "models.parser": "parsing.parser",
-    "serving.export": "parsing.serving.export",
-    "settings": "parsing.settings",
-    "training.run": "parsing.training.train",
 }
-_EMPTIED_PACKAGES = ("evaluation", "evaluation.report", "models", "serving", "training")
+_EMPTIED_PACKAGES = ("models",)
 _PREFIX = "loras_keras."
 
 

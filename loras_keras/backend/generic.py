@@ -23,6 +23,10 @@ def is_traced(tensor: Tensor) -> bool:
     return False
 
 
+def forget_traces() -> None:
+    """Makes JAX trace each compiled function again, so that it sees new values of its constants."""
+
+
 def can_make_variables() -> bool:
     return True
 
@@ -102,7 +106,7 @@ def gradients(function: Callable[..., Tensor], inputs: Tensors, upstream: Tensor
 
 
 def while_loop(condition: Callable[..., Tensor], step: Callable[..., Tensors], state: Any) -> Any:
-    """Runs its turns one after the other, and keeps the shapes of `state`."""
+    """Runs its iterations one after the other, and keeps the shapes of `state`."""
     return ops.while_loop(condition, step, state)
 
 

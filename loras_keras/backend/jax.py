@@ -17,6 +17,10 @@ def is_traced(tensor: Tensor) -> bool:
     return isinstance(tensor, jax.core.Tracer)
 
 
+def forget_traces() -> None:
+    jax.clear_caches()
+
+
 def is_sigmoid(probabilities: Tensor) -> bool:
     return private_api.jax_primitive_of(probabilities) == "logistic"
 

@@ -1,11 +1,13 @@
 """Every use of a private name of Keras or its backends. Check this file when one is upgraded."""
 
+import inspect
 from types import ModuleType
 from typing import Any
 
 import keras
 from keras.src.backend.common import AutocastScope
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask  # noqa: F401
+from keras.src.export.export_utils import get_input_signature  # noqa: F401
 
 
 def inside_xla(tf: ModuleType) -> bool:
@@ -48,6 +50,34 @@ def compiled_metrics(model: keras.Model) -> list[Any]:
 def steps_per_execution(callback: keras.callbacks.Callback) -> int:
     """Avoids `callback.model`, which on JAX copies all the weights back to the model."""
     return getattr(callback._model, "steps_per_execution", 1)
+
+
+def is_inside_jax_loop(variable: keras.Variable) -> bool:
+    """Says whether `fit` on JAX has taken the value, and will overwrite one that is set now."""
+    return variable._value is None and variable._initializer is None
+
+
+def locals_of_caller(kind: type) -> dict[str, Any] | None:
+    """Returns the variables of the nearest method of a `kind` on the call stack.
+
+    Keras tells a metric nothing of its model, and a callback nothing of the other callbacks.
+    """
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if "self" in frame.f_code.co_varnames and isinstance(frame.f_locals.get("self"), kind):
+            return frame.f_locals
+    return None
+
+
+def has_shuffle_step(dataset: Any) -> bool:
+    """Looks through a `tf.data` pipeline."""
+    sources = dataset._inputs() if hasattr(dataset, "_inputs") else []
+    return "Shuffle" in type(dataset).__name__ or any(map(has_shuffle_step, sources))
+
+
+def is_validation_in_fit(arguments: dict[str, Any]) -> bool:
+    """Says whether `fit` made this call of `evaluate`, with data that it has already prepared."""
+    return arguments.get("_use_cached_eval_dataset", False)
 
 
 def variable_index(optimizer: keras.Optimizer, variable: Any) -> int:

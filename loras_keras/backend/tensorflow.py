@@ -1,5 +1,6 @@
 """The functions of `generic` that TensorFlow does otherwise."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,6 +17,11 @@ def has_static_shapes() -> bool:
 
 def can_make_variables() -> bool:
     return not tf.inside_function()
+
+
+@functools.cache
+def has_accelerator() -> bool:
+    return any(device.device_type != "CPU" for device in tf.config.get_visible_devices())
 
 
 def made_in_current_scope(variable: keras.Variable) -> bool:
@@ -46,7 +52,9 @@ def distinct(labels: Tensor, num_classes: int) -> tuple[Tensor, Tensor]:
 
 def refuse(bad: Tensor, values: Tensor, message: str) -> Tensor:
     if tf.executing_eagerly():
-        return generic.refuse(bad, values, message)
+        if tf.reduce_any(bad):
+            raise ValueError(f"{message} {values.numpy()[bad.numpy()][0]:.8g}")
+        return bad
     if has_static_shapes():
         return bad
     first = tf.gather(tf.reshape(values, [-1]), tf.where(tf.reshape(bad, [-1]))[:1, 0])
@@ -85,8 +93,8 @@ def gradients(function: Callable[..., Tensor], inputs: Tensors, upstream: Tensor
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(inputs)
         output = function(*inputs)
-    by_inputs = tape.gradient(output, list(inputs), upstream, unconnected_gradients="zero")
-    return tuple(map(tf.convert_to_tensor, by_inputs))
+    found = tape.gradient(output, list(inputs), upstream, unconnected_gradients="zero")
+    return tuple(map(tf.convert_to_tensor, found))
 
 
 def while_loop(condition: Callable[..., Tensor], step: Callable[..., Tensors], state: Any) -> Any:
@@ -100,7 +108,7 @@ def while_loop(condition: Callable[..., Tensor], step: Callable[..., Tensors], s
 def new_buffer(shape: Sequence[Tensor], dtype: str) -> Tensor:
     """A vector is copied instead, so that TensorFlow can drop a loop whose results nothing uses."""
     if has_static_shapes() or len(shape) < 2:
-        return generic.new_buffer(shape, dtype)
+        return tf.zeros(shape, dtype)
     return tf.raw_ops.Empty(shape=shape, dtype=dtype, init=True)  # `zeros` may be a constant
 
 

@@ -1,18 +1,23 @@
-"""`calibrate`: a model that returns another model's probabilities, corrected."""
+"""`calibrate`, and the model that it returns: another model with layers behind its outputs."""
 
-from typing import Any
+import json
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
 
 import keras
+import numpy as np
 
-from loras_keras.calibration.calibrators import CALIBRATORS
-from loras_keras.calibration.outputs import Reading
-from loras_keras.calibration.predictions import predict_each
-from loras_keras.calibration.rows import Output
-from loras_keras.calibration.selection import best_method, held_out_probabilities
-from loras_keras.calibration.wrapping import with_heads
+from loras_keras.calibration.calibrators import CALIBRATORS, best_method, held_out
+from loras_keras.classifier.attached import Attached
+from loras_keras.classifier.batches import Batches, for_keras, take
+from loras_keras.classifier.inference import infer, preprocessed, run_like
+from loras_keras.classifier.predictions import Output, predict_each
+from loras_keras.classifier.wrapper import Wrapper, innermost, input_like, uncompiled
+from loras_keras.losses.compiled import Reading
 from loras_keras.ops.arguments import check_integer, invalid
 
 _AUTO = "auto"
+_FORMAT_VERSION = 3  # the first two are told apart by their keys
 
 
 def calibrate(
@@ -20,7 +25,8 @@ def calibrate(
     validation_data: Any,
     from_logits: bool | None = None,
     *,
-    method: str = "temperature",
+    method: str = "bias_corrected",
+    names: Sequence[Any] | None = None,
     ignore_class: int | None = None,
     axis: int | None = None,
     multi_label: bool | None = None,
@@ -39,11 +45,15 @@ def calibrate(
             a data set of such batches. Labels may be soft, and for several outputs they are a list
             or a dict, and an output that the dict leaves out stays as it is. Keras masks say which
             rows count.
-        from_logits: Whether `model` returns logits. By default, what its compiled loss says.
+        from_logits: Whether `model` returns logits. By default its outputs and its compiled loss
+            tell.
         method: `"temperature"` divides the logits by one number, and never changes the predicted
-            class. `"vector"` fits a scale and a bias for each class, which for a sigmoid is Platt
-            scaling, and so undoes class weights. `"isotonic"` fits a rising curve for each class.
-            `"auto"` takes the simplest of them that is as good as any in cross-validation.
+            class. `"bias_corrected"` does the same, and adds a bias to each class if the rows
+            clearly show one, as they do after class weights. `"vector"` fits a scale and a bias for
+            each class, which for a sigmoid is Platt scaling. `"isotonic"` fits a rising curve for
+            each class. `"auto"` takes the simplest that is as good as any in cross-validation.
+        names: The string label of each class, in the order of the output. By default, string
+            labels stand for the classes in sorted order.
         ignore_class: A label whose rows do not count. By default, that of the compiled loss.
         axis: The class axis of the output. By default that of the compiled loss, or the last.
         multi_label: Whether the output is several independent sigmoids. By default the compiled
@@ -68,15 +78,112 @@ def calibrate(
     name = {"platt": "vector"}.get(name := str(method).strip().lower(), name)
     if name not in (*CALIBRATORS, _AUTO):
         raise invalid("method", f"one of {', '.join(CALIBRATORS)} or {_AUTO}", method)
-    reading = Reading(from_logits, ignore_class, axis, multi_label)
-    batch_size = check_integer("batch_size", batch_size, minimum=1)
-    outputs = predict_each(model, validation_data, "validation_data", reading, batch_size)
+    data = Batches(validation_data, "validation_data", check_integer("batch_size", batch_size, 1))
+    outputs = predict_each(
+        model, data, Reading(from_logits, ignore_class, axis, multi_label, names)
+    )
 
     def head(output: Output, suffix: str) -> list[keras.Layer]:
         chosen = name
         if name == _AUTO:
-            held_out = {each: held_out_probabilities(output, each) for each in CALIBRATORS}
-            chosen = best_method(output.rows, held_out)
-        return CALIBRATORS[chosen].fit(output.rows, output.sigmoids).layers(output, suffix)
+            chosen = best_method(
+                output.rows, {each: held_out(output, each) for each in CALIBRATORS}
+            )
+        return CALIBRATORS[chosen](output.rows, output.sigmoids).layers(output, suffix)
 
-    return with_heads(model, outputs, head, validation_data, "calibrated")
+    return Calibrated.around(model, outputs, head, data, name="calibrated")
+
+
+@keras.saving.register_keras_serializable(package="loras_keras")
+class Calibrated(Wrapper):
+    """Passes each output of `model` through the next `counts` of the `heads`.
+
+    It has no loss, so it keeps in `readings` what the loss said of each output.
+    """
+
+    def __init__(
+        self,
+        model: keras.Model,
+        heads: Sequence[keras.Layer],
+        counts: Sequence[int],
+        readings: Sequence[dict[str, Any]] = (),
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(model, **kwargs)
+        self.heads, self.counts = list(heads), tuple(counts)
+        # As text, which Keras does not track.
+        self._readings = json.dumps(readings, default=np.generic.item)
+        self.built = model.built
+
+    @classmethod
+    def around(
+        cls,
+        model: keras.Model,
+        outputs: Sequence[Output | Reading],
+        head: Callable[[Output, str], list[keras.Layer]],
+        data: Batches,
+        **kwargs: Any,
+    ) -> Self:
+        """`head` makes an output's layers, given a suffix for their names. Other outputs stay."""
+        heads, readings = [], []
+        for index, output in enumerate(outputs):
+            if isinstance(output, Output):
+                heads.append(head(output, f"_{index}" if len(outputs) > 1 else ""))
+                readings.append(output.reading._replace(from_logits=False)._asdict())
+            else:
+                heads.append([])
+                readings.append(output._asdict())
+        inner = uncompiled(model.model if isinstance(model, Attached) else model)
+        layers = [layer for each in heads for layer in each]
+        wrapped = cls(inner, layers, list(map(len, heads)), readings, **kwargs)
+        run_like(wrapped, model)
+        if hasattr(core := innermost(inner), "inputs"):  # which gives `summary` its shapes
+            given = core.inputs[0] if isinstance(core, keras.Sequential) else core.input
+            wrapped(keras.tree.map_structure(input_like, given))
+        elif not isinstance(data.data, Iterator):  # exporting needs one call
+            wrapped(preprocessed(model, for_keras(take(next(iter(data)).x, slice(1)))).x)
+        return wrapped
+
+    def call(self, inputs: Any, training: bool | None = None) -> Any:
+        outputs = self.model(inputs, training=True) if training else infer(self.model, inputs)
+        results, layers = keras.tree.flatten(outputs), iter(self.heads)
+        for index, count in enumerate(self.counts):
+            for _ in range(count):
+                results[index] = next(layers)(results[index])
+        return results[0] if len(results) == 1 else keras.tree.pack_sequence_as(outputs, results)
+
+    def kept_readings(self) -> list[Reading]:
+        return [Reading(**reading) for reading in json.loads(self._readings)]
+
+    def get_config(self) -> dict[str, Any]:
+        parts = keras.saving.serialize_keras_object(
+            {"model": self.model, "heads": list(self.heads)}
+        )
+        parts["model"].pop("compile_config", None)
+        return {
+            "format_version": _FORMAT_VERSION,
+            "name": self.name,
+            **parts,
+            "counts": list(self.counts),
+            "readings": json.loads(self._readings),
+            "jit_compile": self.jit_compile,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
+        config = dict(config)
+        if (version := config.pop("format_version", 2)) > _FORMAT_VERSION:
+            raise ValueError(
+                f"This model has format version {version}, and this loras_keras reads up to "
+                f"{_FORMAT_VERSION}; upgrade it"
+            )
+        allows_xla = config.pop("jit_compile", True)
+        parts = keras.saving.deserialize_keras_object(config, custom_objects)
+        if scaling := parts.pop("scaling", None):  # the first format had only a temperature
+            heads = [scaling]
+            if scaling.from_logits:
+                heads.append(keras.layers.Softmax(scaling.axis, dtype="float32"))
+            parts |= {"heads": heads, "counts": [len(heads)]}
+        model = cls(**parts)
+        model.jit_compile = allows_xla and model.jit_compile
+        return model

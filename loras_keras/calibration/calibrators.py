@@ -1,19 +1,27 @@
-"""The ways to calibrate one output. Each is fitted in NumPy, and then becomes Keras layers."""
+"""The ways to calibrate one output, and the choice among them.
 
+Each is fitted in NumPy, and then becomes Keras layers.
+"""
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import keras
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, log_expit, log_softmax, softmax
+from scipy.special import expit, log_softmax, softmax
 from sklearn.isotonic import IsotonicRegression
 
+from loras_keras.calibration import scaling
 from loras_keras.calibration.layers import IsotonicCalibration, VectorScaling
-from loras_keras.calibration.rows import Output, Predictions
-from loras_keras.calibration.temperature import best_temperature
+from loras_keras.calibration.temperature import best_temperature, blocks_of, log_sums
+from loras_keras.classifier.predictions import Output, Predictions
 from loras_keras.layers.temperature_scaling import TemperatureScaling
 
-_FEW = 5  # a sigmoid with fewer rows of one kind shares the calibration of all the sigmoids
+_FOLDS = 5
+_IDENTITY = np.array([0.0, 1.0]), np.array([0.0, 1.0])
+
+Blocks = Iterable[tuple[np.ndarray, np.ndarray]]  # places of rows, and their probabilities
 
 
 class Calibrator(Protocol):
@@ -24,25 +32,39 @@ class Calibrator(Protocol):
 
 
 class Temperature(NamedTuple):
-    """Divides all logits by one number (Guo et al., 2017)."""
+    """Divides all logits by one number (Guo et al., 2017), and may add a bias to each."""
 
     temperature: float
+    bias: np.ndarray | None = None
+    sigmoids: int = 0
 
     @classmethod
     def fit(cls, rows: Predictions, sigmoids: int) -> "Temperature":
         return cls(best_temperature(rows.logits, rows.labels, rows.weights))
 
+    @classmethod
+    def fit_with_bias(cls, rows: Predictions, sigmoids: int) -> "Temperature":
+        plain = cls.fit(rows, sigmoids)
+        if sigmoids:
+            found = scaling.sigmoid_bias(rows, 1 / plain.temperature, sigmoids)
+        else:
+            found = scaling.class_bias(rows, 1 / plain.temperature)
+        return plain if found is None else cls(1 / found.scale[0], found.bias, sigmoids)
+
     def probabilities(self, rows: Predictions) -> np.ndarray:
-        return softmax(rows.logits / self.temperature, axis=1)
+        if self.bias is None:
+            return softmax(rows.logits / self.temperature, axis=1)
+        scale = np.full_like(self.bias, 1 / self.temperature)
+        return Vector(scale, self.bias, self.sigmoids).probabilities(rows)
 
     def layers(self, output: Output, suffix: str) -> list[keras.Layer]:
         options = _options(output, f"temperature_scaling{suffix}")
-        scaling = TemperatureScaling(self.temperature, **options)
+        layer = TemperatureScaling(self.temperature, bias=self.bias, **options)
         if not output.from_logits:
-            return [scaling]
+            return [layer]
         if output.sigmoids:
-            return [scaling, keras.layers.Activation("sigmoid", dtype="float32")]
-        return [scaling, keras.layers.Softmax(options["axis"], dtype="float32")]
+            return [layer, keras.layers.Activation("sigmoid", dtype="float32")]
+        return [layer, keras.layers.Softmax(options["axis"], dtype="float32")]
 
 
 class Vector(NamedTuple):
@@ -54,16 +76,19 @@ class Vector(NamedTuple):
 
     @classmethod
     def fit(cls, rows: Predictions, sigmoids: int) -> "Vector":
+        inverse = 1 / best_temperature(rows.logits, rows.labels, rows.weights)
         if not sigmoids:
-            return cls(*_vector_scaling(rows), 0)
-        scale, bias = np.transpose([_platt_scaling(part) for part in _by_sigmoid(rows, sigmoids)])
+            return cls(*scaling.vector_scaling(rows, inverse), 0)
+        parts = _by_sigmoid(rows, sigmoids)
+        found = [(inverse, 0) if part is None else scaling.platt_scaling(part) for part in parts]
+        scale, bias = np.array(found).T
         return cls(scale, bias, sigmoids)
 
     def probabilities(self, rows: Predictions) -> np.ndarray:
         if not self.sigmoids:
             return softmax(log_softmax(rows.logits, axis=1) * self.scale + self.bias, axis=1)
         columns = 0 if rows.columns is None else rows.columns
-        return _both(expit(_log_odds(rows) * self.scale[columns] + self.bias[columns]))
+        return _both(expit(scaling.log_odds(rows) * self.scale[columns] + self.bias[columns]))
 
     def layers(self, output: Output, suffix: str) -> list[keras.Layer]:
         layer = VectorScaling(len(self.scale), **_options(output, f"vector_scaling{suffix}"))
@@ -79,11 +104,27 @@ class Isotonic(NamedTuple):
 
     @classmethod
     def fit(cls, rows: Predictions, sigmoids: int) -> "Isotonic":
+        """A class with few rows keeps its probability, and the others share what it leaves."""
         if sigmoids:
-            parts = _by_sigmoid(rows, sigmoids)
-            return cls([_curve(p, softmax(p.logits, axis=1)[:, 1], 1) for p in parts], sigmoids)
-        chances = softmax(rows.logits, axis=1)
-        return cls([_curve(rows, column, k) for k, column in enumerate(chances.T)], 0)
+            curves = [
+                _IDENTITY
+                if part is None
+                else _curve(expit(scaling.log_odds(part)), part.share_of(1), part.row_weights)
+                for part in _by_sigmoid(rows, sigmoids)
+            ]
+            return cls(curves, sigmoids)
+        known, log_sum = scaling.well_known(rows), rows.logits.max(1) + log_sums(rows.logits, 1)
+
+        def chances(k: int) -> np.ndarray:
+            return np.exp(rows.logits[:, k] - log_sum)
+
+        left = 1 - sum(chances(k) for k in np.flatnonzero(~known).tolist())
+        mass = known[rows.labels] if rows.labels.ndim == 1 else rows.labels @ known
+        curves = [_IDENTITY] * len(known)
+        for k in np.flatnonzero(known).tolist():
+            targets = left * rows.share_of(k) / np.maximum(mass, 1e-12)
+            curves[k] = _curve(chances(k), targets, rows.row_weights * mass)
+        return cls(curves, 0)
 
     def probabilities(self, rows: Predictions) -> np.ndarray:
         chances = softmax(rows.logits, axis=1)
@@ -108,8 +149,49 @@ class Isotonic(NamedTuple):
         return [layer]
 
 
-# From the simplest to the most flexible.
-CALIBRATORS: dict[str, Any] = {"temperature": Temperature, "vector": Vector, "isotonic": Isotonic}
+# How to fit each, from the simplest to the most flexible.
+CALIBRATORS: dict[str, Any] = {
+    "temperature": Temperature.fit,
+    "bias_corrected": Temperature.fit_with_bias,
+    "vector": Vector.fit,
+    "isotonic": Isotonic.fit,
+}
+
+
+def held_out(output: Output, method: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Calibrates each fold by the others. The rows of a sequence or an image stay together."""
+    rows = output.rows
+    examples, index = np.unique(rows.examples, return_inverse=True)
+    if len(examples) < 2:
+        raise ValueError("Expected 2 or more examples to cross-validate on. Received: 1")
+    folds = (np.random.default_rng(0).permutation(len(examples)) % _FOLDS)[index]
+    for fold in np.unique(folds):
+        with warnings.catch_warnings(action="ignore"):  # the fit on all rows gives its own
+            fitted = CALIBRATORS[method](rows.take(folds != fold), output.sigmoids)
+        places = np.flatnonzero(folds == fold)
+        for part in blocks_of(rows.logits[: len(places)]):
+            yield places[part], fitted.probabilities(rows.take(places[part]))
+
+
+def best_method(rows: Predictions, results: Mapping[str, Blocks]) -> str:
+    """Returns the simplest method whose Brier score is within a standard error of the best."""
+    errors = {method: _squared_errors(rows, blocks) for method, blocks in results.items()}
+    best = min(errors.values(), key=np.sum)
+    return next(
+        method
+        for method, own in errors.items()
+        if (own - best).mean() <= (own - best).std() / np.sqrt(len(own))
+    )
+
+
+def _squared_errors(rows: Predictions, blocks: Blocks) -> np.ndarray:
+    """Returns a weighted sum for each example."""
+    errors, classes = np.zeros(len(rows.labels)), np.arange(rows.logits.shape[1])
+    for places, chances in blocks:
+        labels = rows.labels[places]
+        targets = labels if labels.ndim == 2 else labels[:, None] == classes
+        errors[places] = ((chances - targets) ** 2).sum(1)
+    return np.bincount(np.unique(rows.examples, return_inverse=True)[1], errors * rows.row_weights)
 
 
 def _options(output: Output, name: str) -> dict[str, Any]:
@@ -118,67 +200,17 @@ def _options(output: Output, name: str) -> dict[str, Any]:
     return {"from_logits": output.from_logits, "axis": axis, "sigmoid": sigmoid, "name": name}
 
 
-def _share(rows: Predictions, k: int) -> np.ndarray:
-    return rows.labels[:, k] if rows.labels.ndim == 2 else (rows.labels == k).astype(float)
-
-
-def _weights(rows: Predictions) -> np.ndarray:
-    return np.ones(len(rows.labels)) if rows.weights is None else rows.weights
-
-
-def _log_odds(rows: Predictions) -> np.ndarray:
-    return np.clip(np.diff(rows.logits.astype(np.float64))[:, 0], -1e4, 1e4)
-
-
 def _both(chances: np.ndarray) -> np.ndarray:
     return np.c_[1 - chances, chances]
 
 
-def _by_sigmoid(rows: Predictions, sigmoids: int) -> list[Predictions]:
-    if rows.columns is None:
-        return [rows]
-    parts = (rows.take(rows.columns == k) for k in range(sigmoids))
-    return [p if min(_share(p, k).sum() for k in (0, 1)) >= _FEW else rows for p in parts]
+def _by_sigmoid(rows: Predictions, sigmoids: int) -> Iterator[Predictions | None]:
+    """Yields each sigmoid's rows, or `None` if they hold too few ones or too few zeros."""
+    for k in range(sigmoids):
+        own = rows if rows.columns is None else rows.take(rows.columns == k)
+        yield own if scaling.well_known(own).all() else None
 
 
-def _curve(rows: Predictions, chances: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """A class that the rows lack keeps its probability, which would otherwise be 0 for good."""
-    if not (shares := _share(rows, k)).any():
-        return np.array([0.0, 1.0]), np.array([0.0, 1.0])
-    fitted = IsotonicRegression().fit(chances.astype(np.float64), shares, _weights(rows))
+def _curve(chances: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> tuple[Any, Any]:
+    fitted = IsotonicRegression().fit(chances.astype(np.float64), targets, weights)
     return fitted.X_thresholds_, fitted.y_thresholds_
-
-
-def _platt_scaling(rows: Predictions) -> np.ndarray:
-    """Platt's targets stand in for 0 and 1, so that rows that are few give no certainty."""
-    z, y, weights = _log_odds(rows), _share(rows, 1), _weights(rows)
-    ones, zeros, unit = weights @ y, weights @ (1 - y), max(1, z.std())
-    targets = y * (ones + 1) / (ones + 2) + (1 - y) / (zeros + 2)
-    features, weights = np.c_[z / unit, np.ones_like(z)], weights / weights.sum()
-
-    def cost(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        odds = features @ parameters
-        likelihood = targets * log_expit(odds) + (1 - targets) * log_expit(-odds)
-        return -weights @ likelihood, (weights * (expit(odds) - targets)) @ features
-
-    return minimize(cost, [1.0, 0.0], jac=True, tol=1e-8).x / [unit, 1]
-
-
-def _vector_scaling(rows: Predictions) -> tuple[np.ndarray, np.ndarray]:
-    """A standard normal prior on log scale and bias keeps a rare class near the temperature."""
-    size, weights = rows.logits.shape[1], _weights(rows)
-    inverse = 1 / best_temperature(rows.logits, rows.labels, rows.weights)
-    log_p = log_softmax(rows.logits.astype(np.float64), axis=1)
-    z, exists = np.where(log_p > -np.inf, log_p, 0) * inverse, log_p > -np.inf
-    targets = rows.labels if rows.labels.ndim == 2 else rows.labels[:, None] == np.arange(size)
-    targets = targets * weights[:, None]
-
-    def cost(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        scale, bias = np.exp(parameters[:size]), parameters[size:]
-        log_q = log_softmax(np.where(exists, z * scale + bias, -np.inf), axis=1)
-        errors = np.exp(log_q) * targets.sum(1, keepdims=True) - targets
-        slopes = np.r_[(errors * z).sum(0) * scale, errors.sum(0)] + parameters
-        return parameters @ parameters / 2 - targets[exists] @ log_q[exists], slopes
-
-    found = minimize(cost, np.zeros(2 * size), jac=True, method="L-BFGS-B").x
-    return inverse * np.exp(found[:size]), found[size:]

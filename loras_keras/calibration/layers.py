@@ -6,8 +6,7 @@ import keras
 from keras import ops
 
 from loras_keras.backend import Tensor
-from loras_keras.layers.temperature_scaling import unclipped_logits
-from loras_keras.ops.crossentropy import exists
+from loras_keras.ops.labels import exists, unclipped_logits
 
 _LOWEST = -1e4
 

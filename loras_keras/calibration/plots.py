@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import binomtest
 
-from loras_keras.calibration import checks
-from loras_keras.calibration.ece import fill_bins
-from loras_keras.calibration.risk import area_under_risk_coverage, risk_coverage_curve
+from loras_keras.calibration.measures import fill_bins
+from loras_keras.calibration.threshold import area_under_risk_coverage, risk_coverage_curve
+from loras_keras.classifier.labels import as_array, outcomes
 from loras_keras.ops.arguments import invalid
 from loras_keras.ops.embeddings import ShowsNoise, label_id
 
@@ -48,7 +48,7 @@ def plot_reliability(
     >>> ax.get_xlabel()
     'confidence'
     """
-    filled = fill_bins(*checks.outcomes(confidences, correct), bins, binning)
+    filled = fill_bins(*outcomes(confidences, correct), bins, binning)
     alone, ax = ax is None, ax or new_axes(5, 5.3)
     total, centres = filled.counts.sum(), (filled.lows + filled.highs) / 2
     shares, widths = filled.counts / total, filled.highs - filled.lows
@@ -113,7 +113,7 @@ def plot_noise(
 ) -> Axes:
     """Draws a heat map of the noise that each label (a row) gives to the others (the columns).
 
-    The diagonal stays blank, since LoRAS's share there would hide the rest.
+    The diagonal stays blank, since LoRAS's share there would hide the rest. The title gives it.
 
     Args:
         loss: A `LoRAS` or `ConfusionSmoothing` loss or layer.
@@ -139,7 +139,7 @@ def plot_noise(
             f"Received: {len(chosen)} classes"
         )
     ids = [label_id(label, loss.num_classes, names) for label in chosen]
-    noise = checks.as_array(loss.noise(ids))[:, ids]
+    noise = as_array(loss.noise(ids))[:, ids]
     side = max(4.5, 0.16 * len(ids) + 2)
     ax = ax or new_axes(side + 1, side)
     image = ax.imshow(np.ma.masked_array(noise, np.equal.outer(ids, ids)), cmap="Blues", vmin=0)
@@ -148,6 +148,8 @@ def plot_noise(
     ax.set_xticks(range(len(ids)), texts, rotation=90, size=8, parse_math=False)
     ax.set_yticks(range(len(ids)), texts, size=8, parse_math=False)
     ax.set(xlabel="class that gets the noise", ylabel="label")
+    if own := noise.diagonal().mean():
+        ax.set_title(f"{own:.2%} of the noise falls on the label itself", size=10)
     return ax
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 
-from loras_keras.calibration import checks
+from loras_keras.classifier.labels import scored_rows
 
 _LOWEST, _HIGHEST = 1e-3, 1e3
 _CELLS = 2**18
@@ -28,7 +28,7 @@ def fit_temperature(
     Args:
         logits: An array with the classes on its last axis. The log of probabilities will do.
             A vector, or one column, holds the logits of a sigmoid.
-        labels: Integers or one-hot rows.
+        labels: Integers, one-hot rows, or strings that name the classes in sorted order.
         ignore_class: A label whose rows do not count.
 
     Returns:
@@ -39,7 +39,7 @@ def fit_temperature(
     >>> round(lk.calibration.fit_temperature([[2 * np.log(3), 0]] * 4, [0, 0, 0, 1]), 3)
     2.0
     """
-    return best_temperature(*checks.scored_rows(logits, labels, True, ignore_class))
+    return best_temperature(*scored_rows(logits, labels, True, ignore_class))
 
 
 def best_temperature(
@@ -96,10 +96,15 @@ def log_sums(logits: np.ndarray, temperature: float) -> np.ndarray:
     return np.log(np.concatenate(sums))
 
 
-def _exponentials(logits: np.ndarray, temperature: float) -> Iterator[tuple[np.ndarray, ...]]:
-    """Yields `z − max z` and its exponential at that temperature, in blocks that fit the cache."""
+def blocks_of(logits: np.ndarray) -> Iterator[slice]:
+    """Splits the rows into blocks that fit the cache."""
     size = max(1, _CELLS // logits.shape[1])
-    for first in range(0, len(logits), size):
-        block = logits[first : first + size]
+    return (slice(first, first + size) for first in range(0, len(logits), size))
+
+
+def _exponentials(logits: np.ndarray, temperature: float) -> Iterator[tuple[np.ndarray, ...]]:
+    """Yields `z − max z` and its exponential at that temperature, block by block."""
+    for part in blocks_of(logits):
+        block = logits[part]
         shifted = np.maximum(block - block.max(1, keepdims=True), -1e30)
         yield shifted, np.exp(shifted / temperature)

@@ -1,22 +1,35 @@
-"""Anneals α during `fit`."""
+"""Annealing: the schedule of α, and the callback that follows it during `fit`."""
 
 import math
-from collections.abc import Iterator
+import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import keras
+from keras import ops
 
-from loras_keras.backend import private_api
+from loras_keras import backend
+from loras_keras.backend import Tensor, private_api
 from loras_keras.layers.fused_head import FusedHead
-from loras_keras.losses.annealing import Annealing
-from loras_keras.losses.smoothing_loss import SmoothingLoss
-from loras_keras.ops import annealing
+from loras_keras.losses.smoothing_loss import SmoothingLoss, smoothing_losses
 from loras_keras.ops.arguments import check_fraction, check_integer, check_number, invalid
 
+FINAL, START, END = 0.005, 0.6, 0.85
+_JUMPS = 4
+_NOTICEABLE = 0.02  # of α that is left, which makes a model underconfident by about as much
 _HIGHER_IS_BETTER = "acc", "auc", "f1", "precision", "recall", "iou"
 
 
-class AlphaSchedule(Annealing):
+def annealed(
+    initial: float, final: float, progress: Tensor, start: float = START, end: float = END
+) -> Tensor:
+    """Returns α when that fraction of the run is done. A Python number gives a Python number."""
+    share = (progress - start) / max(end - start, 1e-9)
+    share = ops.clip(share, 0, 1) if ops.is_tensor(share) else min(max(share, 0), 1)
+    return (1 - share) * initial + share * final
+
+
+class AlphaSchedule(keras.callbacks.Callback):
     """Moves α linearly from the loss's own value to `final`, late in the run.
 
     Smoothing helps accuracy but leaves a model underconfident. Taking it away near the end keeps
@@ -25,7 +38,10 @@ class AlphaSchedule(Annealing):
     The callback finds our losses among the compiled ones and in any `FusedHead`, sets their α
     before each step, and logs it as `alpha`. The run is the `epochs` given to `fit`, so training
     can resume with `initial_epoch`. Afterwards each loss has its own α again. On JAX, unless the
-    loss is attached (`lk.attach`), α moves in four stairs, and each compiles the step again.
+    loss is attached (`lk.attach`), α moves in four jumps, and each compiles the step again.
+
+    A callback that keeps the best epoch takes an annealed one, unless that is clearly worse. A
+    learning rate that `ReduceLROnPlateau` has lowered goes back up while α moves.
 
     With `patience`, the callback takes the place of `EarlyStopping`. Once `monitor` has not
     improved for that many epochs, it goes back to the best weights, anneals α from there over
@@ -54,9 +70,9 @@ class AlphaSchedule(Annealing):
 
     def __init__(
         self,
-        final: float = annealing.FINAL,
-        start: float = annealing.START,
-        end: float = annealing.END,
+        final: float = FINAL,
+        start: float = START,
+        end: float = END,
         *,
         patience: int | None = None,
         monitor: str = "val_nll",
@@ -74,9 +90,67 @@ class AlphaSchedule(Annealing):
         self.monitor, self.mode = monitor, mode
 
     def on_train_begin(self, logs: Any = None) -> None:
-        super().on_train_begin(logs)
-        self._losses = list({id(loss): loss for loss in _losses_of(self.model)}.values())
-        if not self._losses:
+        self._steps, self._epochs = self.params["steps"], self.params["epochs"]
+        self._progress = 1.0
+        self._losses = self._find_losses()
+        caller = private_api.locals_of_caller(keras.callbacks.CallbackList)
+        others = caller["self"].callbacks if caller else []
+        self._keepers = [_BestEpochKeeper(other) for other in others if _keeps_best_epoch(other)]
+        self._reducers = [o for o in others if isinstance(o, keras.callbacks.ReduceLROnPlateau)]
+        self._highest_rate = 0.0
+        if self.patience:
+            self._length = max(1, min(self.patience, math.ceil((1 - self.start) * self._epochs)))
+            self._first = self._epochs - self._length  # the epoch in which α starts to move
+            self._best, self._best_epoch, self._best_weights = math.inf, math.inf, None
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._epoch, self._steps_seen = epoch, 0
+        for keeper in self._keepers:
+            keeper.look(epoch, self._losses[0].alpha)
+        if self._reducers and self._progress_at(epoch) < self.end - 1e-9:
+            self._keep_learning(is_annealing=self._progress_at(epoch + 1) > self.start + 1e-9)
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        done = batch + private_api.steps_per_execution(self)
+        within = min(done / self._steps, 1) if self._steps else 0
+        self._progress = self._progress_at(self._epoch + within)
+        share = annealed(0, 1, self._progress, self.start, self.end)
+        if backend.ON_JAX and not all(loss._state.attached for loss in self._losses):
+            share = math.ceil(share * _JUMPS - 1e-9) / _JUMPS
+        # On JAX, α is among the weights, where a callback may have restored an older one.
+        self._move(share, always=backend.ON_JAX and batch == 0)
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self._steps_seen = batch + 1
+
+    def on_test_end(self, logs: Any = None) -> None:
+        if self._is_annealed:
+            for keeper in self._keepers:
+                keeper.make_room()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self._steps = self._steps or self._steps_seen
+        if logs is not None:
+            logs["alpha"] = self._losses[0].alpha
+        if self.patience:
+            self._watch_for_plateau(epoch, logs or {})
+
+    def on_train_end(self, logs: Any = None) -> None:
+        for keeper in self._keepers:
+            keeper.look(getattr(self, "_epoch", 0) + 1, self._losses[0].alpha)
+            keeper.finish(self.final)
+        if not self._is_annealed and (self.patience or self.model.stop_training):
+            warnings.warn(self._why_unfinished(), stacklevel=2)
+        self._move(0, always=True)
+
+    @property
+    def _is_annealed(self) -> bool:
+        return self._progress >= self.end - 1e-9
+
+    def _find_losses(self) -> Sequence[SmoothingLoss]:
+        layers = private_api.all_layers(self.model)
+        heads = [layer for layer in layers if isinstance(layer, FusedHead)]
+        if not (losses := smoothing_losses([self.model.loss, *(head.loss for head in heads)])):
             raise ValueError(
                 "`AlphaSchedule` expected the model to be compiled with a loss from `lk.losses`, "
                 f"or to hold a `FusedHead`. Received: loss={self.model.loss!r}"
@@ -86,38 +160,44 @@ class AlphaSchedule(Annealing):
                 "`AlphaSchedule` cannot tell how long the first epoch is, and α must move in it. "
                 "Pass `steps_per_epoch` to `fit`."
             )
-        if self.patience:
-            self._length = max(1, min(self.patience, math.ceil((1 - self.start) * self._epochs)))
-            self._first = self._epochs - self._length  # the epoch in which α starts to move
-            self._best, self._best_epoch, self._best_weights = math.inf, math.inf, None
-
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        super().on_epoch_end(epoch, logs)
-        if not self.patience:
-            return
-        score = self._score(logs or {})
-        if score is not None and score < self._best:
-            self._best, self._best_epoch = score, epoch
-            self._best_weights = self.model.get_weights()
-        if epoch + 1 < self._first and epoch - self._best_epoch >= self.patience:
-            self._first = epoch + 1
-        is_last = epoch + 1 == self._first + self._length
-        if (is_last or epoch + 1 == self._first) and self._best_weights is not None:
-            self.model.set_weights(self._best_weights)
-        if self._progress < self.end - 1e-9 and epoch + 1 >= self._first:
-            self._best, self._best_weights = math.inf, None  # only annealed epochs may be kept
-        self.model.stop_training |= is_last
+        return losses
 
     def _progress_at(self, epochs_done: float) -> float:
         """The epochs after a plateau stand for the part of the run that follows `start`."""
         if not self.patience:
-            return super()._progress_at(epochs_done)
+            return epochs_done / self._epochs
         return self.start + (1 - self.start) * (epochs_done - self._first) / self._length
 
-    def _unfinished(self) -> str | None:
-        if not self.patience:
-            return super()._unfinished()
-        return "Another callback stopped the run before α was annealed. Remove `EarlyStopping`."
+    def _move(self, share: float, always: bool) -> None:
+        """Puts each α that share of the way from the loss's own value to `final`."""
+        alphas = [(1 - share) * loss._initial_alpha + share * self.final for loss in self._losses]
+        if always or alphas != [loss.alpha for loss in self._losses]:
+            _ = self.model  # on JAX, reading this makes the next step take the weights anew
+            for loss, alpha in zip(self._losses, alphas, strict=True):
+                loss._move_alpha(alpha)
+
+    def _keep_learning(self, is_annealing: bool) -> None:
+        """A model whose rate was lowered on the smoothed loss's plateau could not follow α."""
+        optimizer = self.model.optimizer
+        self._highest_rate = max(self._highest_rate, float(optimizer.learning_rate))
+        if is_annealing:
+            optimizer.learning_rate = self._highest_rate
+            for reducer in self._reducers:
+                reducer.on_train_begin()  # which forgets the plateau
+
+    def _watch_for_plateau(self, epoch: int, logs: dict[str, Any]) -> None:
+        score = self._score(logs)
+        if score is not None and score < self._best:
+            self._best, self._best_epoch = score, epoch
+            self._best_weights = self.model.get_weights()
+        if epoch + 1 < self._first and epoch - self._best_epoch >= (self.patience or 0):
+            self._first = epoch + 1
+        is_last = epoch + 1 == self._first + self._length
+        if (is_last or epoch + 1 == self._first) and self._best_weights is not None:
+            self.model.set_weights(self._best_weights)
+        if not self._is_annealed and epoch + 1 >= self._first:
+            self._best, self._best_weights = math.inf, None  # only annealed epochs may be kept
+        self.model.stop_training |= is_last
 
     def _score(self, logs: dict[str, Any]) -> float | None:
         """Lower is better. An epoch that `validation_freq` skips has no score."""
@@ -134,10 +214,68 @@ class AlphaSchedule(Annealing):
             f"needs `validation_data`. Received: monitor={self.monitor!r}"
         )
 
+    def _why_unfinished(self) -> str:
+        if self.patience:
+            return "Another callback stopped the run before α was annealed. Remove `EarlyStopping`."
+        return (
+            f"Training stopped after {self._progress:.0%} of the run, before α reached its final "
+            f"value at {self.end:.0%}. In place of `EarlyStopping`, use "
+            "`lk.callbacks.AlphaSchedule(patience=...)`, which anneals and then stops."
+        )
 
-def _losses_of(model: keras.Model) -> Iterator[SmoothingLoss]:
-    losses = keras.tree.flatten(model.loss)
-    losses += [
-        layer.loss for layer in private_api.all_layers(model) if isinstance(layer, FusedHead)
-    ]
-    return (loss for loss in losses if isinstance(loss, SmoothingLoss))
+
+class DefaultSchedule(AlphaSchedule):
+    """What an attached model's `fit` adds for the losses that ask to be annealed."""
+
+    def _find_losses(self) -> Sequence[SmoothingLoss]:
+        return [loss for loss in smoothing_losses(self.model.loss) if loss.anneal]
+
+
+def _keeps_best_epoch(callback: keras.callbacks.Callback) -> bool:
+    if isinstance(callback, keras.callbacks.ModelCheckpoint):
+        return callback.save_best_only
+    return isinstance(callback, keras.callbacks.EarlyStopping) and callback.restore_best_weights
+
+
+class _BestEpochKeeper:
+    """Leads another callback, which keeps the best epoch, to keep an annealed one.
+
+    Annealing hardly changes a score such as the accuracy, so the best epoch is often an early one
+    that was lucky on the validation rows.
+    """
+
+    def __init__(self, callback: Any) -> None:
+        self.callback = callback
+        self.best = self.to_beat = None
+        self.kept: tuple[int, float] | None = None  # the number and the α of its epoch
+        self.has_looked = self.has_made_room = False
+
+    def look(self, epochs_done: int, alpha: float) -> None:
+        """Notes whether the callback has kept the epoch that just ended."""
+        if self.has_looked and self.callback.best != self.to_beat:
+            self.best, self.kept = self.callback.best, (epochs_done, alpha)
+        self.to_beat, self.has_looked = self.callback.best, True
+
+    def make_room(self) -> None:
+        """Lowers the score to beat, once, by two standard errors of a share of the rows."""
+        if self.has_made_room or self.best is None:
+            return
+        self.has_made_room = True
+        if self.callback.monitor_op(1, 0) and 0 <= self.best <= 1:
+            rows = float(self.callback.model.metrics[0].count)  # which the logged loss counts
+            share = (self.best * rows + 2) / (rows + 4)
+            margin = 2 * math.sqrt(share * (1 - share) / (rows + 4))
+            self.callback.best = self.to_beat = self.best - margin
+
+    def finish(self, final: float) -> None:
+        if self.kept is None:
+            return
+        self.callback.best, (epoch, alpha) = self.best, self.kept
+        if abs(alpha - final) > _NOTICEABLE:
+            warnings.warn(
+                f"`{type(self.callback).__name__}` kept epoch {epoch}, the best by "
+                f"`{self.callback.monitor}`, when α was {alpha:.2g} and not yet annealed. That "
+                "model may be underconfident: pass it to `lk.calibration.calibrate`, or use "
+                "`lk.callbacks.AlphaSchedule(patience=...)`, which anneals from the best epoch.",
+                stacklevel=3,
+            )

@@ -45,7 +45,8 @@ def compare(
         build_model: Returns a new classifier with one output, which is a softmax, one sigmoid or
             their logits. If it is compiled, its optimizer, `jit_compile` and
             `steps_per_execution` are used; otherwise Adam.
-        train: `(x, y)`, or a data set of such batches.
+        train: `(x, y)`, or a data set of such batches. String labels stand for the model's
+            outputs in sorted order.
         validation: The same. It fits the temperature, and chooses among `alphas`.
         test: The rows to score. Without them, each half of `validation` is scored with the
             temperature of the other.

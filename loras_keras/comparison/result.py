@@ -168,7 +168,9 @@ class Comparison:
             )
         if self.trials and not self._has_test:
             lines.append("α was chosen on these same rows, which flatters it. Pass `test` rows.")
-        return "\n".join(lines + self._verdicts() * (seeds > 1))
+        if seeds > 1:
+            lines += self._verdicts()
+        return "\n".join(lines)
 
     __repr__ = __str__
 
@@ -200,19 +202,20 @@ class Comparison:
         spread = f" ± {values.std(ddof=1):.{digits}f}" if len(values) > 1 else ""
         gap, noise = self.difference(method, best, score)
         mark = " *" if method == best else " ~" if abs(gap) <= noise else ""
-        is_useless = self._fails_baseline(score) or self._fails_baseline(self._score)
-        return f"{values.mean():.{digits}f}{spread}{mark * (not is_useless)}"
+        if self._fails_baseline(score) or self._fails_baseline(self._score):
+            mark = ""
+        return f"{values.mean():.{digits}f}{spread}{mark}"
 
     def _verdicts(self) -> list[str]:
         first, *others = self._methods
         title, factor, digits, sign = ALL_SCORES[self._score]
-        lines = []
+        lines, unit = [], " points" if factor > 1 else ""
         for method in others:
             gap, noise = (factor * value for value in self.difference(method, first))
             verdict = (
                 "within the noise" if abs(gap) <= noise else "better" if sign * gap > 0 else "worse"
             )
-            size = f"{gap:+.{digits}f} ± {noise:.{digits}f}{' points' * (factor > 1)}"
+            size = f"{gap:+.{digits}f} ± {noise:.{digits}f}{unit}"
             lines.append(f"  {method}: {size}, {verdict}")
         heading = (
             f"{title[0].upper()}{title[1:].rstrip(' %')} against {first}, with its 95% interval:"

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import f1_score, recall_score
 
-from loras_keras.calibration.ece import expected_calibration_error
-from loras_keras.calibration.rows import Predictions
+from loras_keras.calibration.measures import expected_calibration_error
 from loras_keras.calibration.temperature import best_temperature, log_sums
+from loras_keras.classifier.predictions import Predictions
 
 
 class Score(NamedTuple):

@@ -1,25 +1,32 @@
 """Builds, trains and scores the user's model, one run at a time."""
 
+import copy
 import functools
+import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 
 from loras_keras.backend import private_api
-from loras_keras.calibration import checks, predictions
-from loras_keras.calibration.outputs import Reading
-from loras_keras.calibration.rows import Predictions
-from loras_keras.comparison.accuracy import Accuracy
-from loras_keras.comparison.fit_options import FitOptions
+from loras_keras.callbacks import AlphaSchedule
+from loras_keras.classifier.batches import Batches, for_keras
+from loras_keras.classifier.inference import single_output
+from loras_keras.classifier.labels import are_probabilities, are_strings, encode, string_classes
+from loras_keras.classifier.predictions import Predictions, predict
 from loras_keras.comparison.log import Run, digest
 from loras_keras.comparison.methods import Method, Task
 from loras_keras.comparison.scores import halves, of_classes, score
-from loras_keras.comparison.user_model import built, compiled, inspect_output
+from loras_keras.comparison.user_model import built, check_finite, compiled, inspect_output
+from loras_keras.losses.compiled import Reading
 from loras_keras.metrics import NegativeLogLikelihood
+from loras_keras.metrics.accuracy import Accuracy
+from loras_keras.ops.arguments import by_class, invalid
 from loras_keras.structural import StructuralSmoother
+
+_ALLOWED = "class_weight", "callbacks", "shuffle", "steps_per_epoch", "validation_freq"
 
 
 class Trainer:
@@ -44,13 +51,18 @@ class Trainer:
                     f"Expected `{name}` to be readable many times, as arrays and data sets are. "
                     f"Received: a {type(rows).__name__}"
                 )
-        self.build_model, self.data = build_model, data
+        self.build_model = build_model
+        self.data = {name: Batches(rows, name, batch_size) for name, rows in data.items()}
         self.epochs, self.batch_size = epochs, batch_size
         self.smoothers: dict[str, StructuralSmoother | None] = {}
-        batch = next(predictions.batches(data["train"], batch_size, "train"), None)
-        if batch is None:
-            raise ValueError("Expected `train` to have rows. Received: empty input")
-        size, from_logits = inspect_output(model, batch[0], from_logits, axis)
+        for rows in self.data.values():
+            check_finite(build_model, rows)
+        batch = next(iter(self.data["train"]))
+        size, from_logits = inspect_output(model, batch.x, from_logits, axis)
+        self.classes = None  # the string of each output, if the labels are strings
+        if are_strings(single_output(batch.y)):
+            strings = [np.unique(single_output(batch.y)) for batch in self.data["train"]]
+            self.classes = string_classes(np.concatenate(strings), size)
         arguments = {"from_logits": from_logits, "ignore_class": ignore_class, "axis": axis}
         self.task = Task(size, arguments, functools.cache(self._label_counts))
         self.options = FitOptions(fit, self.task.label_counts)
@@ -69,12 +81,9 @@ class Trainer:
     def describe(self) -> dict[str, Any]:
         """Returns what must be equal for runs to be compared. Of data sets, only their counts."""
         data = {
-            name: keras.tree.map_structure(checks.as_array, predictions.as_inputs_and_labels(rows))
-            if predictions.holds_arrays(rows)
-            else [
-                sum(1 for _ in predictions.batches(rows, 1, name)),
-                self._label_counts(name).round(),
-            ]
+            name: [sum(1 for _ in rows), self._label_counts(name).round()]
+            if rows.arrays is None
+            else (for_keras(rows.arrays.x), *(a for a in rows.arrays[1:] if a is not None))
             for name, rows in self.data.items()
         }
         return {
@@ -121,7 +130,7 @@ class Trainer:
         if method.name not in self.smoothers:
             smoother, rows = method.new_smoother(self.task), self.data["train"]
             if smoother is not None:
-                smoother.fit(*(rows[:2] if predictions.holds_arrays(rows) else [rows]))
+                smoother.fit(*([rows.data] if rows.arrays is None else rows.arrays[:2]))
             self.smoothers[method.name] = smoother
         return self.smoothers[method.name]
 
@@ -142,28 +151,27 @@ class Trainer:
 
     def _feed(self, smoother: StructuralSmoother | None, name: str) -> dict[str, Any]:
         """Returns the arguments that would give `fit` those rows to train on."""
+
+        def converted(x: Any, y: Any, weights: Any) -> tuple[Any, ...]:
+            y = self._ids(y) if smoother is None else smoother.targets(x, y)
+            return keras.utils.pack_x_y_sample_weight(for_keras(x), y, weights)
+
         rows = self.data[name]
-        if predictions.holds_arrays(rows):
-            arrays = predictions.as_inputs_and_labels(rows)
-            feed = dict(zip(("x", "y", "sample_weight"), arrays, strict=False))
-            if smoother is not None:
-                feed["y"] = smoother.targets(*arrays[:2])
-            return feed | {"batch_size": self.batch_size}
-        if smoother is None:
-            return {"x": rows, "shuffle": False}
+        if rows.arrays is not None:
+            feed = zip(("x", "y", "sample_weight"), converted(*rows.arrays), strict=False)
+            return dict(feed, batch_size=self.batch_size)
+        if smoother is None and self.classes is None:
+            return {"x": rows.data, "shuffle": False}
+        batches = (converted(*batch) for _ in itertools.count() for batch in rows)
+        return {"x": batches, "steps_per_epoch": sum(1 for _ in rows), "shuffle": False}
 
-        def with_targets() -> Iterator[Any]:
-            while True:
-                for x, y, weights in predictions.batches(rows, self.batch_size, name):
-                    yield keras.utils.pack_x_y_sample_weight(x, smoother.targets(x, y), weights)
-
-        steps = sum(1 for _ in predictions.batches(rows, self.batch_size, name))
-        return {"x": with_targets(), "steps_per_epoch": steps, "shuffle": False}
+    def _ids(self, y: Any) -> Any:
+        return y if self.classes is None else encode(single_output(y), self.classes)
 
     def _predict(self, model: keras.Model) -> tuple[Predictions, Predictions | None]:
         def rows_of(name: str) -> Predictions:
-            reading = Reading(**self.task.arguments, multi_label=False)
-            rows = predictions.predict(model, self.data[name], name, reading, self.batch_size).rows
+            reading = Reading(**self.task.arguments, multi_label=False, names=self.classes)
+            rows = predict(model, self.data[name], reading).rows
             if rows.labels.ndim > 1 or rows.weights is not None:
                 raise ValueError(
                     f"Expected `{name}` to have hard labels, and sample weights of 0 or 1. "
@@ -176,10 +184,11 @@ class Trainer:
     def _label_counts(self, name: str = "train") -> np.ndarray:
         size, axis = self.task.num_classes, self.task.arguments["axis"]
         counts = np.zeros(size)
-        for _, y, _ in predictions.batches(self.data[name], 4096, name):
-            y = checks.as_array(predictions.single_output(y))
-            if y.dtype.kind == "f" and y.ndim > 1 and y.shape[axis] == size:
-                counts += np.moveaxis(y, axis, -1).reshape(-1, size).sum(0)
+        for batch in self.data[name]:
+            y = single_output(self._ids(batch.y))
+            rows = np.moveaxis(y, axis, -1) if y.ndim > 1 and y.shape[axis] == size else None
+            if rows is not None and (y.dtype.kind == "f" or are_probabilities(rows)):
+                counts += rows.reshape(-1, size).sum(0)
             else:
                 kept = (y >= 0) & (y < size) & (y != self.task.arguments["ignore_class"])
                 counts += np.bincount(y[kept].astype(int), minlength=size)
@@ -187,7 +196,58 @@ class Trainer:
 
 
 def _weighed(batches: Iterator[Any], class_weight: dict[int, float]) -> Iterator[Any]:
-    """Turns class weights into the sample weights of batches with a smoother's targets."""
+    """Turns class weights into the sample weights of batches that we generate."""
     weights = np.array([class_weight[k] for k in range(len(class_weight))], np.float32)
     for x, targets, *own in batches:
-        yield x, targets, weights[targets.argmax(1)] * (np.ravel(own[0]) if own else 1)
+        classes = (
+            targets.argmax(1) if targets.ndim > 1 and targets.shape[1] > 1 else targets.ravel()
+        )
+        yield x, targets, weights[classes] * (np.ravel(own[0]) if own else 1)
+
+
+class FitOptions:
+    """The user's own arguments for `fit`, as each run gets them."""
+
+    def __init__(self, given: Any, label_counts: Callable[[], np.ndarray]) -> None:
+        if not isinstance(given, Mapping | None) or not {*(given or {})} <= {*_ALLOWED}:
+            expected = f"a dict of {', '.join(_ALLOWED)}; the others are arguments of `compare`"
+            raise invalid("fit", expected, list(given) if isinstance(given, Mapping) else given)
+        self._options = {key: value for key, value in (given or {}).items() if value is not None}
+        self._callbacks = keras.tree.flatten(self._options.pop("callbacks", []))
+        if any(isinstance(callback, AlphaSchedule) for callback in self._callbacks):
+            raise ValueError(
+                "Expected an `AlphaSchedule` in `methods`, as `{name: (method, schedule)}`. "
+                "Received: one in `fit`, where it would change every method"
+            )
+        if "class_weight" in self._options:
+            self._options["class_weight"] = _weights(self._options["class_weight"], label_counts())
+
+    @property
+    def has_callbacks(self) -> bool:
+        return bool(self._callbacks)
+
+    def for_a_run(self) -> dict[str, Any]:
+        """Callbacks remember their best score, so each run has its own copies."""
+        return {**self._options, "callbacks": list(map(copy.copy, self._callbacks))}
+
+    def describe(self) -> Any:
+        """Returns what tells these options from others, or `None` if there are none."""
+        callbacks = [
+            [
+                type(c).__name__,
+                {k: v for k, v in vars(c).items() if isinstance(v, str | int | float)},
+            ]
+            for c in self._callbacks
+        ]
+        return [self._options, callbacks] if self._options or callbacks else None
+
+
+def _weights(given: Any, counts: np.ndarray) -> dict[int, float]:
+    if isinstance(given, str) and given == "balanced":
+        given = counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)
+    elif isinstance(given, str):
+        raise invalid("class_weight", "'balanced', or a weight for each class", given)
+    weights = by_class("class_weight", given if hasattr(given, "items") else dict(enumerate(given)))
+    if max(weights, default=0) >= len(counts):
+        raise invalid("class_weight", f"classes in [0, {len(counts)})", weights)
+    return {k: weights.get(k, 1.0) for k in range(len(counts))}

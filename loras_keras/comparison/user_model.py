@@ -7,8 +7,11 @@ import keras
 import numpy as np
 
 from loras_keras import backend
-from loras_keras.calibration import checks, predictions
-from loras_keras.losses.attached import attach
+from loras_keras.classifier.attached import attach, own_methods
+from loras_keras.classifier.batches import Batches, for_keras, take
+from loras_keras.classifier.inference import Runner, are_logits, preprocessed
+from loras_keras.classifier.labels import are_probabilities
+from loras_keras.losses.learning_loss import LearningLoss
 from loras_keras.losses.smoothing_loss import SmoothingLoss
 
 BuildModel = Callable[[], keras.Model]
@@ -39,19 +42,16 @@ def inspect_output(
     model: keras.Model, x: Any, from_logits: bool | None, axis: int = -1
 ) -> tuple[int, bool]:
     """Returns the number of classes, and whether the model returns logits."""
-    output = predictions.single_output(model.predict_on_batch(x))
-    output = checks.as_array(output)
+    scores = Runner(model).one_output(x)
+    output = scores.values
     output = output[:, None] if output.ndim == 1 else np.moveaxis(output, axis, -1)
     if np.isnan(output).any():
         raise ValueError(
             "Expected the untrained model to predict numbers. Received: NaN; check `x`"
         )
-    if from_logits is None and output.shape[-1] == 1:  # untrained logits may lie in [0, 1] too
-        is_linear = getattr(_last_layer(model), "activation", None) is keras.activations.linear
-        from_logits = is_linear or not 0 <= output.min() <= output.max() <= 1
-    elif from_logits is None:
-        from_logits = not checks.are_probabilities(output)
-        if from_logits and output.min() > 0 and output.max() < 1:
+    if from_logits is None:
+        from_logits = are_logits(model, scores, axis)
+        if not from_logits and output.shape[-1] > 1 and not are_probabilities(output):
             raise ValueError(
                 "Expected a softmax, one sigmoid or logits; for logits pass `from_logits=True`. "
                 "Received: several outputs between 0 and 1 that do not sum to 1, as in a "
@@ -60,17 +60,45 @@ def inspect_output(
     return max(2, output.shape[-1]), bool(from_logits)
 
 
-def _last_layer(layer: keras.Layer) -> keras.Layer | None:
-    if not isinstance(layer, keras.Model):
-        return layer
-    return _last_layer(layer.layers[-1]) if hasattr(layer, "inputs") else None
+def check_finite(build_model: BuildModel, data: Batches) -> None:
+    """Refuses NaN and inf, unless the model fills such gaps. A ReLU would hide their harm."""
+    done = 0
+    for batch in data:
+        x = for_keras(batch.x)
+        arrays = [a for a in keras.tree.flatten(x) if isinstance(a, np.ndarray)]
+        finite = [np.isfinite(a).reshape(len(a), -1).all(1) for a in arrays if a.dtype.kind == "f"]
+        if (bad := np.flatnonzero(~np.all(finite, axis=0))).size:
+            if _survives(built(build_model, 0), take(x, bad)):
+                return
+            names = data.row_names(done + bad[:1])
+            where = f"row {names[0]}" if names else "a row of a shuffled data set"
+            raise ValueError(
+                f"Expected finite numbers in `{data.name}`; fill the gaps, as scikit-learn's "
+                f"`SimpleImputer` does. Received: NaN or inf in {where}"
+            )
+        done += keras.tree.flatten(x)[0].shape[0]
+
+
+def _survives(model: keras.Model, x: Any) -> bool:
+    """Says whether the weights are still finite after a step on these rows."""
+    model.compile(
+        "sgd", lambda _, output: keras.ops.mean(output**2), metrics=None, jit_compile=False
+    )
+    loss = model.train_on_batch(x, np.zeros(keras.tree.flatten(x)[0].shape[0]))
+    return all(np.isfinite(values).all() for values in (loss, *model.get_weights()))
 
 
 def compiled(inner: keras.Model, loss: keras.Loss, metrics: Any = None) -> keras.Model:
     """Keeps the user's optimizer and options, and attaches the loss where it needs that."""
-    attaches = isinstance(loss, SmoothingLoss) and (loss.has_teacher or not backend.ON_TENSORFLOW)
+    attaches = isinstance(loss, SmoothingLoss) and loss.has_teacher
+    if isinstance(loss, SmoothingLoss) and not backend.ON_TENSORFLOW:  # it speeds annealing too
+        attaches |= isinstance(loss, LearningLoss) or not own_methods(inner)
     model = attach(inner, loss) if attaches else inner
-    names = ("jit_compile", "steps_per_execution", "run_eagerly") if inner.compiled else ()
+    names = (
+        ("jit_compile", "steps_per_execution", "run_eagerly")
+        if inner.compiled
+        else ("jit_compile",)
+    )
     options = {name: getattr(inner, name) for name in names}
     model.compile(getattr(inner, "optimizer", None) or "adam", loss, metrics=metrics, **options)
     return model
@@ -101,5 +129,5 @@ class Restartable:
     def _new(self, seed: int) -> keras.Model:
         model = built(self._build_model, seed, self._inner)
         if not model.built:
-            model(self._x)
+            model(preprocessed(model, self._x).x)
         return model

@@ -1,24 +1,30 @@
 """`find_label_errors`: what several robustly trained models make of each label."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 from scipy.special import log_softmax
 
-from loras_keras.calibration import checks, predictions
-from loras_keras.comparison.user_model import Restartable, built, inspect_output
+from loras_keras.classifier.batches import Batches, for_keras, take
+from loras_keras.classifier.inference import predict_rows, single_output
+from loras_keras.classifier.labels import (
+    are_strings,
+    check_names,
+    encode,
+    read_labels,
+    string_classes,
+    with_both_classes,
+)
+from loras_keras.comparison.user_model import Restartable, built, check_finite, inspect_output
 from loras_keras.label_errors.result import LabelErrors
 from loras_keras.losses import RobustSmoothing
 from loras_keras.ops.arguments import check_integer, invalid
-from loras_keras.structural.label_encoding import encode, read_labels
-from loras_keras.structural.rows import Rows, take
 from loras_keras.utils.progress import Progress
 
 _LOOKS = 10  # how many of a model's epochs vote
-_ROWS_AT_ONCE = 256
 _LOWEST = -30.0  # a log-probability; one vote may not outweigh all the others
 
 
@@ -71,17 +77,20 @@ def find_label_errors(
     """
     for name, value in {"epochs": epochs, "batch_size": batch_size, "folds": folds}.items():
         check_integer(name, value, minimum=1)
-    x, given = _arrays(data)
+    source = Batches(data, "data")
+    x, given = _arrays(source)
+    check_finite(build_model, source)
     batch = take(x, slice(batch_size))
     size, from_logits = inspect_output(built(build_model, seed), batch, from_logits)
     labels, classes = read_labels(given, size)
+    names = None if names is None else check_names(names, size)
+    if are_strings(labels) and names is not None and {*classes} <= {*map(str, names)}:
+        classes = string_classes(labels, size, names)
     if len(classes) != size or len(labels) < max(2, folds):
         raise ValueError(
             f"Expected labels of the model's {size} classes, on at least {max(2, folds)} rows. "
             f"Received: {len(labels)} labels of {len(classes)} classes"
         )
-    if names is not None and (isinstance(names, dict) or len(names) != size):
-        raise invalid("names", f"a list of {size} names", names)
     ids = encode(labels, classes)
     trainings = Restartable(build_model, RobustSmoothing(size, from_logits=from_logits), batch)
     fold_of, votes = _deal(ids, folds, seed), _Votes(x, from_logits, epochs)
@@ -95,27 +104,22 @@ def find_label_errors(
             trainings.start(seed + fold).fit(
                 take(x, rows), ids[rows], batch_size, epochs, 0, [votes, advance]
             )
-    return LabelErrors(np.exp(log_softmax(votes.mean(), axis=1)), ids, classes, names)
+    return LabelErrors(np.exp(log_softmax(votes.mean(), axis=1)), ids, classes, names, source.index)
 
 
-def _arrays(data: Any) -> tuple[Any, np.ndarray]:
-    if isinstance(data, tuple | list):
-        if len(data) != 2:
-            raise ValueError(f"Expected `data` to be a pair `(x, y)`. Received: {len(data)} parts")
-        x, y = data
-        is_several = isinstance(x, list) and len(x) != len(y)  # Keras takes inputs as a list too
-        rows = Rows(tuple(x) if is_several else x, y, labelled=True)
-        return keras.tree.map_structure(_dense, rows.x), rows.y
-    if hasattr(data, "shape"):
-        raise invalid("data", "a pair `(x, y)`, or a data set of such batches", type(data).__name__)
-    rows = Rows(data, labelled=True)
-    rows.check_order()
-    return keras.tree.map_structure(lambda *parts: np.concatenate(parts), *rows)
+def _arrays(data: Batches) -> tuple[Any, np.ndarray]:
+    if isinstance(data.data, Iterator):
+        raise invalid("data", "arrays, or a data set that can be read twice", "a generator")
+    data.check_order()
+    batches = list(data) if data.arrays is None or not data.count else [data.arrays]
+    if data.arrays is not None and data.arrays.weights is not None:
+        raise ValueError("Expected `data` to hold pairs `(x, y)`. Received: sample weights too")
+    parts = [(for_keras(x), y) for x, y, _ in batches]
+    return parts[0] if len(parts) == 1 else keras.tree.map_structure(_joined, *parts)
 
 
-def _dense(array: Any) -> np.ndarray:
-    array = array.toarray() if hasattr(array, "toarray") else checks.as_array(array)
-    return array.astype(object) if array.dtype.kind == "U" else array
+def _joined(*parts: np.ndarray) -> np.ndarray:
+    return np.concatenate(parts)
 
 
 def _deal(ids: np.ndarray, folds: int, seed: int) -> np.ndarray:
@@ -137,16 +141,17 @@ class _Votes(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         if epoch not in self.epochs:
             return
-        starts = range(0, len(keras.tree.flatten(self.x)[0]), _ROWS_AT_ONCE)
-        parts = (take(self.x, slice(first, first + _ROWS_AT_ONCE)) for first in starts)
-        outputs = [predictions.single_output(self.model.predict_on_batch(x)) for x in parts]
-        scores = checks.as_array(np.concatenate(outputs))
-        if scores.ndim != 2 or np.isnan(scores).any():
+        scores = single_output(predict_rows(self.model, self.x))
+        if scores.ndim != 2:
             raise ValueError(
-                "Expected one finite prediction for each row. Received: outputs of shape "
-                f"{scores.shape}{', with NaN: check `x`' * bool(np.isnan(scores).any())}"
+                f"Expected one prediction for each row. Received: outputs of shape {scores.shape}"
             )
-        scores = checks.with_both_classes(scores, self.from_logits)
+        if np.isnan(scores).any():
+            raise ValueError(
+                f"Expected finite predictions. Received: NaN after epoch {epoch + 1}; scale the "
+                "inputs, or lower the learning rate"
+            )
+        scores = with_both_classes(scores, self.from_logits)
         log_p = log_softmax(scores, axis=1) if self.from_logits else np.log(scores + 1e-30)
         self.total, self.count = self.total + np.maximum(log_p, _LOWEST), self.count + 1
 

@@ -22,9 +22,11 @@ class LabelErrors:
     """The result of `lk.find_label_errors`. It prints the rows to look at first.
 
     Attributes:
-        scores: For each row, 1 minus the probability of its label. Higher is more suspect.
-        suggested: For each row, the likeliest label, which for most rows is the given one.
-        rows: The indices of the rows whose suggested label is another, the most suspect first.
+        scores: For each row, 1 minus the probability of its label. Higher is more suspect. A label
+            that is rarer than its likeliest rival is judged as if the two were equally common.
+        suggested: For each row, the likeliest label by that standard, mostly the given one.
+        rows: The places of the rows whose suggested label is another, the most suspect first. They
+            count from 0, as `iloc` does; `to_frame()` has a table's own index.
 
     Example:
 
@@ -40,13 +42,17 @@ class LabelErrors:
     'score'
     """
 
+    _index = None  # which a result that an earlier release pickled lacks
+
     def __init__(
         self,
         probabilities: np.ndarray,
         ids: np.ndarray,
         classes: np.ndarray,
         names: Sequence[Any] | None = None,
+        index: Any = None,
     ) -> None:
+        probabilities, self._index = _by_own_standard(probabilities, ids), index
         best = probabilities.argmax(1)
         self.scores = 1 - probabilities[np.arange(len(ids)), ids]
         self.suggested = classes[best]
@@ -57,7 +63,10 @@ class LabelErrors:
         self._confidence, self._is_flagged = probabilities.max(1), best != ids
 
     def to_frame(self) -> Any:
-        """Returns a pandas data frame of all rows, the most suspect first, indexed by row."""
+        """Returns a pandas data frame of all rows, the most suspect first.
+
+        It has the index of the table or the Series that was searched, or else the rows' places.
+        """
         import pandas
 
         columns = {
@@ -67,7 +76,8 @@ class LabelErrors:
             "confidence": self._confidence,
             "flagged": self._is_flagged,
         }
-        return pandas.DataFrame(columns).rename_axis("row").iloc[self._order]
+        frame = pandas.DataFrame(columns, self._index)
+        return (frame.rename_axis("row") if self._index is None else frame).iloc[self._order]
 
     def plot(self, axes: Sequence[Axes] | None = None) -> Any:
         """Draws the scores and the commonest suggestions on two axes, and returns the axes."""
@@ -93,16 +103,17 @@ class LabelErrors:
         lines = [f"{flagged:,} of {rows:,} labels ({flagged / rows:.1%}) look wrong."]
         if not flagged:
             return lines[0]
+        key = "row" if self._index is None else "index"
         table = (
             [
-                row,
+                row if self._index is None else _brief(self._index[row]),
                 f"{self.scores[row]:.3f}",
                 *(_brief(labels[row]) for labels in (self._given, self._best)),
                 f"{self._confidence[row]:.0%}",
             ]
             for row in self.rows[:_SHOWN]
         )
-        lines += ["", aligned_table(["row", "score", "label", "suggested", "confidence"], table)]
+        lines += ["", aligned_table([key, "score", "label", "suggested", "confidence"], table)]
         if flagged > _SHOWN:
             commonest = ", ".join(f"{pair} ({count})" for pair, count in self._commonest()[:3])
             lines += [
@@ -119,6 +130,20 @@ class LabelErrors:
         return [
             (f"{_brief(a)} → {_brief(b)}", n) for (a, b), n in Counter(pairs).most_common(_SHOWN)
         ]
+
+
+def _by_own_standard(probabilities: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """Raises each label's probability by as much as its class is rarer than its likeliest rival.
+
+    A model gives a rare class little probability even on most of the rows that do belong to it.
+    """
+    rows, usual = np.arange(len(ids)), probabilities.mean(0) + 1e-12
+    result = probabilities.astype(np.float64)
+    result[rows, ids] = -1
+    factors = np.maximum(usual[result.argmax(1)] / usual[ids], 1)
+    result[rows, ids] = probabilities[rows, ids] * factors
+    result /= result.sum(1, keepdims=True)
+    return result
 
 
 def _brief(name: Any) -> str:

@@ -13,9 +13,8 @@ from loras_keras.ops.confusion import (
     confusion_scores,
     confusion_terms,
 )
-from loras_keras.ops.crossentropy import exists
 from loras_keras.ops.embeddings import guarded
-from loras_keras.ops.labels import Labels
+from loras_keras.ops.labels import Labels, exists
 
 
 @keras.saving.register_keras_serializable(package="loras_keras.layers")

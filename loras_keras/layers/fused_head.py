@@ -6,8 +6,8 @@ import keras
 from keras import ops
 
 from loras_keras.backend import Tensor, private_api
-from loras_keras.losses.rows import Rows
-from loras_keras.losses.smoothing_loss import SmoothingLoss
+from loras_keras.losses.smoothing_loss import LossInputs, SmoothingLoss
+from loras_keras.losses.state import LossState
 from loras_keras.ops.arguments import check_integer, invalid
 from loras_keras.ops.fused import fused_losses
 from loras_keras.ops.labels import check_labels
@@ -72,11 +72,15 @@ class FusedHead(keras.layers.Layer):
             )
         self.loss = loss
         self.loss_state = loss._state_to_own()
-        self.loss_state.attached = True
+        self.loss_state.attach_to(self)
         self.adds_loss = bool(adds_loss)
         self.use_bias = bool(use_bias)
         self.kernel_initializer = keras.initializers.get(kernel_initializer)
         self.bias_initializer = keras.initializers.get(bias_initializer)
+
+    def trains(self, state: LossState) -> bool:
+        """Tells the loss that L is a weight of this layer."""
+        return True
 
     def build(self, states_shape: tuple[int | None, ...]) -> None:
         shape = states_shape[-1], self.num_classes
@@ -107,7 +111,7 @@ class FusedHead(keras.layers.Layer):
         ids, kept = ops.reshape(checked.values, (-1,)), ops.reshape(counted, (-1,))
 
         def row_losses(*fields: Tensor) -> Tensor:
-            return loss.row_losses(Rows(*fields))
+            return loss.row_losses(LossInputs(*fields))
 
         flat = fused_losses(row_losses, ids, kept, rows, kernel, bias, loss._read_variables(None))
         losses, predicted, confidences = (ops.reshape(tensor, shape) for tensor in flat)

@@ -14,7 +14,7 @@ from loras_keras.ops.embeddings import (
     warn_of_hard_labels,
 )
 from loras_keras.ops.labels import Labels
-from loras_keras.ops.loras import loras_noise
+from loras_keras.ops.loras import loras_noise, mean_noise
 
 
 @keras.saving.register_keras_serializable(package="loras_keras.layers")
@@ -83,7 +83,9 @@ class LoRAS(QuietWhenLoaded, LearningLayer):
         return noise
 
     def _noise_alone(self, labels: Labels, one_hot: Tensor, training: bool) -> Tensor:
-        return loras_noise(labels.values, self._embeddings(training), dense=False)[0]
+        if not training:
+            return mean_noise(labels.values, self._embeddings(False), self.dropout)
+        return loras_noise(labels.values, self._embeddings(True), dense=False)[0]
 
     def _embeddings(self, training: bool) -> Tensor:
         embeddings = guarded(self.label_embeddings)

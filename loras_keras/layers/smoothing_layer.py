@@ -111,14 +111,15 @@ class LearningLayer(SmoothingLayer, ShowsNoise):
 
         Args:
             labels: Integer class ids, of any shape.
-            training: Whether to apply LoRAS's dropout to L.
+            training: Whether to draw one dropout mask, as a step of LoRAS does. By default the
+                result is the mean over the masks.
 
         Returns:
             A tensor with one more axis than `labels`, which holds a probability for each class.
 
         Example:
 
-        >>> keras.ops.convert_to_numpy(lk.layers.LoRAS(4).noise([2])).tolist()
+        >>> keras.ops.convert_to_numpy(lk.layers.LoRAS(4, dropout=0).noise([2])).tolist()
         [[0.25, 0.25, 0.25, 0.25]]
         """
         labels = ops.cast(ops.convert_to_tensor(labels), self.variable_dtype)

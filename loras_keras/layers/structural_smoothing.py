@@ -7,9 +7,9 @@ from keras import ops
 
 from loras_keras.backend import Tensor
 from loras_keras.layers.smoothing_layer import SmoothingLayer
+from loras_keras.ops.arguments import check_alphas
+from loras_keras.ops.crossentropy import row_alphas, uniform_noise
 from loras_keras.ops.labels import with_clusters
-from loras_keras.ops.structural import check_alphas, row_alphas
-from loras_keras.ops.uniform import uniform_noise
 
 
 @keras.saving.register_keras_serializable(package="loras_keras.layers")

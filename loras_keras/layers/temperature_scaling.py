@@ -7,8 +7,8 @@ import numpy as np
 from keras import ops
 
 from loras_keras.backend import Tensor
-from loras_keras.losses.inputs import logits_behind
 from loras_keras.ops.arguments import check_number, invalid
+from loras_keras.ops.labels import unclipped_logits
 
 
 @keras.saving.register_keras_serializable(package="loras_keras.layers")
@@ -22,6 +22,8 @@ class TemperatureScaling(keras.layers.Layer):
         from_logits: If false, the layer takes probabilities p and returns `softmax(log p / T)`.
         axis: The class axis.
         sigmoid: Whether those probabilities are independent sigmoids, as a single one always is.
+        bias: A number for each class or each sigmoid, which is added after the division. It can
+            change the argmax.
         **kwargs: The arguments of every Keras layer, such as `name` and `dtype`.
 
     Returns:
@@ -41,6 +43,7 @@ class TemperatureScaling(keras.layers.Layer):
         from_logits: bool = True,
         axis: int = -1,
         sigmoid: bool = False,
+        bias: Any = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -51,17 +54,28 @@ class TemperatureScaling(keras.layers.Layer):
         self.temperature = check_number("temperature", temperature)
         self.from_logits = bool(from_logits)
         self.axis, self.sigmoid = axis, bool(sigmoid)
+        self.bias = None if bias is None else np.array(bias, float)
+        if self.bias is not None and (self.bias.ndim != 1 or not np.isfinite(self.bias).all()):
+            raise invalid("bias", "a finite number for each class", bias)
 
     def call(self, inputs: Tensor) -> Tensor:
         if self.from_logits:
-            return ops.cast(inputs, self.variable_dtype) / self.temperature
+            return self._scaled(ops.cast(inputs, self.variable_dtype))
         sigmoid = self.sigmoid or inputs.shape[self.axis] == 1
-        logits = unclipped_logits(inputs, self.variable_dtype, sigmoid) / self.temperature
+        logits = self._scaled(unclipped_logits(inputs, self.variable_dtype, sigmoid))
         return (
             keras.activations.sigmoid(logits)
             if sigmoid
             else keras.activations.softmax(logits, self.axis)
         )
+
+    def _scaled(self, logits: Tensor) -> Tensor:
+        if self.bias is None:
+            return logits / self.temperature
+        shape = [1] * len(logits.shape)
+        shape[self.axis] = -1
+        bias = ops.convert_to_tensor(self.bias.reshape(shape), self.variable_dtype)
+        return logits / self.temperature + bias
 
     def compute_output_spec(self, inputs: Any) -> Any:
         return keras.KerasTensor(inputs.shape, self.variable_dtype)
@@ -73,13 +87,5 @@ class TemperatureScaling(keras.layers.Layer):
             "from_logits": self.from_logits,
             "axis": self.axis,
             "sigmoid": self.sigmoid,
+            "bias": None if self.bias is None else self.bias.tolist(),
         }
-
-
-def unclipped_logits(probabilities: Tensor, dtype: str, sigmoid: bool) -> Tensor:
-    """Returns the logits behind an activation, or else the closest that float32 can tell."""
-    if (behind := logits_behind(probabilities)) is not None:
-        return ops.cast(behind, dtype)
-    chances, limits = ops.cast(probabilities, dtype), np.finfo("float32")
-    log_p = ops.log(ops.maximum(chances, float(limits.tiny)))
-    return log_p - ops.log(ops.maximum(1 - chances, float(limits.eps) / 2)) if sigmoid else log_p

@@ -7,8 +7,8 @@ import keras
 from loras_keras.backend import Tensor
 from loras_keras.layers.smoothing_layer import SmoothingLayer
 from loras_keras.ops.arguments import check_spread
+from loras_keras.ops.crossentropy import uniform_noise
 from loras_keras.ops.labels import Labels
-from loras_keras.ops.uniform import uniform_noise
 
 
 @keras.saving.register_keras_serializable(package="loras_keras.layers")

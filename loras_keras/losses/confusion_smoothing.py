@@ -7,8 +7,7 @@ from keras import ops
 
 from loras_keras.backend import Tensor
 from loras_keras.losses.learning_loss import LearningLoss
-from loras_keras.losses.rows import Rows
-from loras_keras.losses.smoothing_loss import ClassWeight
+from loras_keras.losses.smoothing_loss import ClassWeight, LossInputs
 from loras_keras.ops.confusion import START_DEVIATION, confusion_loss, confusion_noise
 
 
@@ -23,8 +22,8 @@ class ConfusionSmoothing(LearningLoss):
 
     The model trains against a constant n. L starts small and random, and trains on
     `−Σ q[j] log n[j]`, where the constant q is p over the wrong classes. That term gives L its
-    gradient and is no part of the value. The method is ours: a low-rank relative of Online Label
-    Smoothing (Zhang et al., 2021), which needs a K × K matrix.
+    gradient and is no part of the value. This is a low-rank form of Label Smoothing++
+    (BMVC 2024), which learns the noise from the model's predictions as a K × (K − 1) matrix.
 
     For soft labels `y · L` takes the place of `L[y]`, and class j is wrong with the weight
     `1 − y[j]`. L learns as that of `LoRAS` does: alone on TensorFlow, or through `lk.attach`.
@@ -90,7 +89,7 @@ class ConfusionSmoothing(LearningLoss):
         one_hot = ops.one_hot(labels, embeddings.shape[0], dtype=self._maths_dtype)
         return confusion_noise(one_hot, embeddings)
 
-    def row_losses(self, rows: Rows) -> Tensor:
+    def row_losses(self, rows: LossInputs) -> Tensor:
         return confusion_loss(
             rows.labels, rows.logits, rows.embeddings, rows.alpha, rows.candidate_ids
         )

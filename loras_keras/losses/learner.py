@@ -5,7 +5,6 @@ But a gradient passes through it exactly when the model learns.
 """
 
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import keras
@@ -16,15 +15,15 @@ from loras_keras.ops.embeddings import is_sound
 
 
 class Learner:
-    """Owns the optimizer of `parts.state`, which it makes from `parts.optimizer_config`."""
+    """Owns the optimizer with which a `LearningLoss` that is not attached trains its L."""
 
-    def __init__(self, parts: SimpleNamespace) -> None:
-        self.parts = parts
+    def __init__(self, loss: Any) -> None:
+        self.loss = loss
         self.optimizer = self._new_optimizer()
 
     def begin_step(self) -> "_Step":
         context = tf.distribute.get_replica_context()
-        if context is not None and not made_in_current_scope(self.parts.state.embeddings):
+        if context is not None and not made_in_current_scope(self.loss._state.embeddings):
             context.merge_call(self._move_into_scope)
         return _Step(self)
 
@@ -46,15 +45,15 @@ class Learner:
                 variable.assign(store[f"optimizer_{index}"][...])
 
     def _new_optimizer(self) -> keras.Optimizer:
-        optimizer = keras.optimizers.deserialize(self.parts.optimizer_config)
-        optimizer.build([self.parts.state.embeddings])
+        optimizer = keras.optimizers.deserialize(self.loss._optimizer_config)
+        optimizer.build([self.loss._state.embeddings])
         return optimizer
 
     def _move_into_scope(self, strategy: tf.distribute.Strategy) -> None:
         """Makes the variables again, for a loss that was created outside the strategy's scope."""
         with tf.init_scope(), strategy.scope():
             values = [variable.numpy() for variable in self.optimizer.variables]
-            self.parts.state = self.parts.state.copy()
+            self.loss._state = self.loss._state.copy()
             self.optimizer = self._new_optimizer()
             self.optimizer.set_weights(values)
 
@@ -62,7 +61,7 @@ class Learner:
         self, strategy: tf.distribute.Strategy, gradient: Tensor, broken: Tensor
     ) -> None:
         # A branch cannot hold the optimizer's all-reduce inside a replica, so it is taken here.
-        state = self.parts.state
+        state = self.loss._state
 
         def step() -> None:
             strategy.extended.call_for_each_replica(
@@ -85,16 +84,26 @@ class _Step:
     def enter(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the logits and L. When their gradients come back, L takes its step."""
 
+        def apply(gradient: Tensor) -> Tensor:
+            self.learner.apply(gradient)
+            return tf.convert_to_tensor(self.learner.loss._state.counter)
+
         @tf.custom_gradient
         def identity(logits: Tensor, embeddings: Tensor) -> tuple[Tensor, Callable[..., Any]]:
             def backward(logits_gradient: Tensor, gradient: Tensor) -> tuple[Tensor, None]:
                 gradient = tf.convert_to_tensor(gradient)
-                self.learner.apply(gradient / tf.cast(self.scale, gradient.dtype))
-                return logits_gradient, None
+                gradient = gradient / tf.cast(self.scale, gradient.dtype)
+                if tf.compat.v1.get_default_graph() is self.graph:
+                    self.learner.apply(gradient)
+                    return logits_gradient, None
+                # The tape is outside the `tf.function` that holds the loss. Such a gradient has a
+                # graph of its own, which runs only what its results depend on.
+                with tf.control_dependencies([tf.function(apply, autograph=False)(gradient)]):
+                    return tf.identity(logits_gradient), None
 
             return (tf.identity(logits), tf.identity(embeddings)), backward
 
-        return identity(logits, tf.convert_to_tensor(self.learner.parts.state.embeddings))
+        return identity(logits, tf.convert_to_tensor(self.learner.loss._state.embeddings))
 
     def leave(self, loss: Tensor) -> Tensor:
         """Returns the loss, and notes the factor that loss scaling or a loss weight puts on it."""

@@ -9,13 +9,11 @@ from keras import ops
 
 from loras_keras import backend
 from loras_keras.backend import Tensor
-from loras_keras.losses.inputs import check_is_one_array
-from loras_keras.losses.rows import Rows
-from loras_keras.losses.smoothing_loss import SmoothingLoss
+from loras_keras.losses.smoothing_loss import LossInputs, SmoothingLoss
 from loras_keras.losses.state import LossState
 from loras_keras.ops.arguments import check_integer
 from loras_keras.ops.embeddings import ShowsNoise, guarded
-from loras_keras.ops.labels import check_labels, nan_where
+from loras_keras.ops.labels import check_is_one_array, check_labels, nan_where
 
 if backend.ON_TENSORFLOW:
     from loras_keras.losses.learner import Learner
@@ -42,12 +40,12 @@ class LearningLoss(SmoothingLoss, ShowsNoise):
         shape = (self.num_classes, self.rank) if self.num_classes else ()
         super().__init__(alpha, embeddings_shape=shape, **arguments)
         self.trainable = trainable
-        self._parts.optimizer_config = keras.optimizers.serialize(keras.optimizers.get(optimizer))
-        self._parts.learner = None
+        self._optimizer_config = keras.optimizers.serialize(keras.optimizers.get(optimizer))
+        self._learner: Any = None
         if self.num_classes:
             if self.class_weight is not None:
                 self._class_weights(self.num_classes)
-            self._parts.learner = Learner(self._parts) if backend.ON_TENSORFLOW else None
+            self._learner = Learner(self) if backend.ON_TENSORFLOW else None
             self._initialise()
 
     @property
@@ -55,16 +53,16 @@ class LearningLoss(SmoothingLoss, ShowsNoise):
         """L, of shape `(num_classes, rank)`."""
         if self.num_classes is None:
             raise AttributeError("There is no L yet: call the loss once, or pass `num_classes`.")
-        return self._parts.state.embeddings
+        return self._state.embeddings
 
     @property
     def trainable(self) -> bool:
         """Whether L learns. As with a layer, compile the model again after changing it."""
-        return self._parts.state.trainable
+        return self._state.trainable
 
     @trainable.setter
     def trainable(self, value: bool) -> None:
-        self._parts.state.trainable = value
+        self._state.trainable = value
 
     @backend.without_autograph
     def noise(self, labels: Any, training: bool = False) -> Tensor:
@@ -72,7 +70,8 @@ class LearningLoss(SmoothingLoss, ShowsNoise):
 
         Args:
             labels: Integer labels.
-            training: Whether L has a fresh dropout mask, if the method has dropout.
+            training: Whether to draw one dropout mask, as a step of LoRAS does. By default the
+                result is the mean over the masks.
 
         Returns:
             A distribution over the classes for each label, of shape `(len(labels), num_classes)`.
@@ -112,7 +111,7 @@ class LearningLoss(SmoothingLoss, ShowsNoise):
             check_is_one_array(y_true=y_true, y_pred=y_pred)
             shape = y_pred.shape if ops.is_tensor(y_pred) else np.shape(y_pred)
             self._build(self._classes_in(shape))
-        if self._parts.state.attached or not (backend.ON_TENSORFLOW or self.trainable):
+        if self._state.attached or not (backend.ON_TENSORFLOW or self.trainable):
             return super().__call__(y_true, y_pred, sample_weight)
         if not backend.ON_TENSORFLOW:
             raise ValueError(
@@ -120,11 +119,11 @@ class LearningLoss(SmoothingLoss, ShowsNoise):
                 "`model = lk.attach(model, loss)` before `model.compile(loss=loss)`, or pass "
                 "`trainable=False`."
             )
-        step = self._parts.learner.begin_step()
+        step = self._learner.begin_step()
 
-        def make_rows(labels: Tensor, logits: Tensor, _: None) -> Rows:
+        def make_rows(labels: Tensor, logits: Tensor, _: None) -> LossInputs:
             logits, embeddings = step.enter(logits)
-            return Rows(labels, logits, *self._read_variables(logits, embeddings))
+            return LossInputs(labels, logits, *self._read_variables(logits, embeddings))
 
         losses = self._sample_losses(y_true, y_pred, make_rows)
         return step.leave(self._reduce(losses, sample_weight))
@@ -140,21 +139,21 @@ class LearningLoss(SmoothingLoss, ShowsNoise):
         return ops.convert_to_tensor(self.label_embeddings)
 
     def save_own_variables(self, store: Any) -> None:
-        self._parts.state.save_own_variables(store)
-        if self._parts.learner and not self._parts.state.attached:
-            self._parts.learner.save(store)
+        self._state.save_own_variables(store)
+        if self._learner and not self._state.attached:
+            self._learner.save(store)
 
     def load_own_variables(self, store: Any) -> None:
         if "label_embeddings" in store.keys():  # noqa: SIM118 (not a dict)
             self._build(store["label_embeddings"].shape[0])
-        self._parts.state.load_own_variables(store)
-        if self._parts.learner:
-            self._parts.learner.load(store)
+        self._state.load_own_variables(store)
+        if self._learner:
+            self._learner.load(store)
 
     def _use_state(self, state: LossState) -> None:
         state.trainable = self.trainable
         super()._use_state(state)
-        self._parts.learner = Learner(self._parts) if backend.ON_TENSORFLOW else None
+        self._learner = Learner(self) if backend.ON_TENSORFLOW else None
 
     def get_config(self) -> dict[str, Any]:
         return {
@@ -162,6 +161,6 @@ class LearningLoss(SmoothingLoss, ShowsNoise):
             "num_classes": self.num_classes,
             "rank": self.rank,
             "seed": self.seed,
-            "optimizer": self._parts.optimizer_config,
+            "optimizer": self._optimizer_config,
             "trainable": self.trainable,
         }

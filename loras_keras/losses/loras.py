@@ -10,8 +10,7 @@ from keras import ops
 from loras_keras import backend
 from loras_keras.backend import Tensor
 from loras_keras.losses.learning_loss import LearningLoss
-from loras_keras.losses.rows import Rows
-from loras_keras.losses.smoothing_loss import ClassWeight
+from loras_keras.losses.smoothing_loss import ClassWeight, LossInputs
 from loras_keras.ops.arguments import check_number
 from loras_keras.ops.embeddings import (
     QuietWhenLoaded,
@@ -19,7 +18,7 @@ from loras_keras.ops.embeddings import (
     starting_embeddings,
     warn_of_hard_labels,
 )
-from loras_keras.ops.loras import dropped, loras_loss, loras_noise
+from loras_keras.ops.loras import dropped, loras_loss, loras_noise, mean_noise
 
 _COUNTERS = 2**30
 
@@ -118,11 +117,11 @@ class LoRAS(QuietWhenLoaded, LearningLoss):
             dtype=dtype,
         )
 
-    def row_losses(self, rows: Rows) -> Tensor:
-        labels, logits, alpha, embeddings, shown, candidates = rows
+    def row_losses(self, rows: LossInputs) -> Tensor:
+        labels, logits, alpha, embeddings, undropped, candidates = rows
         support = candidates.support if candidates else "candidates"
         return loras_loss(
-            labels, logits, embeddings, alpha, self.eta, rows.candidate_ids, support, shown
+            labels, logits, embeddings, alpha, self.eta, rows.candidate_ids, support, undropped
         )
 
     def hard_label_notice(self, num_classes: int, alternative: str) -> str | None:
@@ -130,7 +129,7 @@ class LoRAS(QuietWhenLoaded, LearningLoss):
 
     def _initialise(self) -> None:
         generator: Any = random if self.seed is None else random.Random(self.seed)
-        self._parts.state.counter.assign(generator.randrange(_COUNTERS))
+        self._state.counter.assign(generator.randrange(_COUNTERS))
         embeddings = self.label_embeddings
         if self._start is not None:
             embeddings.assign(starting_embeddings(self._start, *embeddings.shape))
@@ -145,9 +144,10 @@ class LoRAS(QuietWhenLoaded, LearningLoss):
         return dropped(embeddings, self.dropout, self.seed or 0, step)
 
     def _noise(self, labels: Tensor, embeddings: Tensor, training: bool) -> Tensor:
-        if training:
-            counter = ops.convert_to_tensor(self._parts.state.counter)
-            embeddings = dropped(embeddings, self.dropout, random.randrange(_COUNTERS), counter)
+        if not training:
+            return mean_noise(labels, embeddings, self.dropout)
+        counter = ops.convert_to_tensor(self._state.counter)
+        embeddings = dropped(embeddings, self.dropout, random.randrange(_COUNTERS), counter)
         return loras_noise(labels, embeddings, dense=False)[0]
 
     def _read_variables(
@@ -156,8 +156,8 @@ class LoRAS(QuietWhenLoaded, LearningLoss):
         alpha, embeddings = super()._read_variables(logits, embeddings)
         if not self.dropout:
             return [alpha, embeddings]
-        counter = ops.convert_to_tensor(self._parts.state.counter)
-        if not (self._parts.state.attached or backend.ON_TENSORFLOW):
+        counter = ops.convert_to_tensor(self._state.counter)
+        if not (self._state.attached or backend.ON_TENSORFLOW):
             # Nothing can count the steps here, so the batch itself varies the mask.
             mixed = ops.sum(ops.tanh(ops.stop_gradient(ops.max(logits, axis=-1)) / 16)) * 1e5
             counter = counter + ops.cast(ops.mod(ops.nan_to_num(mixed), 1e6), counter.dtype)

@@ -8,14 +8,12 @@ from keras import ops
 
 from loras_keras import backend
 from loras_keras.backend import Tensor
-from loras_keras.losses.rows import Rows
-from loras_keras.losses.smoothing_loss import ClassWeight, SmoothingLoss
-from loras_keras.losses.teacher import teacher_of
-from loras_keras.losses.trust_state import TrustState
+from loras_keras.losses.smoothing_loss import ClassWeight, LossInputs, SmoothingLoss
+from loras_keras.losses.teacher import TrustState, teacher_of
 from loras_keras.ops.arguments import check_integer, check_number
+from loras_keras.ops.crossentropy import uniform_loss
 from loras_keras.ops.labels import Labels
 from loras_keras.ops.robust import agreement, exponent_scale, robust_loss
-from loras_keras.ops.uniform import uniform_loss
 
 _EXPONENT_ALONE = 0.7
 
@@ -96,7 +94,7 @@ class RobustSmoothing(SmoothingLoss):
 
     @backend.without_autograph
     def call(self, y_true: Any, y_pred: Any) -> Tensor:
-        state = self._parts.state
+        state = self._state
         if state is None or not state.attached:
             warnings.warn(
                 "`RobustSmoothing` has no teacher, and so protects the model less. Write "
@@ -106,7 +104,7 @@ class RobustSmoothing(SmoothingLoss):
             return super().call(y_true, y_pred)
         teacher = teacher_of(y_pred)
 
-        def row_losses(labels: Labels, rows: Rows) -> Tensor:
+        def row_losses(labels: Labels, rows: LossInputs) -> Tensor:
             if teacher is None:
                 return uniform_loss(rows.labels, rows.logits, rows.alpha)
             logits = ops.stop_gradient(self._read_inputs(y_true, teacher)[0])
@@ -115,14 +113,14 @@ class RobustSmoothing(SmoothingLoss):
 
         return self._sample_losses(y_true, y_pred, self._rows, row_losses)
 
-    def row_losses(self, rows: Rows) -> Tensor:
+    def row_losses(self, rows: LossInputs) -> Tensor:
         scale = ops.cast(exponent_scale(ops.shape(rows.logits)[-1]), rows.logits.dtype)
         ratio = agreement(rows.labels, rows.logits)
         trust = ops.power(ratio, self.strength * _EXPONENT_ALONE * scale)
         return robust_loss(rows.labels, rows.logits, rows.alpha, trust, 1, rows.candidate_ids)
 
     def _build(self, num_classes: int | None) -> None:
-        if not isinstance(self._parts.state, TrustState):
+        if not isinstance(self._state, TrustState):
             self.num_classes = self.num_classes or self._known(num_classes)
             self._use_state(TrustState(self.num_classes, dtype=self._maths_dtype))
 

@@ -1,9 +1,7 @@
 """What the smoothing losses share: reading the inputs, weighing, masking and reducing."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
-from types import SimpleNamespace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import keras
 import numpy as np
@@ -11,14 +9,52 @@ from keras import ops
 
 from loras_keras import backend
 from loras_keras.backend import Tensor, private_api
-from loras_keras.losses.inputs import logits_and_labels
-from loras_keras.losses.rows import Candidates, Rows
 from loras_keras.losses.state import LossState
 from loras_keras.ops.arguments import by_class, check_integer, check_number, invalid
 from loras_keras.ops.blocks import set_aside
-from loras_keras.ops.labels import Labels, nan_where
+from loras_keras.ops.labels import Labels, logits_and_labels, nan_where
 
 ClassWeight = Mapping[int, float] | Sequence[float] | np.ndarray | None
+
+
+class Candidates(NamedTuple):
+    """Says what the columns of logits (B, T, C) stand for, when they are only some of the classes.
+
+    A pointer-generator, for one, scores its labels and the words of one utterance.
+
+    Attributes:
+        ids: The class of each column, with shape (B, C).
+        num_classes: The number of all classes.
+        support: Whether the noise is spread over the `"candidates"` or the whole `"vocabulary"`.
+    """
+
+    ids: Tensor
+    num_classes: int
+    support: str
+
+
+class LossInputs(NamedTuple):
+    """What `row_losses` computes the losses from. All values have been checked.
+
+    Attributes:
+        labels: Integers of shape (...), which index the columns, or floats of shape (..., C).
+        logits: Of shape (..., C). A column whose logit is −inf does not exist for that row.
+        alpha: One α, or an α for each row.
+        embeddings: L after any dropout, for a loss that learns one.
+        undropped: L without dropout, if the value of the loss should use that.
+        candidates: Set if the columns are not simply the classes.
+    """
+
+    labels: Tensor
+    logits: Tensor
+    alpha: Tensor
+    embeddings: Tensor | None = None
+    undropped: Tensor | None = None
+    candidates: Candidates | None = None
+
+    @property
+    def candidate_ids(self) -> Tensor | None:
+        return None if self.candidates is None else self.candidates.ids
 
 
 class SmoothingLoss(keras.losses.Loss):
@@ -55,18 +91,20 @@ class SmoothingLoss(keras.losses.Loss):
         self.axis = check_integer("axis", axis)
         self.class_weight = _check_class_weight(class_weight)
         self._maths_dtype = "float64" if self.dtype == "float64" else "float32"
-        self._was_compiled_by_jax = False
-        # Keras saves every layer or optimizer that it finds among the attributes, and then refuses
-        # files without them. It does not look inside a namespace.
-        self._parts = SimpleNamespace(state=None)
+        self._jax_has_traced = False
+        self._state: Any = None  # stays so for a loss that is made inside a `tf.function`
         if backend.can_make_variables():
-            self._parts.state = LossState(embeddings_shape, dtype=self._maths_dtype)
+            self._state = LossState(embeddings_shape, dtype=self._maths_dtype)
         elif embeddings_shape is not None:
             raise ValueError(
                 f"`{type(self).__name__}` has weights, so create it once, outside `tf.function` "
                 "and the training step."
             )
         self.alpha = alpha
+
+    def __dir__(self) -> list[str]:
+        """Hides the state from Keras, which would refuse every file of weights that lacks it."""
+        return [name for name in super().__dir__() if name != "_state"]
 
     @property
     def alpha(self) -> float:
@@ -75,20 +113,17 @@ class SmoothingLoss(keras.losses.Loss):
 
     @alpha.setter
     def alpha(self, value: float) -> None:
-        self._initial_alpha = check_number("alpha", value, below=1)
-        self._move_alpha(self._initial_alpha)
-        if self._was_compiled_by_jax and not self._parts.state.attached:
-            warnings.warn(
-                "JAX keeps the old `alpha` in steps that it has compiled. Compile the model again, "
-                "or use `lk.attach(model, loss)`.",
-                stacklevel=2,
-            )
+        self._move_alpha(check_number("alpha", value, below=1))
+        self._initial_alpha = self._alpha
 
     def _move_alpha(self, value: float) -> None:
         """Changes α, but not the value that a schedule starts from."""
-        self._alpha = value
-        if self._parts.state is not None:
-            self._parts.state.alpha.assign(self._alpha)
+        if self._state is not None:
+            self._state.set_alpha(value)
+        if self._jax_has_traced and not self._state.attached and value != self._alpha:
+            backend.forget_traces()  # which hold the old α as a constant
+            self._jax_has_traced = False
+        self._alpha: float = value
 
     @backend.without_autograph
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
@@ -100,7 +135,7 @@ class SmoothingLoss(keras.losses.Loss):
     def call(self, y_true: Any, y_pred: Any) -> Tensor:
         return self._sample_losses(y_true, y_pred, self._rows)
 
-    def row_losses(self, rows: Rows) -> Tensor:
+    def row_losses(self, rows: LossInputs) -> Tensor:
         """Returns the loss of each row.
 
         It reads no variable and no other tensor than those in `rows`, so that `FusedHead` can call
@@ -121,7 +156,7 @@ class SmoothingLoss(keras.losses.Loss):
         Any dropout follows from the `seed` and the number of the `step`. Without one, it is off.
         """
         embeddings = self._embeddings_at(step)
-        return self.row_losses(Rows(labels, logits, alpha, embeddings, candidates=candidates))
+        return self.row_losses(LossInputs(labels, logits, alpha, embeddings, candidates=candidates))
 
     def hard_label_notice(self, num_classes: int, alternative: str) -> str | None:
         """Returns what to tell a user if, among so few classes, this loss would hardly smooth."""
@@ -149,13 +184,13 @@ class SmoothingLoss(keras.losses.Loss):
         loss._initial_alpha = config.get("initial_alpha", loss.alpha)
         return loss
 
-    def _rows(self, labels: Tensor, logits: Tensor, clusters: Tensor | None) -> Rows:
-        return Rows(labels, logits, *self._read_variables(logits))
+    def _rows(self, labels: Tensor, logits: Tensor, clusters: Tensor | None) -> LossInputs:
+        return LossInputs(labels, logits, *self._read_variables(logits))
 
     def _read_variables(self, logits: Tensor | None) -> list[Tensor]:
-        """Returns the fields of `Rows` that follow the logits: α, and then any of a subclass."""
-        state = self._parts.state
-        alpha = self.alpha if state is None else state.alpha
+        """Returns the fields of `LossInputs` after the logits: α, and any of a subclass."""
+        state = self._state
+        alpha = self.alpha if state is None else state.settings.alpha
         return [ops.convert_to_tensor(alpha, self._maths_dtype)]
 
     def _embeddings_at(self, step: Tensor | None) -> Tensor | None:
@@ -179,13 +214,13 @@ class SmoothingLoss(keras.losses.Loss):
 
     def _state_to_own(self) -> LossState:
         """Returns the variables for a model to own, made in the current distribution scope."""
-        if not backend.made_in_current_scope(self._parts.state.alpha):
-            self._use_state(self._parts.state.copy())
-        return self._parts.state
+        if not backend.made_in_current_scope(self._state.settings.alpha):
+            self._use_state(self._state.copy())
+        return self._state
 
     def _use_state(self, state: LossState) -> None:
-        self._parts.state = state
-        state.alpha.assign(self.alpha)
+        self._state = state
+        state.settings.alpha.assign(self.alpha)
 
     def _read_inputs(self, y_true: Any, y_pred: Any) -> tuple[Tensor, Labels]:
         return logits_and_labels(
@@ -204,11 +239,11 @@ class SmoothingLoss(keras.losses.Loss):
         self,
         y_true: Any,
         y_pred: Any,
-        make_rows: Callable[..., Rows],
-        row_losses: Callable[[Labels, Rows], Tensor] | None = None,
+        make_rows: Callable[..., LossInputs],
+        row_losses: Callable[[Labels, LossInputs], Tensor] | None = None,
     ) -> Tensor:
         logits, labels = self._read_inputs(y_true, y_pred)
-        self._was_compiled_by_jax |= backend.ON_JAX and backend.is_traced(logits)
+        self._jax_has_traced |= backend.ON_JAX and backend.is_traced(logits)
         rows = make_rows(*set_aside(labels.values, logits, labels.counted), labels.clusters)
         num_classes = self.num_classes or logits.shape[-1]
         losses = row_losses(labels, rows) if row_losses else self.row_losses(rows)
@@ -243,6 +278,11 @@ class SmoothingLoss(keras.losses.Loss):
     def _reduce(self, losses: Tensor, sample_weight: Any) -> Tensor:
         reduce = _Reduction(name=self.name, reduction=self.reduction, dtype=self._maths_dtype)
         return ops.cast(reduce(losses, losses, sample_weight), self.dtype)
+
+
+def smoothing_losses(losses: Any) -> list[SmoothingLoss]:
+    """Picks our losses out of what `compile` takes."""
+    return [loss for loss in keras.tree.flatten(losses) if isinstance(loss, SmoothingLoss)]
 
 
 class _Reduction(keras.losses.Loss):

@@ -9,8 +9,8 @@ from keras import ops
 from loras_keras.backend import Tensor
 from loras_keras.metrics.summing_metric import SummingMetric, weighted
 from loras_keras.ops.arguments import check_integer
-from loras_keras.ops.crossentropy import is_dense
-from loras_keras.ops.summary import summarise
+from loras_keras.ops.crossentropy import summarise
+from loras_keras.ops.labels import is_dense
 
 _LANES = 4096
 
@@ -26,7 +26,8 @@ class ExpectedCalibrationError(SummingMetric):
 
     Args:
         from_logits: Whether `y_pred` holds logits.
-        ignore_class: A label, such as -1 or 255, whose rows do not count.
+        ignore_class: A label, such as -1 or 255, whose rows do not count. By default, that of the
+            loss that the model is compiled with.
         axis: The class axis of `y_pred`.
         bins: The number of bins.
         multi_label: Whether each of several outputs is a sigmoid that counts as a row of its own.

@@ -7,7 +7,7 @@ from keras import ops
 
 from loras_keras.backend import Tensor
 from loras_keras.metrics.summing_metric import SummingMetric, weighted
-from loras_keras.ops.summary import summarise
+from loras_keras.ops.crossentropy import summarise
 
 
 @keras.saving.register_keras_serializable(package="loras_keras.metrics")
@@ -19,7 +19,8 @@ class NegativeLogLikelihood(SummingMetric):
 
     Args:
         from_logits: Whether `y_pred` holds logits.
-        ignore_class: A label, such as -1 or 255, whose rows do not count.
+        ignore_class: A label, such as -1 or 255, whose rows do not count. By default, that of the
+            loss that the model is compiled with.
         axis: The class axis of `y_pred`.
         multi_label: Whether each of several outputs is a sigmoid that counts as a row of its own.
         name: The name under which the metric is logged.

@@ -7,9 +7,9 @@ from keras import ops
 
 from loras_keras import backend
 from loras_keras.backend import Tensor, private_api
-from loras_keras.losses.inputs import logits_and_labels
+from loras_keras.losses.compiled import compiled_readings, reading_of
 from loras_keras.ops.arguments import check_integer
-from loras_keras.ops.labels import nan_where
+from loras_keras.ops.labels import logits_and_labels, nan_where
 
 _CARRY = 4096.0
 
@@ -48,12 +48,13 @@ class SummingMetric(keras.metrics.Metric):
 
     @backend.without_autograph
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        ignored = self.ignore_class
         logits, labels = logits_and_labels(
             y_true,
             y_pred,
             num_classes=None,
             from_logits=self.from_logits,
-            ignore_class=self.ignore_class,
+            ignore_class=_ignored_by_loss(y_pred) if ignored is None else ignored,
             axis=self.axis,
             dtype=self._maths_dtype,
             for_metric=True,
@@ -91,6 +92,23 @@ class SummingMetric(keras.metrics.Metric):
             "axis": self.axis,
             "multi_label": self.multi_label,
         }
+
+
+def _ignored_by_loss(y_pred: Tensor) -> int | None:
+    """Returns the `ignore_class` of this output's loss, if a model is computing its metrics."""
+    if (step := private_api.locals_of_caller(keras.Model)) is None:
+        return None
+    model, outputs = step["self"], step.get("y_pred")
+    losses = keras.tree.flatten(getattr(model, "loss", None))
+    if len(ignored := {reading_of(loss).ignore_class for loss in losses}) == 1:
+        return ignored.pop()
+    for place, output in enumerate(keras.tree.flatten(outputs)):
+        if output is y_pred:
+            return compiled_readings(model, outputs)[place].ignore_class
+    raise ValueError(
+        "The model's losses differ in `ignore_class`, and the metric cannot tell which output it "
+        "is given. Pass `ignore_class` to the metric, or -1 to count every row."
+    )
 
 
 def weighted(values: Tensor, weights: Tensor) -> Tensor:

@@ -4,6 +4,9 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+from keras import ops
+
 
 def invalid(name: str, expected: str, value: object) -> ValueError:
     return ValueError(
@@ -54,3 +57,18 @@ def check_spread(spread: str) -> str:
     if spread not in ("all", "others"):
         raise invalid("spread", "'all' or 'others'", spread)
     return spread
+
+
+def check_alphas(values: Any) -> np.ndarray:
+    alphas = np.array(ops.convert_to_numpy(values) if ops.is_tensor(values) else values)
+    if alphas.ndim != 1 or not alphas.size or alphas.dtype.kind not in "fiu":
+        raise ValueError(
+            "Expected `alphas` to be a list with a number for each cluster, such as "
+            f"`smoother.alphas_`. Received: a {type(values).__name__} of shape {alphas.shape}"
+        )
+    if not ((alphas >= 0) & (alphas < 1)).all():
+        raise ValueError(
+            "Expected `alphas` to hold numbers in [0, 1). "
+            f"Received: values from {alphas.min():g} to {alphas.max():g}"
+        )
+    return alphas.astype(np.float64)

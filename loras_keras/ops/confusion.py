@@ -6,13 +6,13 @@ from loras_keras.backend import Tensor
 from loras_keras.ops import blocks
 from loras_keras.ops.crossentropy import (
     gradient_only,
-    is_dense,
     label_log_p,
+    log_probabilities,
     masked_log_softmax,
-    predict,
     shares,
     smoothed,
 )
+from loras_keras.ops.labels import is_dense
 from loras_keras.ops.low_rank import low_rank_terms
 
 START_DEVIATION = 0.1  # of the entries of L
@@ -33,7 +33,7 @@ def confusion_loss(
     if candidates is None and blocks.can_use_blocks(labels, logits):
         terms = low_rank_terms(labels, logits, embeddings, embeddings, confusion=True)
         return smoothed(terms.label, terms.noise, alpha) + terms.embedding_term
-    prediction = predict(logits)
+    prediction = log_probabilities(logits)
     exists = ops.cast(prediction.exists, logits.dtype)
     if candidates is None:
         dense = is_dense(labels, logits)

@@ -1,8 +1,6 @@
-"""What every smoothing method shares.
+"""Smoothed cross-entropy: the parts that every method shares, and the losses with fixed noise.
 
-Throughout `ops`, logits have shape (..., C), and a column whose logit is `MASKED` or lower
-does not exist for that row. Labels are integers of shape (...), or floats of shape (..., C). α is a
-scalar or has one value a row.
+Labels and logits are as `labels.py` describes them. α is a scalar or has one value a row.
 
 The columns are the classes, unless `candidates` is given: for logits of shape (B, T, C), an
 integer tensor (B, C) with the class that each column stands for. Columns that stand for the same
@@ -12,14 +10,15 @@ class share its noise equally.
 import math
 from typing import NamedTuple
 
+import numpy as np
 from keras import ops
 
 from loras_keras.backend import Tensor
+from loras_keras.ops import blocks
+from loras_keras.ops.labels import exists, is_dense
 
 # log p of a class that has noise but is no candidate.
 LOG_FLOOR = math.log(1e-7)
-# People mask a class with −inf, the lowest float or −1e9. No model learns a logit this low.
-MASKED = -1e8
 
 
 class Prediction(NamedTuple):
@@ -27,13 +26,100 @@ class Prediction(NamedTuple):
     exists: Tensor
 
 
-def is_dense(labels: Tensor, logits: Tensor) -> bool:
-    return len(labels.shape) == len(logits.shape)
+class Summary(NamedTuple):
+    """The few sums over log p that a loss with fixed noise is made of, for each row."""
+
+    label: Tensor  # log p[y]
+    total: Tensor  # Σ w log p
+    weight: Tensor  # Σ w
+    top: Tensor  # max log p, or 0 unless it was asked for
 
 
-def exists(logits: Tensor) -> Tensor:
-    """NaN exists, so that it shows in the result."""
-    return ops.logical_not(logits <= MASKED)
+def smoothed(label: Tensor, noise: Tensor, alpha: Tensor) -> Tensor:
+    """Returns −(1−α) log p[y] − α Σ n log p, given `label` = log p[y] and `noise` = that sum."""
+    return -(1 - alpha) * label - alpha * noise
+
+
+def uniform_loss(
+    labels: Tensor,
+    logits: Tensor,
+    alpha: Tensor,
+    spread: str = "all",
+    candidates: Tensor | None = None,
+    vocabulary_size: int | None = None,
+) -> Tensor:
+    """Returns each row's cross-entropy against (1−α) y + α n, where n is uniform.
+
+    With `spread="others"`, n leaves out the label. That does not go with `candidates`. With
+    `vocabulary_size`, n covers that many classes and not only the candidates.
+    """
+    weights = None if candidates is None else shares(candidates, logits.dtype)
+    label, total, count, _ = summarise(labels, logits, weights)
+    if vocabulary_size is not None:
+        total = total + (vocabulary_size - count) * LOG_FLOOR
+        count = ops.full_like(count, vocabulary_size)
+    if spread == "others":
+        label_mass = ops.sum(labels, axis=-1) if is_dense(labels, logits) else 1
+        total, count = total - ops.where(ops.isinf(label), 0, label), count - label_mass
+    return smoothed(label, total / ops.maximum(count, 1), alpha)
+
+
+def prior_loss(
+    labels: Tensor, logits: Tensor, prior: Tensor, alpha: Tensor, candidates: Tensor | None = None
+) -> Tensor:
+    """Returns each row's cross-entropy against (1−α) y + α n, where n is `prior` normalised."""
+    if candidates is not None:
+        prior = ops.take(prior, candidates)[:, None, :] * shares(candidates, logits.dtype)
+    label, total, weight, _ = summarise(labels, logits, prior)
+    return smoothed(label, total / ops.where(weight > 0, weight, 1), alpha)
+
+
+def max_suppression_loss(
+    labels: Tensor, logits: Tensor, alpha: Tensor, candidates: Tensor | None = None
+) -> Tensor:
+    """Returns each row's −log p[y] + α (max z − mean z)."""
+    weights = None if candidates is None else shares(candidates, logits.dtype)
+    label, total, count, top = summarise(labels, logits, weights, top=True)
+    return -label + alpha * (top - total / ops.maximum(count, 1))
+
+
+def uniform_noise(one_hot: Tensor, spread: str) -> Tensor:
+    """Returns n for dense labels."""
+    num_classes = one_hot.shape[-1]
+    if spread == "others":
+        return (1 - one_hot) / (num_classes - 1)
+    return ops.ones_like(one_hot) / num_classes
+
+
+def row_alphas(alphas: np.ndarray, mean: Tensor, clusters: Tensor, dtype: str) -> Tensor:
+    """Returns each row's α, with `alphas` scaled so that their plain mean is `mean`."""
+    ratios = alphas / alphas.mean() if alphas.any() else np.ones_like(alphas)
+    return ops.minimum(ops.take(ops.convert_to_tensor(ratios, dtype), clusters) * mean, 1)
+
+
+def summarise(
+    labels: Tensor, logits: Tensor, weights: Tensor | None = None, top: bool = False
+) -> Summary:
+    """Sums over the columns that exist. The `weights` w are constants, and by default 1."""
+    by_class = weights is None or len(weights.shape) == 1
+    if by_class and blocks.has_many_classes(logits):
+        return Summary(*blocks.log_p_sums(labels, logits, weights, top))
+    prediction = log_probabilities(logits)
+    kept = ops.cast(prediction.exists, logits.dtype)
+    kept = kept if weights is None else kept * weights
+    label = label_log_p(labels, prediction)
+    highest = ops.zeros_like(label)
+    if top:
+        best = ops.argmax(logits, axis=-1)
+        highest = ops.take_along_axis(prediction.log_p, best[..., None], axis=-1)[..., 0]
+    total = ops.sum(prediction.log_p if weights is None else kept * prediction.log_p, axis=-1)
+    return Summary(label, total, ops.sum(kept, axis=-1), highest)
+
+
+def log_probabilities(logits: Tensor) -> Prediction:
+    """Normalises the logits over the columns that exist."""
+    kept = exists(logits)
+    return Prediction(masked_log_softmax(logits, kept), kept)
 
 
 def masked_log_softmax(scores: Tensor, exists: Tensor) -> Tensor:
@@ -43,12 +129,6 @@ def masked_log_softmax(scores: Tensor, exists: Tensor) -> Tensor:
         ops.where(ops.any(exists, axis=-1, keepdims=True), -math.inf, 0), scores.dtype
     )
     return ops.where(exists, ops.log_softmax(ops.where(exists, scores, filler)), 0)
-
-
-def predict(logits: Tensor) -> Prediction:
-    """Returns log p over the columns that exist."""
-    kept = exists(logits)
-    return Prediction(masked_log_softmax(logits, kept), kept)
 
 
 def at_labels(values: Tensor, labels: Tensor) -> Tensor:
@@ -69,11 +149,6 @@ def label_log_p(labels: Tensor, prediction: Prediction) -> Tensor:
     impossible = ops.cast(at_labels(ops.logical_not(prediction.exists), labels), "bool")
     impossible = impossible & ops.any(prediction.exists, axis=-1)
     return ops.where(impossible, -math.inf, at_labels(prediction.log_p, labels))
-
-
-def smoothed(label: Tensor, noise: Tensor, alpha: Tensor) -> Tensor:
-    """Returns −(1−α) log p[y] − α Σ n log p, given `label` = log p[y] and `noise` = that sum."""
-    return -(1 - alpha) * label - alpha * noise
 
 
 def gradient_only(values: Tensor) -> Tensor:

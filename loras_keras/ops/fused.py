@@ -7,7 +7,7 @@ from keras import ops
 from loras_keras import backend
 from loras_keras.backend import Tensor, Tensors, put_rows, take_rows
 from loras_keras.ops import blocks
-from loras_keras.ops.summary import summarise
+from loras_keras.ops.crossentropy import summarise
 
 # A block's matrix products read the whole kernel, so they need many rows to run at full speed.
 _CELLS, _FEWEST_ROWS = 40_000_000, 256
@@ -60,20 +60,21 @@ def fused_losses(
                 return losses(project(states, kernel, bias), rows, (*arguments, *rest[-2:]))
 
             upstream = ops.where(fresh, take_rows(upstreams[0], rows), 0)
-            by_block, *others = backend.gradients(
+            block_gradient, *others = backend.gradients(
                 block, (take_rows(states, rows), *shared), upstream
             )
-            by_block = take_rows(
-                by_block, rows - rows[0]
-            )  # a repeated row has its gradient in one place
+            # A repeated row has its gradient in one place.
+            block_gradient = take_rows(block_gradient, rows - rows[0])
             others = [ops.cast(gradient, dtype) for gradient in others]
-            return put_rows(sums[0], rows, by_block), *map(backend.add_into, sums[1:], others)
+            return put_rows(sums[0], rows, block_gradient), *map(backend.add_into, sums[1:], others)
 
         sums = [backend.new_buffer(ops.shape(states), states.dtype)]
         sums += [backend.new_buffer(tuple(tensor.shape), dtype) for tensor in shared]
         count = ops.shape(states)[0]
-        by_states, *sums = blocks.over_blocks(visit, 0, count, blocks.offsets(count, size), sums)
-        return by_states, *(ops.cast(a, b.dtype) for a, b in zip(sums, shared, strict=True))
+        states_gradient, *sums = blocks.over_blocks(
+            visit, 0, count, blocks.offsets(count, size), sums
+        )
+        return states_gradient, *(ops.cast(a, b.dtype) for a, b in zip(sums, shared, strict=True))
 
     inputs = states, kernel, bias, *arguments
     return backend.with_gradient(forward, backward, inputs, (labels, counted), in_turn=True)

@@ -1,5 +1,6 @@
 """Low-rank adaptive label smoothing (Ghoshal et al., ICLR 2021). L has shape (K, r)."""
 
+import numpy as np
 from keras import ops
 
 from loras_keras import backend
@@ -9,14 +10,16 @@ from loras_keras.ops.crossentropy import (
     LOG_FLOOR,
     Prediction,
     gradient_only,
-    is_dense,
     label_log_p,
+    log_probabilities,
     masked_log_softmax,
-    predict,
     shares,
     smoothed,
 )
+from loras_keras.ops.labels import is_dense
 from loras_keras.ops.low_rank import low_rank_terms
+
+_FEWEST_MASKS, _MOST_MASKS, _CELLS_IN_ALL, _CELLS_AT_ONCE = 16, 2**14, 2**24, 2**22
 
 
 def loras_loss(
@@ -27,19 +30,19 @@ def loras_loss(
     eta: float,
     candidates: Tensor | None = None,
     support: str = "candidates",
-    shown: Tensor | None = None,
+    undropped: Tensor | None = None,
 ) -> Tensor:
     """Returns each row's −(1−α) log p[y] − α Σ n log p + η H(n), with n = softmax(L[y] Lᵀ).
 
-    For dropout, pass `dropped(L, ...)` as `embeddings`. If L is also passed as `shown`, dropout
+    For dropout, pass `dropped(L, ...)` as `embeddings`. If L is also passed as `undropped`, dropout
     shapes the gradients and not the value. With `candidates`, labels are integers, and `support`
     says whether n is normalised over the `"candidates"` or the `"vocabulary"`.
     """
     if candidates is None and blocks.can_use_blocks(labels, logits):
-        shown = embeddings if shown is None else shown
-        terms = low_rank_terms(labels, logits, embeddings, shown, confusion=False)
+        undropped = embeddings if undropped is None else undropped
+        terms = low_rank_terms(labels, logits, embeddings, undropped, confusion=False)
         return smoothed(terms.label, terms.noise, alpha) + eta * terms.embedding_term
-    prediction = predict(logits)
+    prediction = log_probabilities(logits)
     label = label_log_p(labels, prediction)
 
     def loss(embeddings: Tensor) -> Tensor:
@@ -50,9 +53,9 @@ def loras_loss(
         entropy = ops.where(ops.any(prediction.exists, axis=-1), entropy, 0)
         return smoothed(label, noise, alpha) + eta * entropy
 
-    if shown is None:
+    if undropped is None:
         return loss(embeddings)
-    return ops.stop_gradient(loss(shown)) + gradient_only(loss(embeddings))
+    return ops.stop_gradient(loss(undropped)) + gradient_only(loss(embeddings))
 
 
 def dropped(embeddings: Tensor, rate: float, seed: int, step: Tensor) -> Tensor:
@@ -70,6 +73,34 @@ def loras_noise(labels: Tensor, embeddings: Tensor, dense: bool) -> tuple[Tensor
     rows, indices = _distinct_rows(labels, embeddings)
     noise, entropy = _with_entropy(ops.log_softmax(_scores(rows, embeddings)))
     return ops.take(noise, indices, axis=0), ops.take(entropy, indices, axis=0)
+
+
+def mean_noise(labels: Tensor, embeddings: Tensor, rate: float) -> Tensor:
+    """Estimates the mean of n over the dropout masks, which is the noise that training uses.
+
+    The rare masks decide it. So all classes are scored under the same draws, and classes with equal
+    rows of L get equal shares. Only their competitors in the softmax have masks of their own.
+    """
+    if rate == 0:
+        return loras_noise(labels, embeddings, dense=False)[0]
+    size, rank = embeddings.shape
+    values, indices = backend.distinct(ops.reshape(labels, [-1]), size)
+    rows, is_label = ops.take(embeddings, values, axis=0), ops.one_hot(values, size) > 0
+    draws = min(max(_CELLS_IN_ALL // (size * rank), _FEWEST_MASKS), _MOST_MASKS)
+    at_once = max(1, _CELLS_AT_ONCE // (size * max(rank, values.shape[0] or min(size, 256))))
+    generator, total = np.random.default_rng(0), 0
+    for done in range(0, draws, at_once):
+        kept = generator.random((min(at_once, draws - done), size + 2, rank), "float32") >= rate
+        masks = ops.convert_to_tensor(kept / (1 - rate), ops.dtype(embeddings))
+        queries = rows * masks[:, :1]
+        own = ops.sum(queries * queries, axis=-1, keepdims=True)
+        shared = ops.where(is_label, own, _scores(queries, embeddings * masks[:, 1:2]))
+        scores = ops.where(is_label, own, _scores(queries, embeddings * masks[:, 2:]))
+        log_sum = ops.logsumexp(scores, axis=-1, keepdims=True)
+        rest = log_sum + ops.log(ops.maximum(-ops.expm1(scores - log_sum), 1e-30))  # of the others
+        total += ops.sum(ops.sigmoid(shared - rest), axis=0)
+    noise = total / ops.sum(total, axis=-1, keepdims=True)
+    return ops.take(noise, ops.reshape(indices, ops.shape(labels)), axis=0)
 
 
 def _scores(rows: Tensor, embeddings: Tensor) -> Tensor:

@@ -1,8 +1,8 @@
 """The fast path of the losses whose noise is n = softmax(L[y] Lᵀ).
 
 Rows are sorted by label. An outer loop computes n for a block of distinct labels, and an inner
-loop visits the rows of those labels. Only the number of turns depends on the labels, so this works
-with XLA's fixed shapes too.
+loop visits the rows of those labels. Only the number of iterations depends on the labels, so this
+works with XLA's fixed shapes too.
 """
 
 import math
@@ -13,7 +13,7 @@ from keras import ops
 from loras_keras import backend
 from loras_keras.backend import Tensor, Tensors, put_rows, take_rows
 from loras_keras.ops import blocks
-from loras_keras.ops.crossentropy import MASKED
+from loras_keras.ops.labels import MASKED
 
 
 class Terms(NamedTuple):
@@ -25,24 +25,24 @@ class Terms(NamedTuple):
 
 
 def low_rank_terms(
-    labels: Tensor, logits: Tensor, embeddings: Tensor, shown: Tensor, confusion: bool
+    labels: Tensor, logits: Tensor, embeddings: Tensor, undropped: Tensor, confusion: bool
 ) -> Terms:
-    """Returns the values at L = `shown`, with the gradients at L = `embeddings`.
+    """Returns the values at L = `undropped`, with the gradients at L = `embeddings`.
 
     With `confusion`, n leaves out the label, and L gets no gradient through Σ n log p.
     """
     rows, *about_rows = blocks.as_rows(labels, logits)
     groups = _group(rows.shape[-1], *about_rows)
 
-    def forward(logits: Tensor, _: Tensor, shown: Tensor, *groups: Tensor) -> Tensors:
-        return _Pass(logits, shown, _Groups(*groups), confusion).forward()
+    def forward(logits: Tensor, _: Tensor, undropped: Tensor, *groups: Tensor) -> Tensors:
+        return _Pass(logits, undropped, _Groups(*groups), confusion).forward()
 
     def backward(
         upstreams: Tensors, _: Tensors, logits: Tensor, embeddings: Tensor, *rest: Tensor
     ) -> Tensors:
         return _Pass(logits, embeddings, _Groups(*rest[1:]), confusion).backward(Terms(*upstreams))
 
-    constants = ops.stop_gradient(shown), *groups
+    constants = ops.stop_gradient(undropped), *groups
     terms = backend.with_gradient(forward, backward, (rows, embeddings), constants)
     return Terms(*(ops.reshape(term, ops.shape(labels)) for term in terms))
 
@@ -86,7 +86,7 @@ class _Noise(NamedTuple):
 
 
 class _Pass:
-    """One pass over the rows. `by_x` names the gradient with respect to x."""
+    """One pass over the rows, forward or backward."""
 
     def __init__(self, logits: Tensor, embeddings: Tensor, groups: _Groups, confusion: bool):
         self.logits, self.embeddings, self.groups = logits, embeddings, groups
@@ -132,41 +132,60 @@ class _Pass:
         )
 
         def visit_groups(ids: Tensor, fresh_groups: Tensor, state: Tensors) -> Tensors:
-            by_logits, by_keys, by_queries = state
+            logits_gradient, keys_gradient, queries_gradient = state
             noise = self._noise(ids)
-            by_term = take_rows(upstream_by_group, ids)[:, None]
+            term_gradient = take_rows(upstream_by_group, ids)[:, None]
 
             def visit_rows(places: Tensor, fresh: Tensor, state: Tensors) -> Tensors:
                 rows, slots = self._rows(places, ids)
                 shifted = self._shifted(rows)
                 labels = take_rows(self.groups.labels, rows)
-                by_label, by_noise, by_embedding_term = (take_rows(term, rows) for term in upstream)
-                by_noise = by_noise * take_rows(noise.mass, slots)
+                label_gradient, noise_gradient, embedding_term_gradient = (
+                    take_rows(term, rows) for term in upstream
+                )
+                noise_gradient = noise_gradient * take_rows(noise.mass, slots)
                 exponentials = ops.exp(shifted)
-                by_p = (by_label + by_noise) / ops.sum(exponentials, axis=-1)
-                share = by_noise / take_rows(noise.sums, slots)
+                p_gradient = (label_gradient + noise_gradient) / ops.sum(exponentials, axis=-1)
+                share = noise_gradient / take_rows(noise.sums, slots)
                 block = share[:, None] * take_rows(noise.weights, slots)
-                block = blocks.add_at(block - by_p[:, None] * exponentials, labels, by_label)
+                block = blocks.add_at(
+                    block - p_gradient[:, None] * exponentials, labels, label_gradient
+                )
 
-                evidence, factor = shifted, by_noise
+                evidence, factor = shifted, noise_gradient
                 if self.confusion:
-                    evidence, factor = ops.softmax(_without(shifted, labels)), -by_embedding_term
+                    evidence, factor = (
+                        ops.softmax(_without(shifted, labels)),
+                        -embedding_term_gradient,
+                    )
                 factor = factor * ops.cast(fresh, dtype)
                 sums = backend.add_rows(state[1], slots, factor, evidence)
                 return put_rows(state[0], rows, block), sums
 
             sums = noise.sums[:, None]
-            start = by_term / sums * noise.weights if self.confusion else -by_term * noise.scores
-            by_logits, by_scores = self._over_rows(visit_rows, ids, (by_logits, start))
+            start = (
+                term_gradient / sums * noise.weights
+                if self.confusion
+                else -term_gradient * noise.scores
+            )
+            logits_gradient, scores_gradient = self._over_rows(
+                visit_rows, ids, (logits_gradient, start)
+            )
             scale = (noise.mass * ops.cast(fresh_groups, dtype))[:, None]
             if not self.confusion:
-                mean = ops.sum(noise.weights * by_scores, axis=-1, keepdims=True) / sums
-                by_scores, scale = noise.weights * (by_scores - mean), scale / sums
-            by_keys = by_keys + ops.matmul(ops.transpose(scale * noise.queries), by_scores)
-            by_block_queries = ops.matmul(by_scores, self.embeddings) * scale
+                mean = ops.sum(noise.weights * scores_gradient, axis=-1, keepdims=True) / sums
+                scores_gradient, scale = noise.weights * (scores_gradient - mean), scale / sums
+            keys_gradient = keys_gradient + ops.matmul(
+                ops.transpose(scale * noise.queries), scores_gradient
+            )
+            block_queries_gradient = ops.matmul(scores_gradient, self.embeddings) * scale
             # Under XLA a repeated group has no rows, so only its first place holds the gradient.
-            by_block_queries = take_rows(by_block_queries, ids - ids[0])
-            return by_logits, by_keys, put_rows(by_queries, ids, by_block_queries)
+            block_queries_gradient = take_rows(block_queries_gradient, ids - ids[0])
+            return (
+                logits_gradient,
+                keys_gradient,
+                put_rows(queries_gradient, ids, block_queries_gradient),
+            )
 
         size, rank = ops.shape(self.logits)[0], self.embeddings.shape[1]
         state = (
@@ -174,12 +193,14 @@ class _Pass:
             ops.zeros_like(self.keys),
             backend.new_buffer((size, rank), dtype),
         )
-        by_logits, by_keys, by_queries = blocks.over_blocks(
+        logits_gradient, keys_gradient, queries_gradient = blocks.over_blocks(
             visit_groups, 0, self.groups.count, self.offsets, state
         )
         labels = take_rows(self.groups.labels, self._first_rows(ops.arange(size, dtype="int32")))
-        by_queries = ops.segment_sum(by_queries, ops.maximum(labels, 0), self.embeddings.shape[0])
-        return by_logits, ops.transpose(by_keys) + by_queries
+        queries_gradient = ops.segment_sum(
+            queries_gradient, ops.maximum(labels, 0), self.embeddings.shape[0]
+        )
+        return logits_gradient, ops.transpose(keys_gradient) + queries_gradient
 
     def _noise(self, ids: Tensor) -> _Noise:
         rows = self._first_rows(ids)

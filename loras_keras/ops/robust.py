@@ -5,8 +5,8 @@ import math
 from keras import ops
 
 from loras_keras.backend import Tensor
-from loras_keras.ops.crossentropy import at_labels, gradient_only, is_dense, shares, smoothed
-from loras_keras.ops.summary import summarise
+from loras_keras.ops.crossentropy import at_labels, gradient_only, shares, smoothed, summarise
+from loras_keras.ops.labels import is_dense
 
 
 def agreement(labels: Tensor, logits: Tensor) -> Tensor:
@@ -21,7 +21,7 @@ def agreement(labels: Tensor, logits: Tensor) -> Tensor:
 
 
 def exponent_scale(num_classes: Tensor) -> Tensor:
-    """Returns 1 for 10 classes. Among more, a smoothed model gives a rejected label less."""
+    """Scales the exponent, so that it has the same effect for any number of classes."""
     return math.log(50) / ops.log(5 * ops.maximum(ops.cast(num_classes, "float32"), 2))
 
 

@@ -149,7 +149,9 @@ def read_config(path: Path, smoothing: str | None = None) -> dict[str, Any]:
             make_settings({**keys, "smoothing": name})
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    method = (smoothing or values.get("smoothing", "loras")).strip().lower()
+    method = (smoothing or values.get("smoothing", "")).strip().lower()
+    if by_method and not method:
+        logger.warning(f"{path}: no section of `methods` is used until `smoothing` names one.")
     return values | ({"smoothing": method} | by_method[method] if method in by_method else {})
 
 

@@ -9,7 +9,9 @@ import keras
 import numpy as np
 from keras import layers
 
-from loras_keras.structural.rows import Rows, numbers
+from loras_keras import backend
+from loras_keras.classifier.batches import Batches
+from loras_keras.structural.points import numbers, sample
 
 _SIDE, _FILTERS = 32, (32, 64, 128)
 _BATCH, _MOST_IMAGES, _MOST_EPOCHS, _MOST_STEPS = 64, 50_000, 20, 1600
@@ -23,7 +25,7 @@ def is_image(shape: tuple[int, ...]) -> bool:
 
 
 def train_encoder(
-    rows: Rows,
+    rows: Batches,
     shape: tuple[int, ...],
     dimensions: int,
     seed: int | None,
@@ -41,7 +43,7 @@ def train_encoder(
         layers.Resizing(_SIDE, _SIDE, antialias=True, **_LAST),
     ]
     resize = _chain(shape, resizing)
-    images, _ = rows.sample(_MOST_IMAGES, seed, lambda x: resize.predict_on_batch(numbers(x)))
+    images, _ = sample(rows, _MOST_IMAGES, seed, lambda x: resize.predict_on_batch(numbers(x)))
     mean, deviation = float(images.mean()), float(images[:4096].std()) or 1.0
     images -= mean
     images /= deviation
@@ -64,7 +66,9 @@ def _chain(shape: tuple[int, ...], steps: list[keras.Layer]) -> keras.Model:
     outputs = inputs = keras.Input(shape)
     for step in steps:
         outputs = step(outputs)
-    return keras.Model(inputs, outputs)
+    model = keras.Model(inputs, outputs)
+    model.jit_compile = backend.ON_JAX  # TensorFlow's XLA cannot resize with antialiasing
+    return model
 
 
 def _layers(

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from loras_keras.structural.label_encoding import encode, read_labels
-from loras_keras.structural.rows import Rows, features
-from loras_keras.structural.tree import minimum_spanning_tree
+from loras_keras.classifier.batches import Batches
+from loras_keras.classifier.labels import encode, read_labels
+from loras_keras.structural.points import features, gather
+from loras_keras.structural.spanning_tree import minimum_spanning_tree
 
 
 def bayes_error_bounds(x: Any, y: Any) -> tuple[float, float]:
@@ -36,7 +37,7 @@ def bayes_error_bounds(x: Any, y: Any) -> tuple[float, float]:
     >>> np.round(lk.structural.bayes_error_bounds(x, y), 3)
     array([0.092, 0.167])
     """
-    points, labels = Rows(x, y, labelled=True).gather(features)
+    points, labels = gather(Batches.of(x, y, labelled=True), features)
     ids = encode(*read_labels(labels))
     pairs, duplicates = crossings(points, ids)
     warn_of_duplicates(duplicates, len(points))

@@ -8,12 +8,19 @@ from keras import ops
 
 from loras_keras import backend
 from loras_keras.backend import Tensor
-from loras_keras.calibration import checks
-from loras_keras.calibration.predictions import single_output
-from loras_keras.layers.temperature_scaling import unclipped_logits
-from loras_keras.losses.inputs import logits_behind
+from loras_keras.classifier.batches import Batches
+from loras_keras.classifier.inference import (
+    Runner,
+    are_logits,
+    infer,
+    preprocessed,
+    run_like,
+    single_output,
+)
+from loras_keras.classifier.labels import as_array
 from loras_keras.ops.arguments import check_integer, check_number, invalid
-from loras_keras.structural.rows import Rows, numbers
+from loras_keras.ops.labels import logits_behind, unclipped_logits
+from loras_keras.structural.points import gather, numbers
 
 _STEP, _NOISE = 0.25 / 0.3, 0.2 / 0.3  # the paper's, as shares of its radius
 
@@ -68,20 +75,22 @@ def critical_sample_ratio(
     noise = check_number("noise", radius * _NOISE if noise is None else noise)
     steps = check_integer("steps", steps, minimum=1)
     batch_size = check_integer("batch_size", batch_size, minimum=1)
-    rows, generator = Rows(x, labelled=False), np.random.default_rng(seed)
+    rows, generator = Batches.of(x, labelled=False), np.random.default_rng(seed)
     if clusters is not None:
         rows.check_order()
         clusters = _check_clusters(clusters, rows.count)
-    probe = _Probe(model, numbers(next(iter(rows))[0])[:batch_size].astype("f4"), from_logits)
+    gradients = _Gradients(
+        model, numbers(next(iter(rows))[0])[:batch_size].astype("f4"), from_logits
+    )
 
     def search(start: np.ndarray) -> np.ndarray:
         moved, crossed = start, np.zeros(len(start), bool)
-        first_prediction, gradient = probe.step(moved)
+        first_prediction, gradient = gradients.step(moved)
         for _ in range(steps):
             jitter = noise * generator.standard_normal(start.shape, np.float32)
             moved = moved + step_size * np.sign(gradient) + jitter
             moved = np.clip(moved, start - radius, start + radius)
-            predicted, gradient = probe.step(moved)
+            predicted, gradient = gradients.step(moved)
             if (crossed := crossed | (predicted != first_prediction)).all():
                 break
         return crossed
@@ -91,7 +100,7 @@ def critical_sample_ratio(
         starts = range(0, len(part), batch_size)
         return np.concatenate([search(part[i : i + batch_size]) for i in starts])
 
-    critical = rows.gather(in_batches)[0]
+    critical = gather(rows, in_batches)[0]
     if clusters is None:
         return float(critical.mean())
     with np.errstate(invalid="ignore"):
@@ -101,7 +110,7 @@ def critical_sample_ratio(
 
 
 def _check_clusters(clusters: Any, count: int | None) -> np.ndarray:
-    ids = checks.as_array(clusters)
+    ids = as_array(clusters)
     if (
         ids.ndim != 1
         or count not in (None, len(ids))
@@ -112,21 +121,21 @@ def _check_clusters(clusters: Any, count: int | None) -> np.ndarray:
     return ids
 
 
-class _Probe(keras.Model):
+class _Gradients(keras.Model):
     """Returns the predicted classes, and the gradients that lead away from them."""
 
     def __init__(self, model: keras.Model, first: np.ndarray, from_logits: bool | None) -> None:
-        super().__init__(autocast=False, name="probe")
-        scores = checks.as_array(single_output(model.predict_on_batch(first)))
+        super().__init__(autocast=False, name="gradients")
+        scores = (output := Runner(model).one_output(first)).values
         if scores.ndim > 2:
             raise ValueError(
                 f"Expected one prediction for each row. Received: outputs of shape {scores.shape}"
             )
         self.binary = scores.size == len(first)
         if from_logits is None:
-            in_range = scores.min() >= 0 and scores.max() <= 1
-            from_logits = not (in_range if self.binary else checks.are_probabilities(scores))
+            from_logits = are_logits(model, output)
         self.model, self.from_logits, self.built = model, from_logits, True
+        run_like(self, model)
         inputs = getattr(model, "inputs", None) or []
         if any("int" in tensor.dtype for tensor in inputs) or not self.step(first)[1].any():
             raise ValueError(
@@ -145,12 +154,12 @@ class _Probe(keras.Model):
     def call(self, x: Tensor) -> tuple[Tensor, Tensor]:
         logits = self._logits(x)
         is_predicted = ops.equal(ops.argmax(logits, axis=-1)[:, None], ops.arange(logits.shape[-1]))
-        rivals = ops.softmax(ops.where(is_predicted, -np.inf, logits))
-        upstream = ops.where(is_predicted, -1.0, rivals)
+        others = ops.softmax(ops.where(is_predicted, -np.inf, logits))
+        upstream = ops.where(is_predicted, -1.0, others)
         return logits, backend.gradients(self._logits, [x], upstream)[0]
 
     def _logits(self, x: Tensor) -> Tensor:
-        output = single_output(self.model(x, training=False))
+        output = single_output(infer(self.model, preprocessed(self.model, x).x))
         if not self.binary:
             return (
                 ops.cast(output, "float32")

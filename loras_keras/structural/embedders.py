@@ -10,17 +10,18 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 
-from loras_keras.calibration.checks import as_array
+from loras_keras.classifier.batches import Batches, for_keras
+from loras_keras.classifier.inference import predict_rows
+from loras_keras.classifier.labels import encode, read_labels
 from loras_keras.ops.arguments import has_methods, invalid
 from loras_keras.structural.autoencoder import is_image, train_encoder
 from loras_keras.structural.bounds import crossings
-from loras_keras.structural.label_encoding import encode, read_labels
-from loras_keras.structural.rows import Rows, features, numbers, take
+from loras_keras.structural.points import features, numbers, sample
 
 NAMES = ("auto", "none", "pca", "autoencoder")
 _WIDTHS = (2, 4, 8, 16, 32, 64, 128)
 _CODE = 256
-_TRIAL_ROWS, _SAMPLE_ROWS, _SAMPLE_CELLS, _MODEL_BATCH = 2000, 50_000, 2**25, 256
+_TRIAL_ROWS, _SAMPLE_ROWS, _SAMPLE_CELLS = 2000, 50_000, 2**25
 _RESULT = "the embedding of `x`"
 
 
@@ -55,12 +56,11 @@ class Encoder:
             self.model.set_weights(current)
 
     def apply(self, x: Any) -> np.ndarray:
-        x = keras.tree.map_structure(_for_keras, x)
-        starts = range(0, len(keras.tree.flatten(x)[0]), _MODEL_BATCH)
+        for part in keras.tree.flatten(x := for_keras(x)):
+            if part.dtype.kind == "f":
+                numbers(part)
         with self.as_fitted() as model:
-            parts = [model.predict_on_batch(take(x, slice(i, i + _MODEL_BATCH))) for i in starts]
-        several = keras.tree.is_nested(parts[0])
-        return features(parts[0] if several else np.concatenate(parts), _RESULT)
+            return features(predict_rows(model, x), _RESULT)
 
 
 class Transformer(NamedTuple):
@@ -86,7 +86,7 @@ def check_embedder(embedder: Any) -> Any:
 
 def fit_embedder(
     embedder: Any,
-    rows: Rows,
+    rows: Batches,
     shape: tuple[int, ...],
     dimensions: int | None,
     seed: int | None,
@@ -99,7 +99,7 @@ def fit_embedder(
             Encoder(embedder).apply(next(iter(rows))[0])
         return Encoder(embedder), f"the Keras model {embedder.name}"
     if not isinstance(embedder, str):
-        x, y = rows.sample(size, seed)
+        x, y = sample(rows, size, seed)
         fitted = clone(embedder, safe=False)
         fitted.fit(_for_scikit(x), read_labels(y)[0])
         return Transformer(fitted), type(fitted).__name__
@@ -108,7 +108,7 @@ def fit_embedder(
     if embedder == "autoencoder" or (embedder == "auto" and is_image(shape)):
         model = train_encoder(rows, shape, dimensions or _CODE, seed, progress)
         return Encoder(model), "a convolutional autoencoder"
-    points, y = rows.sample(size, seed, features)
+    points, y = sample(rows, size, seed, features)
     options = dict(_linear_options(points, dimensions, only_pca=embedder == "pca"))
     trial = np.random.default_rng(seed).permutation(len(points))[:_TRIAL_ROWS]
     labels = encode(*read_labels(y))[trial]
@@ -140,13 +140,6 @@ def _linear_options(
             axes = PCA(widths[-1], random_state=0).fit((points - mean) * scale).components_
         for width in widths:
             yield f"a {width}-component PCA of {name}", Linear(mean, (axes[:width] * scale).T)
-
-
-def _for_keras(x: Any) -> np.ndarray:
-    array = as_array(x)
-    if array.dtype.kind == "f":
-        numbers(array)
-    return array.astype(object) if array.dtype.kind == "U" else array
 
 
 def _for_scikit(x: Any) -> Any:

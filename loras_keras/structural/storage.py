@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
+from loras_keras import backend
 from loras_keras.structural.clusterers import Centres, Clusterer, Mixture
 from loras_keras.structural.embedders import Embedder, Encoder, Linear
 from loras_keras.structural.overlap import Overlap
@@ -110,4 +111,6 @@ def _model_bytes(model: keras.Model) -> np.ndarray:
 def _model_from(data: np.ndarray) -> keras.Model:
     with tempfile.TemporaryDirectory() as folder:
         data.tofile(path := Path(folder, "model.keras"))
-        return keras.saving.load_model(path, compile=False, safe_mode=True)
+        model = keras.saving.load_model(path, compile=False, safe_mode=True)
+    model.jit_compile = backend.ON_JAX  # the file does not say whether TensorFlow's XLA can run it
+    return model

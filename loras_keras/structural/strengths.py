@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 
-from loras_keras.calibration.checks import as_array
+from loras_keras.classifier.labels import as_array
 from loras_keras.ops.arguments import check_integer, check_number, invalid
 
 _MARGIN = 1e-6  # keeps the label the argmax of its target, in float32 too

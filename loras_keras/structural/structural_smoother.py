@@ -13,14 +13,15 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from loras_keras.classifier.batches import Batches
+from loras_keras.classifier.labels import encode, read_labels
 from loras_keras.ops.arguments import check_integer, check_number, invalid
 from loras_keras.structural import storage, views
 from loras_keras.structural.bounds import warn_of_duplicates
 from loras_keras.structural.clusterers import check_clusterer, fit_clusterer
 from loras_keras.structural.embedders import Encoder, check_embedder, fit_embedder
-from loras_keras.structural.label_encoding import encode, read_labels
 from loras_keras.structural.overlap import measure
-from loras_keras.structural.rows import Rows
+from loras_keras.structural.points import gather
 from loras_keras.structural.strengths import check_strength, smoothing_strengths
 from loras_keras.utils.progress import Progress
 
@@ -113,7 +114,7 @@ class StructuralSmoother(BaseEstimator):
         """
         embedder, clusterer = check_embedder(self.embedder), check_clusterer(self.clusterer)
         self._check_numbers(embedder)
-        rows = Rows(x, y, labelled=True)
+        rows = Batches.of(x, y, labelled=True)
         if y is not None:
             self._read_classes(y)  # before any long work
         first = next(iter(rows))[0]
@@ -128,11 +129,11 @@ class StructuralSmoother(BaseEstimator):
 
             training = functools.partial(stage, "Training the autoencoder")
             embed, how = fit_embedder(embedder, rows, shape, self.dimensions, self.seed, training)
-            points, labels = rows.gather(embed.apply, stage(f"Embedding with {how}", rows.count))
+            points, labels = gather(rows, embed.apply, stage(f"Embedding with {how}", rows.count))
             ids, classes = self._read_classes(labels)
             stage("Clustering", None)
             assign, count, by = fit_clusterer(clusterer, points, self.clusters, self.seed)
-            clusters = Rows(points, labelled=False).gather(assign.apply)[0]
+            clusters = gather(Batches.of(points, labelled=False), assign.apply)[0]
             count = max(count, int(clusters.max()) + 1)
             advance = stage("Building the spanning trees", len(points))
             overlap, duplicates = measure(points, ids, clusters, (count, len(classes)), advance)
@@ -180,7 +181,7 @@ class StructuralSmoother(BaseEstimator):
         >>> bool(first == second != last)
         True
         """
-        return self._assign(Rows(x, labelled=False))[0]
+        return self._assign(Batches.of(x, labelled=False))[0]
 
     def sample_alphas(self, x: Any) -> np.ndarray:
         """Looks up how strongly each row is smoothed.
@@ -219,7 +220,7 @@ class StructuralSmoother(BaseEstimator):
         >>> smoother.targets(x, y).shape
         (100, 3)
         """
-        clusters, labels = self._assign(Rows(x, y, labelled=True))
+        clusters, labels = self._assign(Batches.of(x, y, labelled=True))
         size = len(self.classes_)
         targets = np.zeros((len(clusters), size + 1), np.float32)
         targets[np.arange(len(clusters)), encode(read_labels(labels, size)[0], self.classes_)] = 1
@@ -344,7 +345,7 @@ class StructuralSmoother(BaseEstimator):
         self.bayes_errors_ = fitted.overlap.bayes_errors
         self.weights_ = fitted.overlap.sizes / fitted.overlap.sizes.sum()
 
-    def _assign(self, rows: Rows) -> tuple[np.ndarray, Any]:
+    def _assign(self, rows: Batches) -> tuple[np.ndarray, Any]:
         check_is_fitted(self)
         fitted = self._fitted
         rows.check_order()
@@ -362,7 +363,7 @@ class StructuralSmoother(BaseEstimator):
                 )
             return fitted.clusterer.apply(fitted.embedder.apply(x))
 
-        clusters, labels = rows.gather(assign)
+        clusters, labels = gather(rows, assign)
         if clusters.max() >= len(self.alphas_):
             raise ValueError(
                 f"Expected the clusterer to know {len(self.alphas_)} clusters; raise `clusters`. "

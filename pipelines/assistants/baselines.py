@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_union
 
-from loras_keras.calibration.ece import expected_calibration_error
+from loras_keras.calibration.measures import expected_calibration_error
 from loras_keras.data import Example
 from pipelines.assistants.tasks import Task
 from pipelines.common.params import Values

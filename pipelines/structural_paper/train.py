@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 import loras_keras as lk
-from loras_keras.calibration.rows import Predictions
+from loras_keras.classifier.predictions import Predictions
 from loras_keras.comparison.log import digest
 from loras_keras.comparison.scores import score
 from loras_keras.errors import InputError

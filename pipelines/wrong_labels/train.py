@@ -9,7 +9,7 @@ import keras
 import numpy as np
 
 import loras_keras as lk
-from loras_keras.calibration.rows import Predictions
+from loras_keras.classifier.predictions import Predictions
 from loras_keras.comparison.scores import score
 from loras_keras.comparison.user_model import Restartable
 from pipelines.common.grid import Run

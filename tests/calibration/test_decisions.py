@@ -11,8 +11,8 @@ from numpy.testing import assert_array_equal
 from scipy.special import expit
 
 from loras_keras.calibration import conformal, precision_threshold
-from loras_keras.calibration.rows import Output, Predictions
 from loras_keras.calibration.sets import limits
+from loras_keras.classifier.predictions import Output, Predictions
 from tests.helpers import numpy, predictions, untraced
 
 LABELS, PROBABILITIES = predictions(2000)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import loras_keras as lk
-from loras_keras.calibration.rows import Predictions
+from loras_keras.classifier.predictions import Predictions
 from loras_keras.comparison.result import SCORES, Comparison
 from loras_keras.comparison.scores import halves, score
 from tests import reference

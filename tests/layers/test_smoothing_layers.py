@@ -1,3 +1,5 @@
+import functools
+
 import keras
 import numpy as np
 import pytest
@@ -88,7 +90,9 @@ def test_dropout_acts_only_in_training():
     assert np.any(numpy(layer(labels, training=True)) != numpy(layer(labels, training=True)))
 
 
-@pytest.mark.parametrize("cls", [lk.layers.LoRAS, lk.layers.ConfusionSmoothing])
+@pytest.mark.parametrize(
+    "cls", [functools.partial(lk.layers.LoRAS, dropout=0), lk.layers.ConfusionSmoothing]
+)
 def test_noise_is_that_of_the_targets(cls):
     layer = cls(5, 0.2, rank=3)
     layer.label_embeddings.assign(reference.problem(0)[2])

@@ -6,7 +6,7 @@ from keras import ops
 from numpy.testing import assert_allclose
 
 import loras_keras as lk
-from loras_keras.losses.rows import Candidates, Rows
+from loras_keras.losses.smoothing_loss import Candidates, LossInputs
 from tests import reference
 from tests.helpers import in_default_mode, numpy, value_and_gradients
 
@@ -65,7 +65,7 @@ def test_values_and_gradients(method, support):
     )
 
     def ours(z, e):
-        rows = Rows(labels, z, alphas, e, candidates=Candidates(ids, K, support))
+        rows = LossInputs(labels, z, alphas, e, candidates=Candidates(ids, K, support))
         return loss.row_losses(rows) + 0 * ops.sum(e)
 
     def plain(part, z=LOGITS, e=EMBEDDINGS):

@@ -6,7 +6,9 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from scipy.special import softmax
 
 import loras_keras as lk
 from tests import reference
@@ -203,9 +205,26 @@ def test_the_loras_class_matches_the_formula_whatever_the_dropout():
     embeddings = loss.label_embeddings.numpy()
     expected = reference.loras(LABELS, LOGITS.astype(float), embeddings, 0.2, 0.3).mean()
     assert_allclose(loss(LABELS, LOGITS), expected, rtol=1e-5)
-    noise = [reference.softmax(embeddings @ embeddings[k]) for k in (4, 0, 4)]
-    assert_allclose(loss.noise([4, 0, 4]), noise, rtol=1e-5)
     assert not np.allclose(loss.noise([4], training=True), loss.noise([4]))
+
+
+@pytest.mark.parametrize("dropout", [0, 0.5])
+@pytest.mark.parametrize("kind", [lk.losses.LoRAS, lk.layers.LoRAS])
+def test_the_noise_that_is_shown_is_the_mean_of_what_training_uses(kind, dropout):
+    loras = with_random_embeddings(kind(K, rank=3, dropout=dropout))
+    masks = np.random.default_rng(5).random((40_000, K, 3)) >= dropout
+    tables = loras.label_embeddings.numpy() * masks / (1 - dropout)
+    expected = softmax(tables @ tables.swapaxes(1, 2), axis=-1).mean(0)
+    assert_allclose(numpy(loras.noise([4, 0, 4])), expected[[4, 0, 4]], atol=0.02 * dropout + 1e-6)
+
+
+def test_with_few_classes_the_noise_is_shown_on_the_label_and_equal_classes_tie():
+    loss = lk.losses.LoRAS(10)
+    noise = numpy(loss.noise(range(10)))
+    assert noise.diagonal().min() > 0.99
+    assert_allclose(noise[0, 1:], noise[0, 1], rtol=0.05)
+    title = lk.calibration.plot_noise(loss, ax=Figure().subplots()).get_title()
+    assert title.startswith(f"{noise.diagonal().mean():.2%} of the noise falls on the label")
 
 
 @pytest.mark.parametrize(

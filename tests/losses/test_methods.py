@@ -9,7 +9,7 @@ from keras import ops
 from numpy.testing import assert_allclose
 
 import loras_keras as lk
-from loras_keras.losses.rows import Candidates
+from loras_keras.losses.smoothing_loss import Candidates
 from loras_keras.methods import METHODS, make_loss, takes
 from tests import reference
 from tests.helpers import in_default_mode, numpy, value_and_gradients

@@ -5,7 +5,7 @@ import tensorflow as tf
 from numpy.testing import assert_allclose
 
 import loras_keras as lk
-from loras_keras.losses.trust_state import TrustState
+from loras_keras.losses.teacher import TrustState
 from loras_keras.ops.robust import robust_loss
 from tests import reference
 from tests.helpers import (

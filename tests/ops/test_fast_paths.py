@@ -11,11 +11,10 @@ from keras import ops
 from numpy.testing import assert_allclose
 
 import loras_keras as lk
-from loras_keras.ops import blocks, summary
+from loras_keras.ops import blocks
 from loras_keras.ops.confusion import confusion_loss
+from loras_keras.ops.crossentropy import max_suppression_loss, prior_loss, uniform_loss
 from loras_keras.ops.loras import dropped, loras_loss
-from loras_keras.ops.rivals import max_suppression_loss, prior_loss
-from loras_keras.ops.uniform import uniform_loss
 from tests import reference
 from tests.helpers import BACKEND, MODES, in_mode, numpy, tensorflow_only, value_and_gradients
 
@@ -61,7 +60,7 @@ def path(request):
         if request.param == "fast":
             patch.setattr(blocks, "MANY_CLASSES", 2)
             patch.setattr(blocks, "rows_a_block", lambda logits: 4)
-            patch.setattr(summary, "_CLASSES_WORTH_A_LOOP", 2)
+            patch.setattr(blocks, "_CLASSES_WORTH_A_LOOP", 2)
         else:
             patch.setattr(blocks, "can_use_blocks", lambda *_: False)
         yield request.param
@@ -153,7 +152,7 @@ def test_dropout_shapes_the_gradients_and_not_the_value(path, mode):
     labels, logits, embeddings = reference.problem(0, rows=9)
     mask = (np.random.default_rng(0).random(embeddings.shape) > 0.3) / 0.7
     (kept,) = tensors(mask)
-    ours = differentiated(lambda y, z, e: loras_loss(y, z, e * kept, 0.2, 0.3, shown=e))
+    ours = differentiated(lambda y, z, e: loras_loss(y, z, e * kept, 0.2, 0.3, undropped=e))
     found = in_mode(mode, ours)(*tensors(labels, logits, embeddings, np.ones(9)))
 
     def plain(z=logits, e=embeddings):

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from loras_keras.ops.confusion import confusion_loss
+from loras_keras.ops.crossentropy import uniform_loss
 from loras_keras.ops.loras import dropped, loras_loss
-from loras_keras.ops.uniform import uniform_loss
 from tests import reference
 from tests.helpers import in_mode, tensorflow_only, value_and_gradients
 

@@ -37,9 +37,10 @@ def test_the_pipeline_parameters_are_a_config():
     assert "rank" not in uniform
 
 
-def test_a_config_that_names_no_smoothing_takes_its_section_for_loras(tmp_path):
+def test_a_section_of_a_config_does_not_choose_the_method(tmp_path, caplog):
     (tmp_path / "c.yaml").write_text("methods: {uniform: {alpha: 0.3}, loras: {alpha: 0.2}}")
-    assert read_config(tmp_path / "c.yaml") == {"smoothing": "loras", "alpha": 0.2}
+    assert read_config(tmp_path / "c.yaml") == {}
+    assert "until `smoothing` names one" in caplog.text
 
 
 @pytest.mark.parametrize(

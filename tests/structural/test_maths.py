@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 from loras_keras.structural import bayes_error_bounds, smoothing_strengths
-from loras_keras.structural.tree import minimum_spanning_tree
+from loras_keras.structural.spanning_tree import minimum_spanning_tree
 
 
 def kruskal(points, pairs=None):

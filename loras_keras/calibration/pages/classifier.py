@@ -11,16 +11,19 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
-from loras_keras.calibration.calibrators import CALIBRATORS
-from loras_keras.calibration.ece import classwise_calibration_error, expected_calibration_error
-from loras_keras.calibration.outputs import Reading
+from loras_keras.calibration.calibrators import CALIBRATORS, best_method, held_out
+from loras_keras.calibration.measures import (
+    brier_score,
+    classwise_calibration_error,
+    expected_calibration_error,
+    negative_log_likelihood,
+)
 from loras_keras.calibration.pages import parts
-from loras_keras.calibration.predictions import predict_each
-from loras_keras.calibration.rows import Output, Predictions
-from loras_keras.calibration.scoring_rules import brier_score, negative_log_likelihood
-from loras_keras.calibration.selection import best_method, held_out_probabilities
 from loras_keras.calibration.threshold import precision_threshold
-from loras_keras.ops.arguments import check_integer, invalid
+from loras_keras.classifier.batches import Batches
+from loras_keras.classifier.predictions import Output, Predictions, predict_each
+from loras_keras.losses.compiled import Reading
+from loras_keras.ops.arguments import check_integer
 from loras_keras.utils import atomic
 from loras_keras.utils.paths import local_path
 
@@ -52,7 +55,8 @@ def report(
         data: Rows that the model did not train on, as in `calibrate`. A soft label counts as its
             likeliest class, and any sample weights are 0 or 1.
         out: An `.html` file, or a folder for `index.html`. An earlier report there is replaced.
-        names: A name for each class or each sigmoid, if the model has one output.
+        names: A name for each class or each sigmoid, if the model has one output. String labels
+            are matched to these, or else stand for the classes in sorted order.
         from_logits, ignore_class, axis, multi_label, batch_size: As in `calibrate`.
 
     Returns:
@@ -68,24 +72,22 @@ def report(
     path = local_path(out)
     is_page = path.suffix.lower() in (".html", ".htm")
     path = parts.check_destination(path if is_page else path / "index.html")
-    reading = Reading(from_logits, ignore_class, axis, multi_label)
-    outputs = predict_each(model, data, "data", reading, check_integer("batch_size", batch_size, 1))
-    if names is not None and len(outputs) > 1:
-        raise invalid("names", "none, for a model with several outputs", names)
-    sections = {i: _section(output, names) for i, output in enumerate(outputs) if output}
+    rows = Batches(data, "data", check_integer("batch_size", batch_size, minimum=1))
+    outputs = predict_each(
+        model, rows, Reading(from_logits, ignore_class, axis, multi_label, names)
+    )
+    sections = {i: _section(out, rows) for i, out in enumerate(outputs) if isinstance(out, Output)}
     page = parts.render(__package__, "classifier.html", name=model.name, sections=sections)
     atomic.write_text(path, page)
     return path
 
 
-def _section(output: Output, given_names: Sequence[Any] | None) -> dict[str, Any]:
+def _section(output: Output, data: Batches) -> dict[str, Any]:
     if output.rows.weights is not None:
         raise ValueError("Expected sample weights of 0 or 1 in a report. Received: other weights")
     rows = output.rows._replace(labels=output.rows.classes)
     size = max(output.sigmoids, rows.logits.shape[1])
-    if given_names is not None and (isinstance(given_names, dict) or len(given_names) != size):
-        raise invalid("names", f"a list of {size} names", given_names)
-    names = _distinct(range(size) if given_names is None else given_names)
+    names = _distinct(output.names or range(size))
     chances = softmax(rows.logits.astype(np.float64), axis=1)
     predicted, is_multi_label = chances.argmax(1), rows.columns is not None
     top = chances.max(1), predicted == rows.labels
@@ -95,8 +97,12 @@ def _section(output: Output, given_names: Sequence[Any] | None) -> dict[str, Any
     versions, advice = {"as it is": chances}, None
     examples = len(np.unique(rows.examples))
     if chances.size <= _MOST_CELLS_TO_COMPARE and examples > 1:
-        versions |= {m: held_out_probabilities(output._replace(rows=rows), m) for m in CALIBRATORS}
-        advice = best_method(rows, versions)
+        for method in CALIBRATORS:
+            versions[method] = np.zeros_like(chances)
+            for places, block in held_out(output._replace(rows=rows), method):
+                versions[method][places] = block
+        places = np.arange(len(chances))
+        advice = best_method(rows, {title: [(places, p)] for title, p in versions.items()})
     diagrams = {title: versions[title] for title in ("as it is", advice) if title}
     classes = _classes(rows, chances, names)
     pairs = Counter(zip(rows.labels.tolist(), predicted.tolist(), strict=True))
@@ -119,7 +125,8 @@ def _section(output: Output, given_names: Sequence[Any] | None) -> dict[str, Any
         "confusion": None
         if is_multi_label
         else parts.confusion(Counter({(names[a], names[b]): n for (a, b), n in pairs.items()})),
-        "mistakes": _mistakes(rows, chances, names),
+        "mistakes": _mistakes(rows, chances, names, data),
+        "has_index": data.index is not None,
     }
 
 
@@ -188,21 +195,23 @@ def _most_frequent(classes: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return sorted(classes, key=lambda each: -each["support"])[:_MOST_CLASSES]
 
 
-def _mistakes(rows: Predictions, chances: np.ndarray, names: list[str]) -> list[dict[str, Any]]:
+def _mistakes(
+    rows: Predictions, chances: np.ndarray, names: list[str], data: Batches
+) -> list[dict[str, Any]]:
     def named(row: int, label: int) -> str:
-        return (
-            names[label]
-            if rows.columns is None
-            else "not " * (1 - label) + names[rows.columns[row]]
-        )
+        if rows.columns is None:
+            return names[label]
+        return names[rows.columns[row]] if label else f"not {names[rows.columns[row]]}"
 
     wrong = np.flatnonzero(chances.argmax(1) != rows.labels)
+    wrong = wrong[np.argsort(-chances[wrong].max(1), kind="stable")][:_MOST_MISTAKES]
+    row_names = data.row_names(rows.examples[wrong]) or [None] * len(wrong)
     return [
         {
-            "row": rows.examples[row],
+            "row": row_name,
             "confidence": chances[row].max(),
             "label": named(row, rows.labels[row]),
             "predicted": named(row, int(chances[row].argmax())),
         }
-        for row in wrong[np.argsort(-chances[wrong].max(1), kind="stable")][:_MOST_MISTAKES]
+        for row, row_name in zip(wrong.tolist(), row_names, strict=True)
     ]

@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.metrics import roc_auc_score
 
-from loras_keras.calibration.ece import expected_calibration_error
+from loras_keras.calibration.measures import expected_calibration_error
 from loras_keras.parsing.data.reading import Data
 from loras_keras.parsing.data.trees.logical_form import LogicalForm
 from loras_keras.parsing.evaluation import error_file

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import binomtest
 
-from loras_keras.calibration.risk import risk_coverage_curve
+from loras_keras.calibration.threshold import risk_coverage_curve
 from loras_keras.errors import InputError
 from loras_keras.parsing.confidence import gated_confidence
 from loras_keras.parsing.data.reading import Data, read_utterances

@@ -7,8 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from loras_keras.callbacks import alpha_schedule
 from loras_keras.errors import InputError
-from loras_keras.ops import annealing
 from loras_keras.parsing.backbones.loading import is_pretrained, preset_of
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.networks import NETWORKS
@@ -28,7 +28,7 @@ def with_annealing(settings: Settings) -> Settings:
     """Anneals α, unless the user has named a method."""
     if "smoothing" in settings.model_fields_set or settings.final_alpha is not None:
         return settings
-    return settings.model_copy(update={"final_alpha": min(annealing.FINAL, settings.alpha)})
+    return settings.model_copy(update={"final_alpha": min(alpha_schedule.FINAL, settings.alpha)})
 
 
 def with_network_defaults(settings: Settings, training: Sequence[Example]) -> Settings:

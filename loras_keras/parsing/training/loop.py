@@ -9,8 +9,8 @@ from typing import Any
 
 import keras
 
+from loras_keras.callbacks import alpha_schedule
 from loras_keras.errors import InputError
-from loras_keras.ops import annealing
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.evaluation.scores import matches
 from loras_keras.parsing.networks.parser_network import Target
@@ -156,7 +156,7 @@ def judge_epoch(state: State, epoch: int, accuracy: float, rows: int) -> bool:
     """
     settings = state.settings
     assert settings.epochs is not None
-    if settings.anneals and epoch / settings.epochs < annealing.END:
+    if settings.anneals and epoch / settings.epochs < alpha_schedule.END:
         return False
     if accuracy > state.best_accuracy:
         state.best_accuracy, state.last_gain = accuracy, epoch

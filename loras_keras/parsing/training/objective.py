@@ -12,8 +12,8 @@ import tensorflow as tf
 from keras import ops
 
 from loras_keras.backend import Tensor
-from loras_keras.losses.rows import Candidates
-from loras_keras.ops.annealing import annealed
+from loras_keras.callbacks.alpha_schedule import annealed
+from loras_keras.losses.smoothing_loss import Candidates
 from loras_keras.parsing.backbones.loading import is_pretrained
 from loras_keras.parsing.networks.parser_network import ParserNetwork, Target, TrainingStep
 from loras_keras.parsing.networks.transformer import Dropout, no_dropout

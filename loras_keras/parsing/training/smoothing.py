@@ -6,11 +6,11 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from loras_keras.callbacks import alpha_schedule
 from loras_keras.errors import InputError
 from loras_keras.losses import UniformSmoothing
 from loras_keras.losses.smoothing_loss import SmoothingLoss
 from loras_keras.methods import METHODS, make_loss, takes
-from loras_keras.ops import annealing
 from loras_keras.ops.embeddings import HardLabelWarning
 from loras_keras.parsing.networks.parser_network import ParserNetwork, Target
 from loras_keras.parsing.settings import Settings
@@ -71,8 +71,8 @@ def warn_of_unused(settings: Settings, named: Collection[str]) -> None:
         )
     if "patience" in named and settings.anneals:
         logger.warning(
-            f"While α is annealed, patience counts only the last {1 - annealing.END:.0%} of the "
-            "epochs. To stop earlier, name a method without a final_alpha: --smoothing uniform."
+            f"While α is annealed, patience counts only the last {1 - alpha_schedule.END:.0%} of "
+            "the epochs. To stop earlier, name a method without a final_alpha: --smoothing uniform."
         )
 
 

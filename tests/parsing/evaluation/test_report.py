@@ -110,14 +110,15 @@ def test_many_intents_leave_the_most_confused():
     assert matrix.values[-2:, -2:].tolist() == [[1, 0], [1, 1]]
 
 
-def test_the_noise_is_that_of_the_loss_among_the_other_labels():
+@pytest.mark.parametrize(("dropout", "tolerance"), [(0, 1e-5), (0.5, 0.05)])
+def test_the_noise_is_that_of_the_loss_among_the_other_labels(dropout, tolerance):
     rows = [example("a b", "[IN:A [SL:X a ] [SL:Y b ] ]"), example("a", "[IN:B ]")]
     table = np.random.default_rng(0).normal(size=(12, 3))  # 7 tokens, "]" and 4 labels
-    loss = lk.losses.LoRAS(12, rank=3, initial_embeddings=table)
+    loss = lk.losses.LoRAS(12, rank=3, dropout=dropout, initial_embeddings=table)
     expected = np.array(loss.noise(range(8, 12)))[:, 8:] * (1 - np.eye(4))
-    matrix = noise(table, ["IN:A", "IN:B", "SL:X", "SL:Y"], rows)
+    matrix = noise(table, ["IN:A", "IN:B", "SL:X", "SL:Y"], rows, dropout)
     assert matrix.names == ["IN:A", "IN:B", "SL:X", "SL:Y"]
-    assert matrix.values == pytest.approx(expected / expected.sum(1, keepdims=True), abs=1e-5)
+    assert matrix.values == pytest.approx(expected / expected.sum(1, keepdims=True), abs=tolerance)
 
 
 @pytest.mark.parametrize(

@@ -114,6 +114,8 @@ def _section(name: str, parser: Parser, chosen: Chosen) -> _Section:
     judged, model = judge(parser, chosen.rows, None, chosen.cross_validated), model_of(parser)
     embeddings = storage.read_label_embeddings(model.folder) if model.folder else None
     labels = model.network.noise_classes().labels[1:]  # all but the bracket, or O
+    settings = model.card.settings
+    dropout = settings.label_dropout if settings.smoothing == "loras" else 0
     by_error = outcomes(judged)
     return _Section(
         name=name,
@@ -126,7 +128,7 @@ def _section(name: str, parser: Parser, chosen: Chosen) -> _Section:
             {title: by_error[key] for key, title in _DIAGRAMS.items() if by_error[key].correct}
         ),
         confusion=parts.confusion(intent_pairs(judged)),
-        noise=None if embeddings is None else noise(embeddings, labels, chosen.rows),
+        noise=None if embeddings is None else noise(embeddings, labels, chosen.rows, dropout),
     )
 
 

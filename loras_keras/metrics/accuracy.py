@@ -7,7 +7,7 @@ from keras import ops
 
 from loras_keras.backend import Tensor
 from loras_keras.metrics.summing_metric import SummingMetric, weighted
-from loras_keras.ops.crossentropy import is_dense
+from loras_keras.ops.labels import is_dense
 
 
 @keras.saving.register_keras_serializable(package="loras_keras")

@@ -1,8 +1,6 @@
 """`attach`: a model around the user's that owns the variables of its losses."""
 
-import inspect
 import os
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,13 +8,17 @@ import h5py
 import keras
 
 from loras_keras import backend
-from loras_keras.losses.annealing import Annealing
-from loras_keras.losses.smoothing_loss import SmoothingLoss
+from loras_keras.callbacks.alpha_schedule import AlphaSchedule, DefaultSchedule
+from loras_keras.classifier.inference import check_model, overrides
+from loras_keras.classifier.wrapper import Wrapper, export, named_arguments
+from loras_keras.losses.smoothing_loss import SmoothingLoss, smoothing_losses
 from loras_keras.losses.state import LossState
 from loras_keras.losses.teacher import Teacher, teaching
 from loras_keras.ops.arguments import invalid
 
 _VERSION_KEY = "attached_version"
+_STEPS = "train_step", "test_step", "predict_step", "compute_loss", "compute_metrics"
+_LOOPS = "fit", "evaluate", "predict"  # which a KerasHub task overrides only to preprocess
 
 
 def attach(model: keras.Model, loss: Any) -> keras.Model:
@@ -28,7 +30,7 @@ def attach(model: keras.Model, loss: Any) -> keras.Model:
     its `model` attribute. For `RobustSmoothing`, it also holds the teacher.
 
     Args:
-        model: Any Keras model.
+        model: A Keras model without a `train_step`, or a similar method, of its own.
         loss: One of our losses, or the list or dict of losses that `compile` will get.
 
     Returns:
@@ -43,25 +45,31 @@ def attach(model: keras.Model, loss: Any) -> keras.Model:
     >>> len(model.trainable_weights) - len(inner.trainable_weights)
     1
     """
-    if not isinstance(model, keras.Model):
-        raise invalid("model", "a `keras.Model`", model)
-    losses = list({id(smoothing): smoothing for smoothing in _ours(loss)}.values())
+    check_model(model)
+    losses = list({id(smoothing): smoothing for smoothing in smoothing_losses(loss)}.values())
     if not losses:
         raise invalid("loss", "a loss from `lk.losses`, or a list or dict with one", loss)
-    for method in ("train_step", "test_step", "predict_step", "compute_loss", "compute_metrics"):
-        if getattr(type(model), method) is not getattr(keras.Model, method):
-            warnings.warn(
-                f"The model that `attach` returns uses Keras's `{method}`, not the one of "
-                f"{type(model).__name__}.",
-                stacklevel=2,
-            )
+    if own := own_methods(model):
+        raise ValueError(
+            f"{type(model).__name__} has its own `{own[0]}`, which a model around it cannot use. "
+            "Attach the loss to the network inside it and train the result there, or on "
+            "TensorFlow compile this model with the loss itself."
+        )
     _build_for(model, losses)
     teacher = Teacher() if any(smoothing.has_teacher for smoothing in losses) else None
     return Attached(model, [smoothing._state_to_own() for smoothing in losses], teacher)
 
 
+def own_methods(model: keras.Model) -> list[str]:
+    """Names the model's own ways to train or predict, which a model around it would not use."""
+    methods = _STEPS if hasattr(model, "preprocess_samples") else _STEPS + _LOOPS
+    return [method for method in methods if overrides(model, method)]
+
+
 @keras.saving.register_keras_serializable(package="loras_keras")
-class Attached(keras.Model):
+class Attached(Wrapper):
+    """What `attach` returns."""
+
     def __init__(
         self,
         model: keras.Model,
@@ -69,21 +77,26 @@ class Attached(keras.Model):
         teacher: Teacher | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(autocast=False, **kwargs)
-        self.model = model
+        super().__init__(model, **kwargs)
         self.loss_states = list(states)
         for index, state in enumerate(states):  # `tf.train.Checkpoint` does not look into lists
             setattr(self, f"state_{index}", state)
-        if hasattr(model, "output_names"):  # `compile` matches a dict of losses to these
-            self.output_names = list(model.output_names)
+            state.attach_to(self)
         self.teacher = teacher
         if teacher is not None and model.built:
             teacher.follow(model)
         self.built = model.built
 
+    def trains(self, state: LossState) -> bool:
+        """It does, unless the user has left it aside and compiled the inner model with the loss."""
+        inner = smoothing_losses(getattr(self.model, "loss", None))
+        return self.compiled or not any(loss._state is state for loss in inner)
+
+    def get_layer(self, name: str | None = None, index: int | None = None) -> keras.Layer:
+        return super().get_layer(name) if index is None else self.model.get_layer(name, index)
+
     def call(self, inputs: Any, training: bool | None = None) -> Any:
         for state in self.loss_states:
-            state.attached = True  # only now, so that a wrapper that is never used changes nothing
             if training and state.shape:
                 state.counter.assign_add(1)
         outputs = self.model(inputs, training=training)
@@ -100,34 +113,34 @@ class Attached(keras.Model):
         sample_weight: Any = None,
         training: bool = True,
     ) -> Any:
-        if self.teacher is None or not (training and any(s.has_teacher for s in _ours(self.loss))):
+        if self.teacher is None or not (
+            training and any(s.has_teacher for s in smoothing_losses(self.loss))
+        ):
             return super().compute_loss(x, y, y_pred, sample_weight, training)
         with teaching(y_pred, self.teacher(x)):
             return super().compute_loss(x, y, y_pred, sample_weight, training)
 
     def fit(self, *args: Any, **kwargs: Any) -> Any:
         """Anneals the losses that ask for it, unless the user has passed a schedule."""
-        call = inspect.signature(super().fit).bind(*args, **kwargs)
-        callbacks = call.arguments.get("callbacks")
-        if losses := [smoothing for smoothing in _ours(self.loss) if smoothing.anneal]:
+        given = named_arguments(super(Wrapper, self).fit, args, kwargs)
+        if any(smoothing.anneal for smoothing in smoothing_losses(self.loss)):
+            callbacks = given.get("callbacks")
             callbacks = keras.tree.flatten(getattr(callbacks, "callbacks", callbacks) or [])
-            if not any(isinstance(callback, Annealing) for callback in callbacks):
-                call.arguments["callbacks"] = [Annealing(losses), *callbacks]
-        return super().fit(*call.args, **call.kwargs)
+            if not any(isinstance(callback, AlphaSchedule) for callback in callbacks):
+                given["callbacks"] = [DefaultSchedule(), *callbacks]
+        return super().fit(**given)
 
     def compile(
         self, optimizer: Any = "rmsprop", loss: Any = None, *args: Any, **kwargs: Any
     ) -> None:
         """A loss that is not attached yet takes over a free L of its shape, as after loading."""
-        losses = _ours(loss)
+        losses = smoothing_losses(loss)
         _build_for(self.model, losses)
         free = [
-            s
-            for s in self.loss_states
-            if not any(smoothing._parts.state is s for smoothing in losses)
+            s for s in self.loss_states if not any(smoothing._state is s for smoothing in losses)
         ]
         for smoothing in losses:
-            state = smoothing._parts.state
+            state = smoothing._state
             if state in self.loss_states:
                 continue
             twin = next(
@@ -149,8 +162,11 @@ class Attached(keras.Model):
                     + (", which is attached to another model" if state.attached else "")
                 )
         for state in self.loss_states:
-            state.attached = True
-        super().compile(optimizer, loss, *args, **kwargs)
+            state.attach_to(self)
+        given = named_arguments(super().compile, (optimizer, loss, *args), kwargs)
+        if given.get("jit_compile", "auto") == "auto" and not self.model.jit_compile:
+            given["jit_compile"] = False
+        super().compile(**given)
 
     @property
     def metrics(self) -> list[keras.Metric]:
@@ -175,7 +191,7 @@ class Attached(keras.Model):
 
     def export(self, *args: Any, **kwargs: Any) -> Any:
         """Exports the inner model, and so no L."""
-        return self.model.export(*args, **kwargs)
+        return export(self.model, named_arguments(super(Wrapper, self).export, args, kwargs))
 
     def get_compile_config(self) -> dict[str, Any] | None:
         config = super().get_compile_config()
@@ -184,12 +200,16 @@ class Attached(keras.Model):
         index = {id(state): i for i, state in enumerate(self.loss_states)}
         return {
             **config,
-            "states": [index.get(id(smoothing._parts.state)) for smoothing in _ours(self.loss)],
+            "states": [
+                index.get(id(smoothing._state)) for smoothing in smoothing_losses(self.loss)
+            ],
         }
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         arguments = keras.saving.deserialize_keras_object(config)
-        for smoothing, index in zip(_ours(arguments["loss"]), arguments.pop("states"), strict=True):
+        for smoothing, index in zip(
+            smoothing_losses(arguments["loss"]), arguments.pop("states"), strict=True
+        ):
             if index is not None:
                 smoothing._use_state(self.loss_states[index])
         self.compile(**arguments)
@@ -211,9 +231,3 @@ def _build_for(model: keras.Model, losses: Sequence[SmoothingLoss]) -> None:
     outputs = getattr(model, "outputs", None) or []
     for loss in losses:
         loss._build(loss._classes_in(outputs[0].shape) if len(outputs) == 1 else None)
-
-
-def _ours(loss: Any) -> list[SmoothingLoss]:
-    return [
-        smoothing for smoothing in keras.tree.flatten(loss) if isinstance(smoothing, SmoothingLoss)
-    ]

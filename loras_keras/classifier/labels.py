@@ -1,11 +1,15 @@
-"""Brings arrays into the form that the measures take, and names what is wrong with them."""
+"""The one reader of labels and scores for NumPy, which names what is wrong with them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from keras import ops
 
+from loras_keras.ops.arguments import invalid
+
 _ROUNDING = 0.02  # of a row's sum in half precision
+_MOST_CLASSES = 10_000_000
 
 
 def as_array(values: Any) -> np.ndarray:
@@ -18,6 +22,90 @@ def as_array(values: Any) -> np.ndarray:
     return array.astype(np.float32) if "float16" in array.dtype.name else array
 
 
+def as_labels(values: Any) -> np.ndarray:
+    """Returns numbers or strings, whatever kind of object held them."""
+    labels = as_array(values)
+    if labels.dtype.kind not in "OST":
+        return labels
+    flat = [label.decode() if isinstance(label, bytes) else label for label in labels.flat]
+    is_text = any(isinstance(label, str) for label in flat)
+    for place, label in enumerate(flat):
+        if not isinstance(label, str if is_text else int | float | np.number | np.bool_):
+            raise ValueError(
+                f"Expected labels that are all strings or all numbers. Received: {label!r} "
+                f"in row {place * len(labels) // len(flat)}"
+            )
+    return np.array(flat).reshape(labels.shape)
+
+
+def are_strings(labels: np.ndarray) -> bool:
+    return labels.dtype.kind == "U"
+
+
+def string_classes(labels: np.ndarray, size: int, names: Sequence[Any] | None = None) -> np.ndarray:
+    """Returns the string for each of a model's `size` outputs: `names`, or the labels, sorted."""
+    if names is not None:
+        return np.array([str(name) for name in check_names(names, size)])
+    if len(classes := np.unique(labels)) != size:
+        raise ValueError(
+            f"Expected strings for exactly the model's {size} classes, since they stand for its "
+            "outputs in sorted order; otherwise pass class ids, or `names` where it is an "
+            f"argument. Received: {len(classes)} classes, such as {classes[0].item()!r}"
+        )
+    return classes
+
+
+def check_names(names: Any, size: int) -> list[Any]:
+    if isinstance(names, dict | set | str) or len(names) != size:
+        raise invalid("names", f"a list of {size} names", names)
+    return list(names)
+
+
+def read_labels(y: Any, num_classes: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Returns a vector of integers or strings, and the classes that it suggests."""
+    labels = as_labels(y)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all():
+        if num_classes not in (None, labels.shape[1]):
+            raise ValueError(
+                f"Expected one-hot labels for {num_classes} classes. Received: {labels.shape[1]}"
+            )
+        return labels.argmax(1), np.arange(labels.shape[1])
+    if labels.ndim != 1:
+        raise ValueError(
+            "Expected one label for each row: an integer, a string or a one-hot row, and not a "
+            f"soft one. Received: labels of shape {labels.shape}"
+        )
+    if are_strings(labels):
+        return labels, np.unique(labels)
+    labels = labels.astype(np.float64)
+    wrong = np.flatnonzero(~((labels >= 0) & (labels < _MOST_CLASSES) & (labels == labels.round())))
+    if wrong.size:
+        raise ValueError(
+            f"Expected labels that are strings, or class ids in [0, {_MOST_CLASSES:,}). "
+            f"Received: {labels[wrong[0]]:g} in row {wrong[0]}"
+        )
+    return labels.astype(np.int64), np.arange(num_classes or int(labels.max()) + 1)
+
+
+def encode(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Returns each label's place among the `classes`. An integer is its own place."""
+    if are_strings(labels):
+        order = np.argsort(texts := classes.astype(str))
+        ids = order[np.searchsorted(texts, labels, sorter=order) % len(classes)]
+        unknown = (texts[ids] != labels) | (not are_strings(classes))
+    else:
+        ids, unknown = labels, labels >= len(classes)
+    if unknown.any():
+        place = np.unravel_index(unknown.argmax(), unknown.shape)
+        raise ValueError(
+            f"Expected one of the {len(classes):,} classes, from {classes[0].item()!r} to "
+            f"{classes[-1].item()!r}. Received: {labels[place].item()!r} in row {place[0]}"
+        )
+    return ids
+
+
 def with_both_classes(scores: np.ndarray, from_logits: bool) -> np.ndarray:
     """Turns one sigmoid output, or its logit, into the scores of the classes 0 and 1."""
     if scores.shape[-1:] != (1,):
@@ -28,10 +116,8 @@ def with_both_classes(scores: np.ndarray, from_logits: bool) -> np.ndarray:
 def outcomes(confidences: Any, correct: Any) -> tuple[np.ndarray, np.ndarray]:
     """Returns both as float64 vectors. Either may be a column, as a sigmoid's output is."""
     chances, right = (as_array(array).astype(np.float64) for array in (confidences, correct))
-    if right.shape not in (chances.shape, (*chances.shape, 1)) and chances.shape != (
-        *right.shape,
-        1,
-    ):
+    shapes = chances.shape, (*chances.shape, 1)
+    if right.shape not in shapes and chances.shape != (*right.shape, 1):
         raise ValueError(
             "Expected one confidence for each outcome. Received: "
             f"confidences.shape={chances.shape}, correct.shape={right.shape}"
@@ -42,7 +128,7 @@ def outcomes(confidences: Any, correct: Any) -> tuple[np.ndarray, np.ndarray]:
     return chances.ravel(), right.ravel()
 
 
-def weights(values: Any) -> np.ndarray:
+def check_weights(values: Any) -> np.ndarray:
     array = as_array(values).astype(np.float64)
     if (wrong := array[~((array >= 0) & (array < np.inf))]).size:
         raise ValueError(f"Expected finite sample weights of 0 or more. Received: {wrong[0]:g}")
@@ -56,10 +142,12 @@ def scored_rows(
 
     A column or a vector of sigmoids, or of their logits, gives the two classes 0 and 1.
     """
-    scores, labels = as_array(scores), as_array(labels)
+    scores, labels = as_array(scores), as_labels(labels)
     if not scores.size:
         raise ValueError("Expected at least one prediction. Received: empty input")
     scores = scores[:, None] if scores.ndim == 1 and scores.size == labels.size else scores
+    if are_strings(labels) and scores.ndim > 1:
+        labels = encode(labels, string_classes(labels, max(2, scores.shape[-1])))
     labels, is_labelled = labels_of(labels, scores.shape, ignore_class)
     if labels.ndim > 1:
         raise ValueError("Expected integer or one-hot labels. Received: soft or empty rows")
@@ -81,14 +169,19 @@ def labels_of(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns a label for each row of scores of that shape, and whether it is not ignored.
 
-    The labels are class ids, or rows of shape (N, K) if any is soft.
+    The labels are class ids or strings, or rows of shape (N, K) if any is soft.
     """
     if len(shape) < 2:
         raise ValueError(
             f"Expected scores with the classes on the last axis. Received: shape {shape}"
         )
+    if are_strings(labels) and labels.shape in (shape[:-1], (*shape[:-1], 1)):
+        return labels.ravel(), np.ones(labels.size, bool)
     if labels.dtype.kind not in "fiub":
-        raise ValueError(f"Expected labels that are class ids. Received: {labels.flat[0]!r}")
+        raise ValueError(
+            f"Expected a class id or a string for each row of scores of shape {shape}. Received: "
+            f"labels of shape {labels.shape}, such as {labels.flat[0]!r}"
+        )
     size = max(2, shape[-1])
     if labels.shape == (*shape[:-1], size + 1) and (labels[..., -1] < 0).all():
         labels = labels[..., :-1]  # the clusters of `StructuralSmoother.targets`
@@ -99,7 +192,7 @@ def labels_of(
             "Expected one label for each row of scores. "
             f"Received: labels of shape {labels.shape} and scores of shape {shape}"
         )
-    labels = labels.ravel() + 0
+    labels = labels.ravel().astype(np.float64 if labels.dtype.kind == "f" else np.int64)
     is_labelled = labels != ignore_class
     if shape[-1] == 1 and ((labels > 0) & (labels < 1)).any():
         labels = np.where(is_labelled, labels, 0)
