@@ -62,8 +62,9 @@ class Temperature(NamedTuple):
         layer = TemperatureScaling(self.temperature, bias=self.bias, **options)
         if not output.from_logits:
             return [layer]
-        if output.sigmoids:
-            return [layer, keras.layers.Activation("sigmoid", dtype="float32")]
+        if output.sigmoids or options["axis"] == -1:  # `Softmax` reads a mask as one of classes
+            activation = "sigmoid" if output.sigmoids else "softmax"
+            return [layer, keras.layers.Activation(activation, dtype="float32")]
         return [layer, keras.layers.Softmax(options["axis"], dtype="float32")]
 
 

@@ -136,6 +136,7 @@ class _OutputCollector:
     def add(self, output: Scores, y: np.ndarray, weights: Any) -> None:
         is_vector = output.values.ndim == 1
         axis = -1 if is_vector or self.reading.axis is None else self.reading.axis
+        axis = -1 if axis == output.values.ndim - 1 else axis
         if not self.parts and self.given.from_logits is None:
             from_logits = are_logits(self.model, output, axis, self.reading.from_logits)
             self.reading = self.reading._replace(from_logits=from_logits)

@@ -6,7 +6,7 @@ from typing import Any
 
 import keras
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from loras_keras.classifier.batches import Batches, for_keras, take
 from loras_keras.classifier.inference import predict_rows, single_output
@@ -25,6 +25,7 @@ from loras_keras.ops.arguments import check_integer, invalid
 from loras_keras.utils.progress import Progress
 
 _LOOKS = 10  # how many of a model's epochs vote
+_RARE = 2  # how many times as many rows the likeliest class has, where a label is called rare
 _LOWEST = -30.0  # a log-probability; one vote may not outweigh all the others
 
 
@@ -43,8 +44,9 @@ def find_label_errors(
     """Ranks the rows by how probably their label is wrong, and suggests a label for each.
 
     It trains the model with `RobustSmoothing` once without each fold. Up to ten epochs of each run
-    predict all rows, and the geometric mean of those predictions judges the labels. The function
-    seeds the global random generators.
+    predict all rows, and the geometric mean of those predictions judges the labels. If it doubts
+    a label in favour of a class with over twice its rows, the runs are repeated with all classes
+    weighing the same, and those can clear it. The function seeds the global random generators.
 
     Args:
         build_model: Returns a new classifier with one output, as in `lk.compare`.
@@ -93,18 +95,32 @@ def find_label_errors(
         )
     ids = encode(labels, classes)
     trainings = Restartable(build_model, RobustSmoothing(size, from_logits=from_logits), batch)
-    fold_of, votes = _deal(ids, folds, seed), _Votes(x, from_logits, epochs)
-    with Progress(verbose) as progress:
-        progress.begin("Looking for wrong labels", folds * epochs)
+    fold_of, sizes = _deal(ids, folds, seed), np.bincount(ids, minlength=size)
+
+    def judge(title: str, weights: np.ndarray | None) -> np.ndarray:
+        votes = _Votes(x, from_logits, epochs)
+        progress.begin(title, folds * epochs)
         advance = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: progress.advance())
         for fold in range(folds):
             if not progress.shows_bar:
-                progress.say(f"Training {fold + 1} of {folds}")
+                progress.say(f"{title}: training {fold + 1} of {folds}")
             rows = np.flatnonzero((fold_of != fold) | (folds == 1))
+            own_x, own_ids, own_weights = take((x, ids, weights), rows)
             trainings.start(seed + fold).fit(
-                take(x, rows), ids[rows], batch_size, epochs, 0, [votes, advance]
+                own_x, own_ids, batch_size, epochs, 0, [votes, advance], sample_weight=own_weights
             )
-    return LabelErrors(np.exp(log_softmax(votes.mean(), axis=1)), ids, classes, names, source.index)
+        return softmax(votes.mean(), axis=1)
+
+    with Progress(verbose) as progress:
+        chances = judge("Looking for wrong labels", None)
+        # A model learns to doubt a rare class everywhere, and robust training then drops it.
+        if (is_outnumbered := sizes[chances.argmax(1)] > _RARE * sizes[ids]).any():
+            weights = len(ids) / np.count_nonzero(sizes) / sizes[ids]
+            balanced = judge("Checking the rare classes", weights.astype(np.float32))
+            balanced *= np.minimum(sizes / sizes[ids, None], 1)  # no help for still rarer classes
+            cleared = is_outnumbered & (balanced.argmax(1) == ids)
+            chances[cleared] = balanced[cleared] / balanced[cleared].sum(1, keepdims=True)
+    return LabelErrors(chances, ids, classes, names, source.index)
 
 
 def _arrays(data: Batches) -> tuple[Any, np.ndarray]:

@@ -22,9 +22,8 @@ class LabelErrors:
     """The result of `lk.find_label_errors`. It prints the rows to look at first.
 
     Attributes:
-        scores: For each row, 1 minus the probability of its label. Higher is more suspect. A label
-            that is rarer than its likeliest rival is judged as if the two were equally common.
-        suggested: For each row, the likeliest label by that standard, mostly the given one.
+        scores: For each row, 1 minus the probability of its label. Higher is more suspect.
+        suggested: For each row, the likeliest label, which for most rows is the given one.
         rows: The places of the rows whose suggested label is another, the most suspect first. They
             count from 0, as `iloc` does; `to_frame()` has a table's own index.
 
@@ -52,7 +51,7 @@ class LabelErrors:
         names: Sequence[Any] | None = None,
         index: Any = None,
     ) -> None:
-        probabilities, self._index = _by_own_standard(probabilities, ids), index
+        self._index = index
         best = probabilities.argmax(1)
         self.scores = 1 - probabilities[np.arange(len(ids)), ids]
         self.suggested = classes[best]
@@ -130,20 +129,6 @@ class LabelErrors:
         return [
             (f"{_brief(a)} → {_brief(b)}", n) for (a, b), n in Counter(pairs).most_common(_SHOWN)
         ]
-
-
-def _by_own_standard(probabilities: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    """Raises each label's probability by as much as its class is rarer than its likeliest rival.
-
-    A model gives a rare class little probability even on most of the rows that do belong to it.
-    """
-    rows, usual = np.arange(len(ids)), probabilities.mean(0) + 1e-12
-    result = probabilities.astype(np.float64)
-    result[rows, ids] = -1
-    factors = np.maximum(usual[result.argmax(1)] / usual[ids], 1)
-    result[rows, ids] = probabilities[rows, ids] * factors
-    result /= result.sum(1, keepdims=True)
-    return result
 
 
 def _brief(name: Any) -> str:

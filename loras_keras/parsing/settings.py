@@ -1,6 +1,7 @@
 """The settings of a training run, which Python, the command line and `params.yaml` all fill."""
 
 import difflib
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -12,6 +13,8 @@ from ruamel.yaml.error import YAMLError
 from loras_keras.errors import InputError
 from loras_keras.methods import METHODS
 from loras_keras.parsing.data.text_files import read_lines
+
+logger = logging.getLogger(__name__)
 
 READING = {"format", "encoding", "columns", "skip_invalid"}  # the arguments of `lk.data.read`
 AUTO = "auto"

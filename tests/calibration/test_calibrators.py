@@ -107,7 +107,7 @@ def test_vector_scaling_minimises_its_objective():
     ("distort", "expected"),
     [
         (lambda z: 3 * z, "temperature_scaling"),
-        (lambda z: z + 2, "vector_scaling"),
+        (lambda z: z + 2, "temperature_scaling"),
         (lambda z: np.where(z > -1, z + 12, z) / 2, "isotonic_calibration"),
     ],
 )
@@ -254,14 +254,16 @@ def test_texts_may_be_a_list():
 
 def test_mistakes_are_named():
     data = LOGITS, LABELS
-    with pytest.raises(ValueError, match="one of temperature, vector, isotonic or auto"):
+    with pytest.raises(
+        ValueError, match="one of temperature, bias_corrected, vector, isotonic or auto"
+    ):
         calibrate(passing(5), data, method="beta")
     with pytest.raises(ValueError, match="name a method with `method=`"):
         calibrate(passing(5), data, "vector")
     with pytest.raises(ValueError, match="each of the model's 2 outputs"):
         calibrate(two_outputs(False), (np.c_[LOGITS, LOGITS], LABELS))
     with pytest.raises(ValueError, match="pass `from_logits=True`"):
-        calibrate(passing(5), data)
+        calibrate(passing(5), data, from_logits=False)
     with pytest.raises(ValueError, match=r"output 1\. If it is no classifier"):
         calibrate(two_outputs(False), (np.c_[LOGITS, LOGITS], [LABELS, LOGITS]))
     with pytest.raises(ValueError, match="under the keys"):

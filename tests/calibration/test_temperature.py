@@ -137,11 +137,11 @@ def test_channels_first():
 @pytest.mark.parametrize(
     ("kind", "data", "options", "message"),
     [
-        ("logits", (LOGITS, LABELS), {}, "not logits"),
+        ("logits", (LOGITS, LABELS), {"from_logits": False}, "not logits"),
         ("softmax", (LOGITS, LABELS), {"from_logits": True}, "Received: probabilities"),
         ("softmax", (LOGITS[:0], LABELS[:0]), {}, "empty"),
         ("softmax", (LOGITS * np.nan, LABELS), {}, "NaN"),
-        ("softmax", (LOGITS, LABELS[1:]), {}, r"\[500, 499\] rows"),
+        ("softmax", (LOGITS, LABELS[1:]), {}, r"shapes \(500, 5\) and \(499,\)"),
         ("softmax", LOGITS, {}, r"a tuple `\(x, y\)`"),
         ("softmax", (LOGITS, LABELS, LABELS - 1), {}, "weights of 0 or more"),
     ],

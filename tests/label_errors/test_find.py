@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import loras_keras as lk
 from loras_keras.comparison.user_model import Restartable
-from tests.helpers import untraced
+from tests.helpers import BACKEND, tensorflow_only, untraced
 
 RIGHT = np.arange(60) % 3
 X = (np.eye(3)[RIGHT] + np.random.default_rng(0).normal(0, 0.1, (60, 3))).astype("float32")
@@ -84,7 +84,7 @@ def test_the_result_prints_plots_and_becomes_a_frame():
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
-        (X, {}, r"a pair `\(x, y\)`"),
+        (X, {}, r"a tuple `\(x, y\)`"),
         ((X, Y[1:]), {}, "equally many rows"),
         ((X, Y + 1), {}, "Received: 3 in row 2"),
         ((X, NAMES[Y % 2]), {}, "model's 3 classes"),
@@ -102,3 +102,28 @@ def test_mistakes_are_named(data, options, message):
 def test_a_shuffled_data_set_is_refused():
     with pytest.raises(ValueError, match="same order"):
         find(tf.data.Dataset.from_tensor_slices((X, Y)).shuffle(60).batch(20))
+
+
+def flagged_positives(x, y):
+    def build_model():
+        layers = [keras.layers.Dense(64, "relu") for _ in range(2)]
+        model = keras.Sequential([keras.Input((5,)), *layers, keras.layers.Dense(1, "sigmoid")])
+        model.compile("adam", steps_per_execution=1 if BACKEND == "torch" else 16)
+        return model
+
+    return y[lk.find_label_errors(build_model, (x, y), verbose=False).rows].sum()
+
+
+def test_a_rare_class_is_not_erased():
+    """The best rule for equally common classes misses 23% of it, and for these shares 77%."""
+    y = (np.arange(1000) < 60).astype(int)
+    x = np.random.default_rng(0).normal(size=(1000, 5)) + np.outer(y, [1.5, 0, 0, 0, 0])
+    assert flagged_positives(x, y) <= 0.3 * 60
+
+
+@tensorflow_only
+def test_no_more_of_the_rare_phonemes_are_flagged_than_by_cleanlab(data_dir):
+    generator = np.random.default_rng(0)
+    rows = generator.permutation(np.loadtxt(data_dir / "phoneme_elena/phoneme.csv", delimiter=","))
+    rows = generator.permutation(np.r_[rows[rows[:, 5] == 0][:2444], rows[rows[:, 5] == 1][:156]])
+    assert flagged_positives(rows[:, :5], rows[:, 5].astype(int)) <= 45

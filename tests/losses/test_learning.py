@@ -104,6 +104,35 @@ def test_a_custom_loop(wrap):
     assert_allclose(loss.label_embeddings, expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("outer", [lambda f: f, tf.function], ids=["eager", "graph"])
+@pytest.mark.parametrize("jit_compile", [False, True])
+def test_a_tape_outside_the_function_that_holds_the_loss(outer, jit_compile):
+    model, loss = classifier(), sgd_loss()
+    forward = tf.function(lambda x: loss(Y, model(x), WEIGHTS), jit_compile=jit_compile)
+
+    @outer
+    def step(x):
+        with tf.GradientTape() as tape:
+            value = forward(x)
+        return tape.gradient(value, model.trainable_weights)
+
+    for _ in range(2):
+        expected = expected_step(model, loss)
+        forward(X)  # no tape, and so no step
+        step(X)
+        assert_allclose(loss.label_embeddings, expected, atol=1e-6)
+
+
+def test_a_wrapper_that_is_not_compiled_trains_l_in_a_custom_loop():
+    loss = sgd_loss()
+    model, expected = lk.attach(classifier(), loss), expected_step(classifier(), loss)
+    with tf.GradientTape() as tape:
+        value = loss(Y, model(X, training=True), WEIGHTS)
+    weights = model.trainable_weights
+    keras.optimizers.SGD(0.5).apply(tape.gradient(value, weights), weights)
+    assert_allclose(loss.label_embeddings, expected, atol=1e-6)
+
+
 @both_ways
 def test_the_defaults_learn_in_fit_and_not_in_evaluate(attach):
     loss = lk.losses.LoRAS(5)
@@ -219,14 +248,8 @@ def test_a_new_loss_takes_over_the_l_of_a_model_loaded_without_compiling(tmp_pat
 
 
 def test_attach_names_what_it_cannot_do():
-    class Custom(keras.Model):
-        def train_step(self, data):
-            return {}
-
     with pytest.raises(ValueError, match="a loss from `lk"):
         lk.attach(classifier(), "mse")
-    with pytest.warns(UserWarning, match="Keras's `train_step`, not the one of Custom"):
-        lk.attach(Custom(), sgd_loss())
 
 
 @pytest.mark.slow
@@ -258,8 +281,6 @@ def test_on_jax_l_learns_once_attached(tmp_path):
             plain = keras.Sequential([inner, keras.layers.Softmax()])
             plain.compile("sgd", loss)
             assert np.isfinite(plain.fit(x, y, verbose=0).history["loss"][0])
-            with pytest.warns(UserWarning, match="keeps the old `alpha`"):
-                loss.alpha = 0.3
 
         loss = lk.losses.LoRAS(5, from_logits=True)
         model = lk.attach(inner, loss)

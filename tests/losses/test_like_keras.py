@@ -213,7 +213,7 @@ def test_the_loras_class_matches_the_formula_whatever_the_dropout():
 def test_the_noise_that_is_shown_is_the_mean_of_what_training_uses(kind, dropout):
     loras = with_random_embeddings(kind(K, rank=3, dropout=dropout))
     masks = np.random.default_rng(5).random((40_000, K, 3)) >= dropout
-    tables = loras.label_embeddings.numpy() * masks / (1 - dropout)
+    tables = loras.label_embeddings.numpy().astype(float) * masks / (1 - dropout)
     expected = softmax(tables @ tables.swapaxes(1, 2), axis=-1).mean(0)
     assert_allclose(numpy(loras.noise([4, 0, 4])), expected[[4, 0, 4]], atol=0.02 * dropout + 1e-6)
 

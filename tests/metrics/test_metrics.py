@@ -119,3 +119,26 @@ def test_mistakes_are_named_or_shown(cls):
     with pytest.raises(ValueError, match=r"in \[0, 2\).*Received: 2"):
         cls().update_state([2], [[0.5, 0.5]])
     assert np.isnan(float(cls(from_logits=True)([0], [[np.nan, 1.0]])))
+
+
+@pytest.mark.parametrize(
+    "make", [lk.losses.UniformSmoothing, keras.losses.SparseCategoricalCrossentropy]
+)
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_the_metrics_count_the_rows_that_their_loss_counts(make, outputs):
+    labels, chances = predictions()
+    inputs, kinds = (
+        keras.Input((5,)),
+        [lk.metrics.ExpectedCalibrationError, lk.metrics.NegativeLogLikelihood],
+    )
+    ignored = {"a": 0, "b": None} if outputs == 2 else {"a": 0}
+    model = keras.Model(
+        inputs, {name: keras.layers.Identity(name=name)(inputs) for name in ignored}
+    )
+    losses = {name: make(ignore_class=value) for name, value in ignored.items()}
+    model.compile("sgd", losses, metrics={name: [kind() for kind in kinds] for name in ignored})
+    found = model.evaluate(chances, dict.fromkeys(ignored, labels), 500, 0, return_dict=True)
+    for name, value in ignored.items():
+        for metric in (kind(ignore_class=value) for kind in kinds):
+            key = f"{name}_{metric.name}" if outputs == 2 else metric.name
+            assert found[key] == pytest.approx(float(metric(labels, chances)), rel=1e-4)
