@@ -3,7 +3,7 @@ VENV ?= .venv
 PIP ?= pip
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: run test test-slow lint docs pictures install
+.PHONY: run test test-ci test-slow lint docs pictures install
 
 # Trains and scores a parser with each smoothing method, and writes the report.
 run: install
@@ -13,12 +13,19 @@ run: install
 	@echo "The report: runs/report/index.html"
 
 # Each of the two processes keeps to one core.
+PYTEST = TF_NUM_INTRAOP_THREADS=1 TF_NUM_INTEROP_THREADS=1 pytest -n 2 --dist loadfile --no-loadscope-reorder
+
 test: install
-	TF_NUM_INTRAOP_THREADS=1 TF_NUM_INTEROP_THREADS=1 pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST)
+
+# A new install, Keras 3.16, JAX and PyTorch, the default parser's export, and released files.
+test-ci: install
+	pip install --quiet --no-compile --constraint constraints.txt torch
+	$(PYTEST) -m ci
 
 test-slow: install
 	pip install --quiet --constraint constraints.txt torch torchmetrics transformers
-	pytest -m slow
+	$(PYTEST) -m slow
 
 lint: install
 	ruff check .

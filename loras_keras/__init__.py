@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from loras_keras.parsing.training.cross_validation import cross_validate
     from loras_keras.parsing.training.train import train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Comparison",
     "InputError",

@@ -37,7 +37,8 @@ def pytest_sessionfinish():
 
 def pytest_collection_modifyitems(items):
     """Long files start first, so that both processes end together."""
-    items.sort(key=lambda item: item.path.name not in ("test_backends.py", "test_tutorial.py"))
+    long = "test_install.py", "test_backends.py", "test_keras_hub.py", "test_tutorial.py"
+    items.sort(key=lambda item: item.path.name not in long)
 
 
 @pytest.fixture(autouse=True)

@@ -18,6 +18,9 @@ from loras_keras.parsing.data.trees.tree import parse_tree
 ROOT = Path(__file__).parents[1]
 BACKEND = keras.backend.backend()
 MODES = {"tensorflow": ["eager", "graph", "xla"], "jax": ["xla"], "torch": ["eager"]}[BACKEND]
+# The folders of tests that need neither the parser's packages nor TensorFlow as the backend.
+LOSS_TESTS = "losses", "ops", "layers", "metrics", "callbacks"
+LIBRARY_TESTS = *LOSS_TESTS, "classifier", "calibration", "comparison", "structural", "label_errors"
 tensorflow_only = pytest.mark.skipif(BACKEND != "tensorflow", reason="about TensorFlow itself")
 each_policy = pytest.mark.parametrize("policy", ["float32", "mixed_float16", "mixed_bfloat16"])
 
@@ -52,6 +55,15 @@ def run(*command, check=True, env=None, **kwargs):
     )
     assert not check or result.returncode == 0, result.stdout + result.stderr
     return result
+
+
+def run_tests(parts, *options, python=sys.executable, env=None):
+    """Runs some of the tests in another process, which may have another backend or Keras."""
+    paths = [f"tests/{part}" for part in parts]
+    result = run(
+        python, "-m", "pytest", "-p", "no:cacheprovider", *paths, *options, cwd=ROOT, env=env
+    )
+    assert " passed" in result.stdout
 
 
 def run_python(code, **kwargs):

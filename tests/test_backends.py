@@ -1,27 +1,21 @@
 """Runs the tests of the Keras classes again on the other backends, and with every step traced."""
 
-import sys
-
 import pytest
 
-from tests.helpers import ROOT, run
-
-QUICK = [f"losses/test_{name}.py" for name in ("binary", "get", "methods", "robust")]
-ALL = ["losses", "ops", "layers", "metrics", "callbacks", "calibration", "comparison"]
-ALL += ["structural", "label_errors"]
+from tests.helpers import LIBRARY_TESTS, LOSS_TESTS, run_tests
 
 
-@pytest.mark.parametrize(
-    ("backend", "parts"),
-    [
-        pytest.param("jax", QUICK, id="jax-quick"),
-        pytest.param("jax", ALL, id="jax", marks=pytest.mark.slow),
-        pytest.param("torch", ALL, id="torch", marks=pytest.mark.slow),
-        pytest.param("tensorflow", ALL, id="traced", marks=pytest.mark.slow),
-    ],
-)
-def test_on(backend, parts):
-    paths = [f"tests/{part}" for part in parts]
-    env = {"KERAS_BACKEND": backend, "TRACE_EVERY_TEST": "1"}
-    result = run(sys.executable, "-m", "pytest", *paths, cwd=ROOT, env=env)
-    assert " passed" in result.stdout
+def test_a_new_alpha_on_jax():
+    run_tests(["losses/test_alpha.py"], env={"KERAS_BACKEND": "jax"})
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("backend", ["jax", "torch"])
+def test_the_losses_on(backend):
+    run_tests(LOSS_TESTS, env={"KERAS_BACKEND": backend})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["jax", "torch", "tensorflow"])
+def test_the_whole_library_with_its_slow_tests_on(backend):
+    run_tests(LIBRARY_TESTS, "-m", "", env={"KERAS_BACKEND": backend, "TRACE_EVERY_TEST": "1"})

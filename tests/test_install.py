@@ -1,39 +1,51 @@
 """Installs the package as a user would, outside the checkout and without our constraints."""
 
+import re
 import shutil
 import sys
 
 import pytest
 
-from tests.helpers import ROOT, run
+from tests.helpers import LIBRARY_TESTS, ROOT, run, run_tests
 
-pytestmark = pytest.mark.slow
-
-ONE_LINE = """
-import keras, numpy as np, loras_keras as lk
-model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3, "softmax")])
-model.compile("adam", loss := lk.losses.LoRAS(3))
-model.fit(np.eye(4), np.array([0, 1, 2, 0]), epochs=3, verbose=0)
-assert np.ptp(loss.label_embeddings.numpy()) > 0 and "site-packages" in lk.__file__
-"""
+pytestmark = pytest.mark.ci
 
 
-def test_a_wheel_and_a_git_url(tmp_path):
-    """The git URL installs the last commit, not the working tree."""
-    run(sys.executable, "-m", "venv", tmp_path / "env")
-    python, loras = tmp_path / "env/bin/python", tmp_path / "env/bin/loras"
-    pip = python, "-m", "pip"
-    run(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
-    (wheel,) = tmp_path.glob("*.whl")
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
+    """That of a new environment, after the README's `pip install .`, which builds a wheel."""
+    folder = tmp_path_factory.mktemp("environment")
+    run(sys.executable, "-m", "venv", folder)
+    install(folder / "bin/python", ROOT)
+    yield folder / "bin/python"
+    shutil.rmtree(folder)
 
-    run(*pip, "install", "--no-compile", wheel)
-    run(python, "-c", ONE_LINE, cwd=tmp_path)
-    assert "[parser] extra" in run(loras, "train", "demo", cwd=tmp_path, check=False).stderr
 
-    for source in (wheel.as_uri(), f"git+file://localhost{ROOT}"):
-        run(*pip, "uninstall", "--yes", "loras-keras")
-        run(*pip, "install", "--no-compile", f"loras-keras[parser] @ {source}")
-        options = "--backbone", "tiny", "--epochs", "1", "--overwrite"
-        run(loras, "train", "demo", *options, cwd=tmp_path)
-        assert run(loras, "parse", "model", "water it", cwd=tmp_path).stdout.startswith("[IN:")
-    shutil.rmtree(tmp_path / "env")
+def install(python, *packages):
+    run(python, "-m", "pip", "install", "--no-compile", *packages)
+
+
+def test_the_first_example_of_the_readme(python, tmp_path):
+    example = re.search(r"(?ms)^```python\n(.*?)^```", (ROOT / "README.md").read_text("utf-8"))[1]
+    code = f"{example}\nassert 'site-packages' in lk.__file__"
+    printed = run(python, "-c", code, cwd=tmp_path).stdout
+    hard, smoothed = map(float, re.findall(r"accuracy ([\d.]+)%", printed))
+    assert 90 < hard < smoothed
+    refusal = run(python.with_name("loras"), "train", "demo", cwd=tmp_path, check=False)
+    assert "[parser] extra" in refusal.stderr
+
+
+def test_the_library_on_keras_3_16(python):
+    """The other tests have 3.15, because keras-nlp needs it."""
+    install(python, "keras==3.16.*", "pytest", "filelock", "hypothesis", "pandas")
+    run_tests([*LIBRARY_TESTS, "test_gpu_readiness.py"], python=python)
+
+
+def test_a_git_url_with_the_server_trains_and_parses(python, tmp_path):
+    """This installs the last commit, and not the working tree."""
+    run(python, "-m", "pip", "uninstall", "--yes", "loras-keras")
+    install(python, f"loras-keras[serve] @ git+file://localhost{ROOT}")
+    loras = python.with_name("loras")
+    run(loras, "train", "demo", "--backbone", "tiny", "--epochs", "1", cwd=tmp_path)
+    assert run(loras, "parse", "model", "water it", cwd=tmp_path).stdout.startswith("[IN:")
+    run(python, "-c", "import starlette, uvicorn")

@@ -42,13 +42,11 @@ def has_accelerator() -> bool:
 
 
 def activation_of(probabilities: Tensor) -> tuple[str, Tensor] | None:
-    """Returns `"softmax"` or `"sigmoid"` and its input, if a graph records that it made these."""
+    """Returns `"softmax"` or `"sigmoid"` and its input, if a trace records that it made these.
+
+    The input is `None` where the trace hides it.
+    """
     return None
-
-
-def is_sigmoid(probabilities: Tensor) -> bool:
-    """Says whether a trace records that a sigmoid made these, even if it hides the input."""
-    return False
 
 
 def without_autograph(function: Function) -> Function:

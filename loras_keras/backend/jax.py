@@ -21,8 +21,8 @@ def forget_traces() -> None:
     jax.clear_caches()
 
 
-def is_sigmoid(probabilities: Tensor) -> bool:
-    return private_api.jax_primitive_of(probabilities) == "logistic"
+def activation_of(probabilities: Tensor) -> tuple[str, Tensor] | None:
+    return ("sigmoid", None) if private_api.jax_primitive_of(probabilities) == "logistic" else None
 
 
 def stateless_uniform(shape: tuple[int, ...], seed: int, step: Tensor) -> Tensor:

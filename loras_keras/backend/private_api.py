@@ -41,6 +41,11 @@ def mark_direction(metric: keras.Metric, is_higher_better: bool) -> None:
     metric._direction = "up" if is_higher_better else "down"
 
 
+def loss_arguments(loss: keras.Loss) -> dict[str, Any]:
+    """Returns the settings of one of Keras's own losses, whose config may leave out `axis`."""
+    return getattr(loss, "_fn_kwargs", {})
+
+
 def compiled_metrics(model: keras.Model) -> list[Any]:
     """Returns the `metrics` that were given to `compile`."""
     given = getattr(getattr(model, "_compile_metrics", None), "_user_metrics", None)

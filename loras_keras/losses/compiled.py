@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import keras
 
+from loras_keras.backend import private_api
+
 _SIGMOID_LOSSES = keras.losses.BinaryCrossentropy, keras.losses.BinaryFocalCrossentropy
 
 
@@ -35,9 +37,7 @@ def reading_of(loss: Any) -> Reading:
         name = loss if isinstance(loss, str) else getattr(loss, "__name__", "")
         return Reading(multi_label=name.lower().startswith(("binary", "bce")) or None)
     is_sigmoid = isinstance(loss, _SIGMOID_LOSSES) or getattr(loss, "multi_label", False)
-    config = (
-        loss.get_config() if isinstance(loss, keras.losses.SparseCategoricalCrossentropy) else {}
-    )
+    config = private_api.loss_arguments(loss)
     from_logits, ignore_class, axis = (
         config.get(key, getattr(loss, key, None)) for key in ("from_logits", "ignore_class", "axis")
     )

@@ -66,7 +66,7 @@ def logits_and_labels(
         )
     mask = private_api.get_keras_mask(y_pred)
     activation = (backend.activation_of(y_pred) or [None])[0]
-    is_sigmoid = activation == "sigmoid" or backend.is_sigmoid(y_pred)
+    is_sigmoid = activation == "sigmoid"
     if (behind := logits_behind(y_pred)) is not None:
         if from_logits:
             warnings.warn(

@@ -148,3 +148,47 @@ def test_a_plateau_needs_something_to_watch():
     schedule = lk.callbacks.AlphaSchedule(patience=1)
     history = frozen().fit(X, Y, 16, 9, 0, [schedule], validation_data=(X, Y)).history
     assert_allclose(history["alpha"], [0.4, 0.4, 0.005])
+
+
+def beside(callback, scores, monitor):
+    """Trains for 8 epochs on those scores, and anneals α in the 5th and the 6th."""
+    model = frozen()
+    model.optimizer.learning_rate = 1e-4
+    scripted = keras.callbacks.LambdaCallback(
+        on_epoch_end=lambda epoch, logs: logs.update({monitor: scores[epoch]})
+    )
+    callbacks = [scripted, callback, lk.callbacks.AlphaSchedule(0, 0.5, 0.75)]
+    options = {"validation_data": table(400), "validation_batch_size": 400}
+    return model.fit(X, Y, 16, 8, 0, callbacks, **options).history
+
+
+def checkpoint(folder, monitor):
+    path = folder / "{epoch}.weights.h5"
+    mode = "max" if monitor == "val_accuracy" else "min"
+    return keras.callbacks.ModelCheckpoint(path, monitor, 0, True, True, mode)
+
+
+@untraced()
+@pytest.mark.filterwarnings("error:.*kept epoch")
+def test_an_annealed_epoch_replaces_one_that_was_only_lucky(tmp_path):
+    scores = [0.8, 0.92, 0.9, 0.9, 0.9, 0.9, 0.91, 0.9]  # on 400 rows, 0.92 is 0.92 ± 0.027
+    beside(keeper := checkpoint(tmp_path, "val_accuracy"), scores, "val_accuracy")
+    assert (max(path.name for path in tmp_path.iterdir()), keeper.best) == ("7.weights.h5", 0.91)
+    stop = keras.callbacks.EarlyStopping("val_accuracy", 0, 9, 0, "max", restore_best_weights=True)
+    beside(stop, scores, "val_accuracy")
+    assert stop.best_epoch == 6
+
+
+@untraced()
+@pytest.mark.parametrize(("monitor", "best"), [("val_accuracy", 0.95), ("val_nll", 0.89)])
+def test_an_epoch_that_is_clearly_the_best_is_kept_and_named(monitor, best, tmp_path):
+    with pytest.warns(UserWarning, match=f"kept epoch 2, the best by `{monitor}`, when α was 0.4"):
+        beside(keeper := checkpoint(tmp_path, monitor), [0.9, best, *[0.9] * 6], monitor)
+    assert (max(path.name for path in tmp_path.iterdir()), keeper.best) == ("2.weights.h5", best)
+
+
+@untraced()
+def test_a_rate_that_a_plateau_lowered_goes_back_up_while_alpha_moves():
+    reducer = keras.callbacks.ReduceLROnPlateau("val_nll", patience=1, mode="min")
+    rates = beside(reducer, [1] * 8, "val_nll")["learning_rate"]
+    assert_allclose(rates, [1e-4, 1e-4, 1e-5, 1e-6, 1e-4, 1e-4, 1e-4, 1e-5], rtol=1e-5)

@@ -19,9 +19,8 @@ WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "good", "bad", "film", "b
 
 def image_task():
     """Its pixels mean something only after the converter has shifted them."""
-    inputs = keras.Input((4, 4, 3))
     converter = hub.layers.ImageConverter((4, 4), scale=1 / 16, offset=-8.0)
-    backbone = hub.models.Backbone(inputs=inputs, outputs=keras.layers.Conv2D(8, 1)(inputs))
+    backbone = hub.models.VGGBackbone([1], [8], (4, 4, 3))
     preprocessor = hub.models.ImageClassifierPreprocessor(converter)
     task = hub.models.ImageClassifier(backbone, 2, preprocessor)
     task.compile(keras.optimizers.Adam(0.05))
@@ -29,11 +28,11 @@ def image_task():
 
 
 def text_task():
-    backbone = hub.models.BertBackbone(len(WORDS), 0, 1, 8, 8, dropout=0, max_sequence_length=6)
+    backbone = hub.models.BertBackbone(len(WORDS), 1, 1, 16, 16, dropout=0, max_sequence_length=6)
     tokenizer = hub.models.BertTokenizer(WORDS)
     preprocessor = hub.models.BertTextClassifierPreprocessor(tokenizer, sequence_length=6)
     task = hub.models.BertTextClassifier(backbone, 2, preprocessor, dropout=0)
-    task.compile(keras.optimizers.Adam(0.05))
+    task.compile(keras.optimizers.Adam(0.01))
     return task
 
 
@@ -48,11 +47,19 @@ def case(request):
         build, x = text_task, [f"{WORDS[5 + y]} {generator.choice(WORDS[7:])}" for y in Y]
     keras.utils.set_random_seed(0)
     task = build()
-    task.fit(x, Y, batch_size=16, epochs=6, verbose=0)
-    logits = task.predict(x, verbose=0)
+    for _ in range(40):
+        task.train_on_batch(x, Y)
+    logits = task.predict(x, 48, verbose=0)
     assert_array_equal(logits.argmax(1), Y)
     noisy = np.where(np.arange(48) % 16 < 2, 1 - Y, Y)
-    return SimpleNamespace(build=build, task=task, x=x, logits=logits, noisy=noisy)
+
+    def trained():
+        twin = build()
+        twin.set_weights(task.get_weights())
+        twin.compile(keras.optimizers.SGD(0.0))
+        return twin
+
+    return SimpleNamespace(trained=trained, task=task, x=x, logits=logits, noisy=noisy)
 
 
 def test_a_calibrated_model_takes_the_raw_rows(case):
@@ -76,8 +83,8 @@ def test_a_saved_wrapper_keeps_the_preprocessor(case, tmp_path):
 def test_an_export_holds_the_preprocessor(case, tmp_path):
     model = lk.calibration.calibrate(case.task, (case.x, case.noisy))
     model.export(tmp_path / "export", verbose=False)
-    served = tf.saved_model.load(tmp_path / "export").serve(tf.constant(case.x))
-    assert_allclose(served, model.predict(case.x, verbose=0), atol=1e-5)
+    loaded = tf.saved_model.load(tmp_path / "export")
+    assert_allclose(loaded.serve(tf.constant(case.x)), model.predict(case.x, verbose=0), atol=1e-5)
 
 
 @untraced()
@@ -86,21 +93,31 @@ def test_the_report_scores_what_the_task_predicts(case, tmp_path):
     assert re.search(r"Accuracy</th><td>(.*?)<", page)[1] == "87.5%"
 
 
-def test_an_attached_task_trains_on_preprocessed_rows(case):
-    task, loss = case.build(), lk.losses.ConfusionSmoothing(2, from_logits=True)
-    model = lk.attach(task, loss)
-    model.compile(keras.optimizers.Adam(0.05), loss, metrics=["accuracy"])
-    history = model.fit(case.x, Y, 12, 6, 0, validation_split=0.25).history
-    assert history["val_accuracy"][-1] == model.evaluate(case.x, Y, verbose=0)[1] == 1
-    assert model.test_on_batch(case.x, Y)[1] == 1
-    assert_array_equal(task.predict(case.x, verbose=0).argmax(1), Y)
+@untraced()
+def test_an_attached_task_trains_as_the_task_itself_does(case):
+    results = []
+    for attach in False, True:
+        task, loss = case.trained(), lk.losses.UniformSmoothing(from_logits=True)
+        model = lk.attach(task, loss) if attach else task
+        model.compile(keras.optimizers.SGD(0.1), loss, metrics=["accuracy"])
+        options = {"batch_size": 18, "shuffle": False, "verbose": 0}
+        if attach:
+            history = model.fit(case.x, case.noisy, validation_split=0.25, **options).history
+        else:  # a task cannot split a list
+            options["validation_data"] = case.x[36:], case.noisy[36:]
+            history = model.fit(case.x[:36], case.noisy[:36], **options).history
+        scores = model.evaluate(case.x, Y, verbose=0), model.test_on_batch(case.x, Y)
+        results.append(np.r_[history["loss"], history["val_loss"], *scores])
+    assert_allclose(*results, rtol=1e-4)
 
 
+@untraced()
 def test_compare_and_the_label_search(case):
-    options = {"epochs": 6, "batch_size": 16, "verbose": False}
-    result = lk.compare(case.build, (case.x, Y), (case.x, case.noisy), None, "robust", 1, **options)
-    assert result.runs[0]["accuracy"] == 0.875
-    found = lk.find_label_errors(case.build, (case.x, case.noisy), folds=1, **options)
+    data, options = (case.x, case.noisy), {"epochs": 1, "batch_size": 48, "verbose": False}
+    (run,) = lk.compare(case.trained, data, data, methods="robust", seeds=1, **options).runs
+    nll = lk.calibration.negative_log_likelihood(case.logits, case.noisy, from_logits=True)
+    assert (run["accuracy"], run["nll"]) == (0.875, pytest.approx(nll, rel=1e-4))
+    found = lk.find_label_errors(case.trained, data, folds=1, **options)
     assert_array_equal(np.sort(found.rows), np.flatnonzero(case.noisy != Y))
 
 

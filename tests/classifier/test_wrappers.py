@@ -25,8 +25,8 @@ def test_an_export_leaves_augmentation_off(wrap, tmp_path):
     x = LOGITS.reshape(-1, 1, 5, 1)
     model = wrap(keras.Sequential([keras.Input((1, 5, 1)), *layers]), (x, LABELS))
     model.export(tmp_path / "export", verbose=False)
-    served = tf.saved_model.load(tmp_path / "export").serve(x)
-    assert_allclose(served, model.predict(x, 600, verbose=0), atol=1e-6)
+    loaded = tf.saved_model.load(tmp_path / "export")
+    assert_allclose(loaded.serve(x), model.predict(x, 600, verbose=0), atol=1e-6)
 
 
 @untraced()

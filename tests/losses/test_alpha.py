@@ -35,10 +35,10 @@ def test_within_an_epoch_it_is_honoured_or_refused(attach):
     model, loss, expected = frozen(attach)
     wanted = np.mean([expected(0.4), expected(0.1)])
     setter = keras.callbacks.LambdaCallback(
-        on_train_batch_end=lambda *_: setattr(loss, "alpha", 0.1)
+        on_train_batch_end=lambda *_, **__: setattr(loss, "alpha", 0.1)
     )
     is_refused = attach and BACKEND == "jax"
-    with pytest.raises(ValueError, match="self.model") if is_refused else contextlib.nullcontext():
+    with pytest.raises(ValueError, match="JAX holds") if is_refused else contextlib.nullcontext():
         run = model.fit(np.r_[X, X], np.r_[Y, Y], 16, callbacks=[setter], shuffle=False, verbose=0)
         assert run.history["loss"][0] == pytest.approx(wanted, rel=1e-5)
 

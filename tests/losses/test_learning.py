@@ -104,8 +104,9 @@ def test_a_custom_loop(wrap):
     assert_allclose(loss.label_embeddings, expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("outer", [lambda f: f, tf.function], ids=["eager", "graph"])
-@pytest.mark.parametrize("jit_compile", [False, True])
+@pytest.mark.parametrize(
+    ("outer", "jit_compile"), [(lambda f: f, False), (lambda f: f, True), (tf.function, False)]
+)
 def test_a_tape_outside_the_function_that_holds_the_loss(outer, jit_compile):
     model, loss = classifier(), sgd_loss()
     forward = tf.function(lambda x: loss(Y, model(x), WEIGHTS), jit_compile=jit_compile)

@@ -6,7 +6,15 @@ from numpy.testing import assert_allclose
 
 import loras_keras as lk
 from tests import reference
-from tests.helpers import classifier, each_policy, numpy, table, tensorflow_only, untraced
+from tests.helpers import (
+    classifier,
+    each_policy,
+    numpy,
+    predictions,
+    table,
+    tensorflow_only,
+    untraced,
+)
 
 ECE, NLL = lk.metrics.ExpectedCalibrationError, lk.metrics.NegativeLogLikelihood
 each_metric = pytest.mark.parametrize("cls", [ECE, NLL])
@@ -133,7 +141,7 @@ def test_the_metrics_count_the_rows_that_their_loss_counts(make, outputs):
     )
     ignored = {"a": 0, "b": None} if outputs == 2 else {"a": 0}
     model = keras.Model(
-        inputs, {name: keras.layers.Identity(name=name)(inputs) for name in ignored}
+        inputs, {name: keras.layers.Rescaling(1, name=name)(inputs) for name in ignored}
     )
     losses = {name: make(ignore_class=value) for name, value in ignored.items()}
     model.compile("sgd", losses, metrics={name: [kind() for kind in kinds] for name in ignored})

@@ -16,37 +16,27 @@ from loras_keras.parsing.settings import make_settings
 
 @pytest.fixture(scope="module")
 def pages(release):
-    folder = release("8ec3c6e")
+    folder = release("b74568c")
     return {p.name: p.read_text("utf-8") for p in [folder / "README.md", *folder.glob("docs/*.md")]}
 
 
-@pytest.mark.parametrize(
-    ("module", "name"),
-    [
-        ("comparison.run", "compare"),
-        ("evaluation.report.page", "report"),
-        ("evaluation.run", "evaluate"),
-        ("evaluation.threshold", "choose_threshold"),
-        ("models.parser", "Parser"),
-        ("models.parser", "Parse"),
-        ("models.parser", "Slot"),
-        ("serving.export", "export"),
-        ("training.run", "train"),
-    ],
-)
-def test_a_public_name_is_still_in_the_module_that_defined_it(module, name):
-    assert getattr(importlib.import_module(f"loras_keras.{module}"), name) is getattr(lk, name)
+def test_the_imports_in_its_manual_still_work(pages):
+    imports = set(re.findall(r"from (loras_keras[\w.]*) import (\w+(?:, \w+)*)", str(pages)))
+    assert len(imports) > 5
+    for module, names in imports:
+        assert all(hasattr(importlib.import_module(module), name) for name in names.split(", "))
 
 
 def test_the_commands_in_its_manual_are_still_understood(pages):
     lines = re.findall(r"(?m)^loras ([^|<>\n]*)", "\n".join(pages.values()).replace("\\\n", ""))
+    lines = [line for line in lines if "[--" not in line]  # which outline a command
     assert len(lines) > 20
     for name, *arguments in (shlex.split(line, comments=True) for line in lines):
         command = typer.main.get_command(app).commands[name]
         command.make_context(name, arguments)
 
 
-@pytest.mark.slow
+@pytest.mark.ci
 def test_the_python_in_its_manual_runs(pages, model_folder, tmp_path_factory, monkeypatch):
     """`lk.train` checks its arguments, then stands for a model that is already trained."""
 
@@ -56,7 +46,10 @@ def test_the_python_in_its_manual_runs(pages, model_folder, tmp_path_factory, mo
         return lk.Parser.load(shutil.copytree(model_folder, out))
 
     monkeypatch.setattr(lk, "train", train, raising=False)
-    for text in pages.values():
+    monkeypatch.setattr("loras_keras.parsing.training.cross_validation.train", train)
+    for page, text in pages.items():
+        if page == "extending.md":  # it registers parts, so `test_extending.py` runs it apart
+            continue
         monkeypatch.chdir(tmp_path_factory.mktemp("page"))
         for name, content in re.findall(r'(?ms)^```\w+ title="(\S+)"\n(.*?)^```', text):
             Path(name).write_text(content, "utf-8")

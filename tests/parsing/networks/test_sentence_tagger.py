@@ -90,7 +90,7 @@ def test_junk_is_less_in_scope_than_most_messages(compact):
     assert max(parse.in_scope for parse in junk) < usual
 
 
-@pytest.mark.slow
+@pytest.mark.ci
 def test_the_export_agrees_and_follows_a_threshold_on_the_intent(compact, tmp_path):
     lk.choose_threshold(compact, value=0.8, intent_only=True)
     texts = [row.utterance for row in TEST[:30]] + awkward_strings(50)
