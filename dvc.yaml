@@ -21,6 +21,7 @@ stages:
         - runs/data.jsonl
         - pipelines/demo/train.py
         - loras_keras/backend
+        - loras_keras/callbacks
         - loras_keras/layers
         - loras_keras/losses
         - loras_keras/methods.py
@@ -45,6 +46,7 @@ stages:
         - runs/${item}/model
         - pipelines/demo/evaluate.py
         - loras_keras/calibration
+        - loras_keras/classifier
         - loras_keras/layers
         - loras_keras/parsing
       outs:
@@ -64,6 +66,7 @@ stages:
       - pipelines/common/reports.py
       - pipelines/demo/plot.py
       - loras_keras/calibration
+      - loras_keras/classifier
     outs:
       - runs/reliability.png
 
@@ -77,6 +80,7 @@ stages:
       - runs/loras/model
       - runs/structural/model
       - loras_keras/calibration
+      - loras_keras/classifier
       - loras_keras/parsing
     outs:
       - runs/report

@@ -4,7 +4,7 @@ use_directory_urls: false # so that site/index.html opens without a server
 exclude_docs: /tools/
 not_in_nav: /repository/
 hooks: [docs/tools/site_hooks.py]
-watch: [README.md, loras_keras]
+watch: [README.md, CHANGELOG.md, loras_keras]
 
 nav:
   - Overview: index.md
@@ -44,7 +44,7 @@ nav:
       - The LoRAS paper: paper.md
       - Speed and memory: speed.md
   - Project:
-      - Upgrading: upgrading.md
+      - Changelog: changelog.md
       - Development: development.md
       - Architecture: architecture.md
       - Add a loss, backbone or reader: extending.md

@@ -1,4 +1,4 @@
-"""Class weights skew a binary model's probabilities, and Platt scaling corrects them.
+"""Class weights skew a binary model's probabilities, and `calibrate` corrects them.
 
 Finds oral vowels, 29% of the ELENA phoneme table. Writes phoneme.html and a SavedModel.
 """
@@ -24,8 +24,8 @@ def main(table: Path, seed: int = 0, epochs: int = 40) -> None:
     model.compile(keras.optimizers.Adam(0.01), lk.losses.BinarySmoothing(class_weight=balanced))
     model.fit(*train, 128, epochs, callbacks=[lk.callbacks.AlphaSchedule()], verbose=0)
 
-    calibrated = lk.calibration.calibrate(model, validation, method="vector")
-    for title, classifier in {"As trained": model, "After Platt scaling": calibrated}.items():
+    calibrated = lk.calibration.calibrate(model, validation)
+    for title, classifier in {"As trained": model, "Calibrated": calibrated}.items():
         chances = classifier.predict(test[0], 512, verbose=0)
         ece = lk.calibration.classwise_calibration_error(chances, test[1])
         print(f"{title}: mean probability {chances.mean():.1%}, classwise ECE {ece:.1%}")

@@ -12,6 +12,7 @@ from typing import Any
 from mkdocs.structure.files import File, Files
 
 ROOT = Path(__file__).resolve().parents[2]
+_AT_THE_ROOT = {"README.md": "index.md", "CHANGELOG.md": "changelog.md"}
 _LINK = re.compile(r"(?ms)^```.*?^```|`[^`\n]+`|\]\((?!https?:)(?P<path>[^)#]+)")
 _API_ROW = re.compile(r"(?m)^\| `lk\.([\w.]+)` \|(.*)")
 _METHOD = re.compile(r"`\.(\w+)\(\)`")
@@ -29,8 +30,8 @@ def on_files(files: Files, config: Any) -> Files:
         """Returns the place in the site of a path in the repository, and adds it if need be."""
         if path.startswith("docs/"):
             return path.removeprefix("docs/")
-        if path == "README.md":
-            return "index.md"
+        if path in _AT_THE_ROOT:
+            return _AT_THE_ROOT[path]
         source = ROOT / path
         place = f"repository/{path}" if source.suffix == ".png" else f"repository/{path}.md"
         if source.is_file() and place not in files.src_uris:
@@ -48,7 +49,8 @@ def on_files(files: Files, config: Any) -> Files:
 
     for page in files.documentation_pages():
         page.content_string = relinked(f"docs/{page.src_uri}", page.src_uri)
-    files.append(File.generated(config, "index.md", content=relinked("README.md", "index.md")))
+    for source, place in _AT_THE_ROOT.items():
+        files.append(File.generated(config, place, content=relinked(source, place)))
     return files
 
 

@@ -21,7 +21,7 @@ from loras_keras.ops.labels import exists, is_dense
 LOG_FLOOR = math.log(1e-7)
 
 
-class Prediction(NamedTuple):
+class LogProbabilities(NamedTuple):
     log_p: Tensor  # 0 in the columns that do not exist
     exists: Tensor
 
@@ -116,10 +116,10 @@ def summarise(
     return Summary(label, total, ops.sum(kept, axis=-1), highest)
 
 
-def log_probabilities(logits: Tensor) -> Prediction:
+def log_probabilities(logits: Tensor) -> LogProbabilities:
     """Normalises the logits over the columns that exist."""
     kept = exists(logits)
-    return Prediction(masked_log_softmax(logits, kept), kept)
+    return LogProbabilities(masked_log_softmax(logits, kept), kept)
 
 
 def masked_log_softmax(scores: Tensor, exists: Tensor) -> Tensor:
@@ -144,7 +144,7 @@ def shares(candidates: Tensor, dtype: str) -> Tensor:
     return 1 / ops.sum(ops.cast(same, dtype), axis=-1)[:, None, :]
 
 
-def label_log_p(labels: Tensor, prediction: Prediction) -> Tensor:
+def label_log_p(labels: Tensor, prediction: LogProbabilities) -> Tensor:
     """Returns log p[y]: −inf if that column does not exist, and 0 in a row without any column."""
     impossible = ops.cast(at_labels(ops.logical_not(prediction.exists), labels), "bool")
     impossible = impossible & ops.any(prediction.exists, axis=-1)

@@ -8,7 +8,7 @@ from loras_keras.backend import Tensor
 from loras_keras.ops import blocks
 from loras_keras.ops.crossentropy import (
     LOG_FLOOR,
-    Prediction,
+    LogProbabilities,
     gradient_only,
     label_log_p,
     log_probabilities,
@@ -118,7 +118,7 @@ def _distinct_rows(labels: Tensor, embeddings: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _over_classes(
-    labels: Tensor, prediction: Prediction, embeddings: Tensor
+    labels: Tensor, prediction: LogProbabilities, embeddings: Tensor
 ) -> tuple[Tensor, Tensor]:
     dense = is_dense(labels, prediction.log_p)
 
@@ -138,7 +138,11 @@ def _over_classes(
 
 
 def _over_candidates(
-    labels: Tensor, prediction: Prediction, embeddings: Tensor, candidates: Tensor, support: str
+    labels: Tensor,
+    prediction: LogProbabilities,
+    embeddings: Tensor,
+    candidates: Tensor,
+    support: str,
 ) -> tuple[Tensor, Tensor]:
     classes = ops.take_along_axis(candidates, labels, axis=1)
     scores = _scores(

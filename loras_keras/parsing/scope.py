@@ -25,7 +25,7 @@ def out_of_scope_mask(grammar: Grammar) -> np.ndarray:
     return np.array([means_out_of_scope(intent) for intent in grammar.intents], bool)
 
 
-class Seen(NamedTuple):
+class ScopeFeatures(NamedTuple):
     """What a network made of some messages."""
 
     vectors: np.ndarray  # (N, width)
@@ -41,18 +41,18 @@ class Seen(NamedTuple):
         grammar: Grammar,
         temperature: float,
         width: int,
-    ) -> "Seen":
+    ) -> "ScopeFeatures":
         vectors = np.array([guess.vector for guess in guesses], np.float32).reshape(-1, width)
         logits = np.reshape([g.intents for g in guesses], (len(guesses), len(grammar.intents)))
         chances, outside = intent_chances(logits, temperature), out_of_scope_mask(grammar)
         top = chances[:, ~outside].max(1, initial=0)
         return cls(vectors, np.array(folds, np.int32), top, chances[:, outside].sum(1))
 
-    def only(self, rows: Any) -> "Seen":
-        return Seen(*(field[rows] for field in self))
+    def only(self, rows: Any) -> "ScopeFeatures":
+        return ScopeFeatures(*(field[rows] for field in self))
 
-    def joined(self, other: "Seen") -> "Seen":
-        return Seen(*(np.concatenate(pair) for pair in zip(self, other, strict=True)))
+    def joined(self, other: "ScopeFeatures") -> "ScopeFeatures":
+        return ScopeFeatures(*(np.concatenate(pair) for pair in zip(self, other, strict=True)))
 
 
 class Scope(NamedTuple):
@@ -73,7 +73,7 @@ class Scope(NamedTuple):
         centred = vectors - self.centre
         return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-6)
 
-    def features(self, seen: Seen) -> np.ndarray:
+    def features(self, seen: ScopeFeatures) -> np.ndarray:
         """A message with a fold is not compared with the remembered ones of that fold."""
         similarities = self.unit(seen.vectors) @ self.vectors.T
         for fold in set(seen.folds.tolist()) - {NO_FOLD}:
@@ -81,7 +81,7 @@ class Scope(NamedTuple):
         nearest = (x.max(1, initial=0) for x in np.split(similarities, [self.is_related.sum()], 1))
         return np.stack([np.ones(len(seen.top)), *nearest, seen.top], 1)
 
-    def chances(self, seen: Seen) -> np.ndarray:
+    def chances(self, seen: ScopeFeatures) -> np.ndarray:
         features = self.features(seen)
         to_related, to_unrelated = np.maximum(1 - features[:, 1:3].T, LEAST_DISTANCE)
         bound = np.minimum(to_unrelated / to_related, np.maximum(1 - seen.outside, 0))

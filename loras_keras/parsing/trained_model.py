@@ -14,7 +14,7 @@ from loras_keras.parsing.data.trees.tree import meanings
 from loras_keras.parsing.networks.parser_network import ParserNetwork
 from loras_keras.parsing.parse import Parse, Slot
 from loras_keras.parsing.predictor import Guess, Predictor
-from loras_keras.parsing.scope import Scope, Seen, means_out_of_scope
+from loras_keras.parsing.scope import Scope, ScopeFeatures, means_out_of_scope
 from loras_keras.parsing.settings import make_settings
 from loras_keras.parsing.values.resolving import resolve
 
@@ -103,5 +103,5 @@ class TrainedModel:
         if not self.scope:
             return [1.0] * len(guesses)
         temperature, width = self.card.intent_temperature, len(self.scope.centre)
-        seen = Seen.of(guesses, folds, self.network.grammar, temperature, width)
+        seen = ScopeFeatures.of(guesses, folds, self.network.grammar, temperature, width)
         return self.scope.chances(seen).tolist()

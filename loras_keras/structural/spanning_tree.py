@@ -5,19 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 
-class Tree(NamedTuple):
+class SpanningTree(NamedTuple):
     edges: np.ndarray  # (N − 1, 2)
     duplicates: int  # points that equal an earlier one
 
 
-def minimum_spanning_tree(points: np.ndarray) -> Tree:
+def minimum_spanning_tree(points: np.ndarray) -> SpanningTree:
     """Takes finite points of shape (N, D).
 
     Equal points are chained in a fixed random order, and other ties follow the coordinates. So
     rows that come sorted by class do not get fewer edges between classes.
     """
     if len(points) < 2:
-        return Tree(np.zeros((0, 2), np.int64), 0)
+        return SpanningTree(np.zeros((0, 2), np.int64), 0)
     shuffled = np.random.default_rng(0).permutation(len(points))
     points = np.ascontiguousarray(points[shuffled], np.float64) + 0.0  # −0.0 becomes 0.0
     order = np.argsort(points.view(f"V{points[0].nbytes}")[:, 0], kind="stable")
@@ -25,7 +25,9 @@ def minimum_spanning_tree(points: np.ndarray) -> Tree:
     repeats = (points[1:] == points[:-1]).all(axis=1)
     chains = np.stack([ids[:-1][repeats], ids[1:][repeats]], axis=1)
     distinct = np.append(True, ~repeats)
-    return Tree(np.concatenate([ids[distinct][_prim(points[distinct])], chains]), len(chains))
+    return SpanningTree(
+        np.concatenate([ids[distinct][_prim(points[distinct])], chains]), len(chains)
+    )
 
 
 def _prim(points: np.ndarray) -> np.ndarray:

@@ -37,7 +37,9 @@ stages:
         - ../train.py
         - ../../common
         - ../../../loras_keras/backend
+        - ../../../loras_keras/callbacks
         - ../../../loras_keras/calibration
+        - ../../../loras_keras/classifier
         - ../../../loras_keras/layers
         - ../../../loras_keras/losses
         - ../../../loras_keras/methods.py
@@ -93,6 +95,7 @@ stages:
         - ../study.py
         - ../../common
         - ../../../loras_keras/calibration
+        - ../../../loras_keras/classifier
       params: *plan
       outs:
         - reports/${size}/figures:

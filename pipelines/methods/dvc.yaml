@@ -12,6 +12,7 @@ stages:
         - ../common
         - ../../loras_keras/backend
         - ../../loras_keras/calibration
+        - ../../loras_keras/classifier
         - ../../loras_keras/callbacks
         - ../../loras_keras/comparison
         - ../../loras_keras/losses

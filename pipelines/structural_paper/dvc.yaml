@@ -15,6 +15,7 @@ stages:
         - ../common
         - ../../loras_keras/backend
         - ../../loras_keras/calibration
+        - ../../loras_keras/classifier
         - ../../loras_keras/comparison
         - ../../loras_keras/losses
         - ../../loras_keras/ops

@@ -24,6 +24,7 @@ stages:
         - train.py
         - ../common
         - ../../loras_keras/callbacks
+        - ../../loras_keras/classifier
         - ../../loras_keras/comparison
         - ../../loras_keras/losses
         - ../../loras_keras/ops

@@ -3,14 +3,14 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from loras_keras.parsing.data.folds import NO_FOLD
-from loras_keras.parsing.scope import Seen, means_out_of_scope
+from loras_keras.parsing.scope import ScopeFeatures, means_out_of_scope
 from loras_keras.parsing.training.scope_fitting import fit_scope, unrelated_messages
 
 
 def around(axis, rows, seed, folds=None):
     vectors = np.random.default_rng(seed).normal(0, 0.15, (rows, 32)) + np.eye(32)[axis]
     folds = np.full(rows, NO_FOLD) if folds is None else folds
-    return Seen(vectors, folds, np.full(rows, 0.8), np.zeros(rows))
+    return ScopeFeatures(vectors, folds, np.full(rows, 0.8), np.zeros(rows))
 
 
 RELATED = around(0, 100, 0, np.arange(100) % 5)

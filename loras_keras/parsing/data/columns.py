@@ -67,7 +67,9 @@ def find_roles(names: Sequence[str], columns: Mapping[str, str], in_json: bool =
         slots = [
             role for source in (named_by_user, roles) for role in _SLOT_ROLES if role in source
         ][:1]
-        used = {"utterance", "intent", "split", *slots, *["tokens"] * (slots == ["tags"])}
+        used = {"utterance", "intent", "split", *slots}
+        if slots == ["tags"]:
+            used.add("tokens")
     return {role: index for role, index in roles.items() if role in used}
 
 
@@ -97,7 +99,8 @@ def check_one_text(names: Sequence[str], roles: Roles, columns: Mapping[str, str
         and (index == roles["utterance"] or index not in roles.values())
     ]
     if len(set(map(normalised, rivals))) > 1:
+        marked = ", and its marked form with --column annotated=NAME" if twins else ""
         raise InputError(
             f"the text could be in {' or '.join(map(repr, rivals))}; name it with --column "
-            "utterance=NAME" + ", and its marked form with --column annotated=NAME" * bool(twins)
+            f"utterance=NAME{marked}"
         )

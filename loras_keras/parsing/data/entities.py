@@ -9,7 +9,7 @@ from loras_keras.errors import InputError
 from loras_keras.parsing.data.collector import Collector
 from loras_keras.parsing.data.fields import label_of, lowered
 from loras_keras.parsing.data.limits import is_inside_word
-from loras_keras.parsing.data.trees.spans import Slot
+from loras_keras.parsing.data.trees.spans import SlotSpan
 from loras_keras.parsing.data.trees.tree import ROLE, squeeze
 
 _SLOT_KEYS = ("slot_name", "slot", "entity", "label", "type", "name")
@@ -36,7 +36,7 @@ def slot_name(entity: dict[str, Any], words: str, collector: Collector) -> str:
     return name + ROLE + label_of(entity["role"], "role") if entity.get("role") else name
 
 
-def slot_at_offsets(item: object, utterance: str, collector: Collector) -> Slot:
+def slot_at_offsets(item: object, utterance: str, collector: Collector) -> SlotSpan:
     entity: dict[str, Any] = {}
     if isinstance(item, dict):
         entity = lowered(item)
@@ -58,10 +58,10 @@ def slot_at_offsets(item: object, utterance: str, collector: Collector) -> Slot:
             f"the span [{start}, {end}] of {name} holds {words!r:.40}, not {stated!r:.40}; "
             "offsets count characters from 0, and the end is not included"
         )
-    return Slot(start, end, name)
+    return SlotSpan(start, end, name)
 
 
-def slots_with_values(values: Mapping[Any, Any], utterance: str) -> list[Slot]:
+def slots_with_values(values: Mapping[Any, Any], utterance: str) -> list[SlotSpan]:
     """Places `{"city": "Paris"}`. The longest values go first, so `York` is not in `New York`."""
     wanted = Counter(
         (label_of(_spelled(value), f"value of {name}"), name)
@@ -69,11 +69,11 @@ def slots_with_values(values: Mapping[Any, Any], utterance: str) -> list[Slot]:
         for value in (given if isinstance(given, list) else [given])
         if value not in (None, "")
     )
-    slots: list[Slot] = []
+    slots: list[SlotSpan] = []
     for (value, name), count in sorted(wanted.items(), key=lambda item: -len(item[0][0])):
         pattern = _NOT_IN_NUMBER.format(r"\s+".join(map(re.escape, value.split())))
         free = [
-            Slot(*match.span(), label_of(name, "slot's name"))
+            SlotSpan(*match.span(), label_of(name, "slot's name"))
             for match in re.finditer(pattern, utterance, re.IGNORECASE)
             if not any(is_inside_word(utterance, edge) for edge in match.span())
             and not any(slot.start < match.end() and match.start() < slot.end for slot in slots)

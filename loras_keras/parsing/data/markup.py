@@ -7,7 +7,7 @@ from loras_keras.errors import InputError
 from loras_keras.parsing.data.collector import KEPT_AS_TEXT, Collector
 from loras_keras.parsing.data.entities import slot_name
 from loras_keras.parsing.data.fields import label_of, lowered
-from loras_keras.parsing.data.trees.spans import Slot
+from loras_keras.parsing.data.trees.spans import SlotSpan
 from loras_keras.parsing.data.trees.tree import Tree, Words, meanings
 
 _VALUE = r"(?:\\[][]|[^][]|\[[^][]*+\](?![({]))++"
@@ -30,12 +30,14 @@ def has_markup(text: str) -> bool:
     return _SIGN.search(text) is not None
 
 
-def unmarked(text: str, collector: Collector, only_rasa: bool = False) -> tuple[str, list[Slot]]:
+def unmarked(
+    text: str, collector: Collector, only_rasa: bool = False
+) -> tuple[str, list[SlotSpan]]:
     """Returns the utterance without its markup, and the slots."""
     text = text.strip()
     pattern = _ONLY_RASA if only_rasa else _EITHER
     utterance, outside_slots, position = "", "", 0
-    slots: list[Slot] = []
+    slots: list[SlotSpan] = []
     while match := pattern.search(text, position):
         utterance += text[position : match.start()]
         outside_slots += text[position : match.start()] + "…"
@@ -51,7 +53,7 @@ def unmarked(text: str, collector: Collector, only_rasa: bool = False) -> tuple[
             names = [slot_name(entity, value, collector)]
         else:
             names, position = _entities(text, position, value, collector)
-        slots += [Slot(len(utterance), len(utterance) + len(value), name) for name in names]
+        slots += [SlotSpan(len(utterance), len(utterance) + len(value), name) for name in names]
         utterance += value
     _check_brackets(outside_slots + text[position:], collector, only_rasa)
     return utterance + text[position:], slots

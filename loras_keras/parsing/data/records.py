@@ -16,7 +16,7 @@ from loras_keras.parsing.data.splits import split_named
 from loras_keras.parsing.data.trees.alignment import Span, align
 from loras_keras.parsing.data.trees.logical_form import parse_form
 from loras_keras.parsing.data.trees.spans import (
-    Slot,
+    SlotSpan,
     flat_tree,
     listed_offsets,
     respaced,
@@ -60,7 +60,7 @@ def _intent(value: object) -> str:
 
 def _utterance_and_slots(
     fields: Mapping[str, Any], collector: Collector, marks_slots: bool
-) -> tuple[str, list[Slot]]:
+) -> tuple[str, list[SlotSpan]]:
     """Returns the utterance and its slots, from offsets, tags or markup."""
     words = _words(fields["tokens"], "tokens") if "tokens" in fields else None
     if words is not None and "utterance" not in fields:
@@ -114,7 +114,7 @@ def _words(value: object, role: str) -> list[str]:
     return [label_of(item, role.removesuffix("s")) for item in items]
 
 
-def _slots(value: object, utterance: str, collector: Collector) -> list[Slot]:
+def _slots(value: object, utterance: str, collector: Collector) -> list[SlotSpan]:
     """A field named `slots` holds offsets in some sets, and tags in others."""
     items = _as_list(value)
     first = items[0] if isinstance(items, list) and items else items

@@ -68,13 +68,12 @@ def choose_rows(
         return Chosen(select(examples, "train", source), split, description, cross_validated=True)
     if split is None:
         has_folds = is_ensemble and any(digest(row.utterance) in trained_on for row in examples)
-        note = ", a training row being judged by a head that has not seen it" * has_folds
+        note = ", a training row being judged by a head that has not seen it" if has_folds else ""
         return Chosen(examples, None, f"all rows of {source}{note}", has_folds)
     description = f"{_DESCRIPTIONS[split]} of {source}"
     if split == "valid" and is_training_data:
-        description += (
-            f", which also {'chose the epoch and ' * (not is_ensemble)}fitted the confidence"
-        )
+        uses = "fitted" if is_ensemble else "chose the epoch and fitted"
+        description += f", which also {uses} the confidence"
     return Chosen(select(examples, split, source), split, description)
 
 

@@ -147,7 +147,7 @@ def lowest_threshold(
     gains = np.isin(levels, np.compress(correct, confidences))
     reached = np.flatnonzero((1 - risk >= wanted - 1e-12) & gains)
     if not reached.size:
-        few = ", which are also too few to tell" * (len(correct) < rows_to_tell(wanted))
+        few = ", which are also too few to tell" if len(correct) < rows_to_tell(wanted) else ""
         raise InputError(
             f"no threshold reaches {wanted:.1%} precision on these {len(correct)} rows{few}; the "
             f"best is {1 - risk.min():.1%}. Ask for less, or train on more rows"

@@ -17,7 +17,7 @@ IMPOSSIBLE = -1  # a label that is not a symbol, words that cannot be copied, or
 SlotConfidence = Callable[[Tensor, Tensor], Tensor]
 
 
-class State(NamedTuple):
+class GrammarState(NamedTuple):
     """Where each of W hypotheses of each of B utterances stands. All have shape (B, W, ...)."""
 
     previous: Tensor  # the last action; at the start, a copy of <s>
@@ -83,15 +83,15 @@ class Grammar:
         """Returns the export's `tree`, and any `intent` and `slots`, in core TensorFlow ops."""
         raise NotImplementedError
 
-    def start(self, tokens: Tokens, width: int) -> State:
+    def start(self, tokens: Tokens, width: int) -> GrammarState:
         raise NotImplementedError
 
-    def allowed(self, state: State, tokens: Tokens, tokenizer: Tokenizer) -> Tensor:
+    def allowed(self, state: GrammarState, tokens: Tokens, tokenizer: Tokenizer) -> Tensor:
         """Returns a mask of shape (B, W, actions). No allowed action leads to a dead end."""
         raise NotImplementedError
 
-    def advance(self, state: State, action: Tensor) -> State:
+    def advance(self, state: GrammarState, action: Tensor) -> GrammarState:
         raise NotImplementedError
 
-    def finished(self, state: State) -> Tensor:
+    def finished(self, state: GrammarState) -> Tensor:
         return (state.depth <= 0) & (state.brackets > 0)

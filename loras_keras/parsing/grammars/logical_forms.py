@@ -18,8 +18,8 @@ from loras_keras.parsing.grammars.grammar import (
     IMPOSSIBLE,
     MAX_STEPS,
     Grammar,
+    GrammarState,
     SlotConfidence,
-    State,
 )
 from loras_keras.parsing.tokenizers.byte_pairs import BytePairs
 from loras_keras.parsing.tokenizers.tokenizer import Row, Tokenizer, Tokens
@@ -95,17 +95,19 @@ class FormGrammar(Grammar):
         joined = tf.strings.reduce_join(tf.gather(tf.constant(spellings), actions + 1), 1)
         return {"tree": tf.strings.regex_replace(joined, "^ ", "")}
 
-    def start(self, tokens: Tokens, width: int) -> State:
+    def start(self, tokens: Tokens, width: int) -> GrammarState:
         """Here `brackets` counts the steps, and nothing is copied."""
         zeros = tf.zeros([tf.shape(tokens.ids)[0], width], tf.int32)
-        return State(zeros + CLOSE, zeros, zeros, zeros, tf.zeros_like(zeros[..., None], tf.bool))
+        return GrammarState(
+            zeros + CLOSE, zeros, zeros, zeros, tf.zeros_like(zeros[..., None], tf.bool)
+        )
 
-    def advance(self, state: State, action: Tensor) -> State:
+    def advance(self, state: GrammarState, action: Tensor) -> GrammarState:
         change = tf.where(action == CLOSE, -1, tf.cast(action < self.first_atom, tf.int32))
         depth = tf.maximum(state.depth + change, 0)
         return state._replace(previous=action, depth=depth, brackets=state.brackets + 1)
 
-    def allowed(self, state: State, tokens: Tokens, tokenizer: Tokenizer) -> Tensor:
+    def allowed(self, state: GrammarState, tokens: Tokens, tokenizer: Tokenizer) -> Tensor:
         size, vocabulary = len(self.symbols), tokenizer.vocabulary
         previous, depth = state.previous[..., None], state.depth[..., None]
         room = self.max_steps - state.brackets[..., None] - depth > 1  # to open and to close

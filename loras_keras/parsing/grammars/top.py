@@ -21,7 +21,13 @@ from loras_keras.parsing.data.trees.tree import (
     subtrees,
 )
 from loras_keras.parsing.grammars import top_text
-from loras_keras.parsing.grammars.grammar import CLOSE, MAX_STEPS, Grammar, SlotConfidence, State
+from loras_keras.parsing.grammars.grammar import (
+    CLOSE,
+    MAX_STEPS,
+    Grammar,
+    GrammarState,
+    SlotConfidence,
+)
 from loras_keras.parsing.grammars.top_actions import slot_steps, to_actions, to_tree
 from loras_keras.parsing.tokenizers.tokenizer import MAX_TOKENS, Row, Tokenizer, Tokens
 
@@ -119,21 +125,21 @@ class TopGrammar(Grammar):
             "slots": top_text.slots(texts, steps, self.symbols, slots, confidences),
         }
 
-    def start(self, tokens: Tokens, width: int) -> State:
+    def start(self, tokens: Tokens, width: int) -> GrammarState:
         zeros = tf.zeros([tf.shape(tokens.ids)[0], width], tf.int32)
         used = tf.tile((tokens.starts < 0)[:, None, :], [1, width, 1])
-        return State(zeros + len(self.symbols), zeros, zeros, zeros, used)
+        return GrammarState(zeros + len(self.symbols), zeros, zeros, zeros, used)
 
-    def advance(self, state: State, action: Tensor) -> State:
+    def advance(self, state: GrammarState, action: Tensor) -> GrammarState:
         copies = action >= len(self.symbols)
         opens = tf.cast(~copies & (action != CLOSE), tf.int32)
         cursor = tf.where(copies, action - len(self.symbols), state.cursor)
         position = tf.range(tf.shape(state.used)[-1])
         passed = position <= cursor[..., None] if self.ordered else position == cursor[..., None]
         depth = tf.maximum(state.depth + opens - tf.cast(action == CLOSE, tf.int32), 0)
-        return State(action, cursor, depth, state.brackets + opens, state.used | passed)
+        return GrammarState(action, cursor, depth, state.brackets + opens, state.used | passed)
 
-    def allowed(self, state: State, tokens: Tokens, tokenizer: Tokenizer) -> Tensor:
+    def allowed(self, state: GrammarState, tokens: Tokens, tokenizer: Tokenizer) -> Tensor:
         previous, cursor, depth, brackets = (x[..., None] for x in state[:4])
         at_root = depth == 0
         in_intent = depth % 2 == 1

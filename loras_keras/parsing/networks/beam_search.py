@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from loras_keras.backend import Tensor
-from loras_keras.parsing.grammars.grammar import CLOSE, MAX_STEPS, Grammar, State
+from loras_keras.parsing.grammars.grammar import CLOSE, MAX_STEPS, Grammar, GrammarState
 from loras_keras.parsing.networks.parser_network import Decoded
 from loras_keras.parsing.networks.transformer import Cache
 from loras_keras.parsing.tokenizers.tokenizer import Tokenizer, Tokens
 
 # From the step, the state, the beams that are still live (B, W) and the decoder's caches, to the
 # logits of the next action and the new caches.
-NextLogits = Callable[[Tensor, State, Tensor, list[Cache]], tuple[Tensor, list[Cache]]]
+NextLogits = Callable[[Tensor, GrammarState, Tensor, list[Cache]], tuple[Tensor, list[Cache]]]
 
 
 class _Beams(NamedTuple):
     scores: Tensor  # (B, W), best first
-    state: State
+    state: GrammarState
     caches: list[Cache]
     history: tuple[Tensor, Tensor]  # (B, W, T): the actions and their log-probabilities
     intents: Tensor

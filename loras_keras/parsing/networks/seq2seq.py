@@ -13,7 +13,7 @@ from loras_keras.backend import Tensor
 from loras_keras.parsing.backbones.backbone import Backbone
 from loras_keras.parsing.backbones.stack import Stack
 from loras_keras.parsing.data.trees.tree import Tree
-from loras_keras.parsing.grammars.grammar import MAX_STEPS, Grammar, State
+from loras_keras.parsing.grammars.grammar import MAX_STEPS, Grammar, GrammarState
 from loras_keras.parsing.networks.beam_search import beam_search
 from loras_keras.parsing.networks.parser_network import (
     Decoded,
@@ -78,7 +78,7 @@ class Seq2Seq(ParserNetwork):
         memory = self.encode(tokens.ids, tokens.lengths)
 
         def next_logits(
-            step: Tensor, state: State, live: Tensor, caches: list[Cache]
+            step: Tensor, state: GrammarState, live: Tensor, caches: list[Cache]
         ) -> tuple[Tensor, list[Cache]]:
             beams, extended = Packing(live), []
             x = beams.pack(self.embed(memory, state.previous, step))

@@ -46,7 +46,7 @@ def make_targets(
             targets.append(target)
             indices.append(index)
     if too_long and not (skip_invalid and targets):
-        others = f", like {len(too_long) - 1:,} more" * (len(too_long) > 1)
+        others = f", like {len(too_long) - 1:,} more" if len(too_long) > 1 else ""
         raise InputError(
             f"{too_long[0]}{others}; shorten or remove the row, or pass --skip-invalid"
         )

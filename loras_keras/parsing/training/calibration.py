@@ -11,7 +11,7 @@ from loras_keras.parsing.data.folds import NO_FOLD
 from loras_keras.parsing.evaluation.scores import judged_slots, matches
 from loras_keras.parsing.grammars.grammar import Grammar
 from loras_keras.parsing.predictor import Guess, Predictor
-from loras_keras.parsing.scope import Scope, Seen, means_out_of_scope
+from loras_keras.parsing.scope import Scope, ScopeFeatures, means_out_of_scope
 from loras_keras.parsing.training.scope_fitting import FILLER, fit_scope, unrelated_messages
 
 _MOST_REMEMBERED = 3000
@@ -44,11 +44,13 @@ def calibrate(
         guesses = predictor([row.utterance for row in rows], beam, folds)
         return list(map(_Answer, rows, guesses, folds))
 
-    def seen(chosen: Sequence[_Answer], in_scope: bool) -> Seen:
+    def seen(chosen: Sequence[_Answer], in_scope: bool) -> ScopeFeatures:
         kept = [
             a for a in chosen if a.guess.tree and means_out_of_scope(a.row.tree.name) != in_scope
         ]
-        return Seen.of([a.guess for a in kept], [a.fold for a in kept], grammar, temperature, width)
+        return ScopeFeatures.of(
+            [a.guess for a in kept], [a.fold for a in kept], grammar, temperature, width
+        )
 
     sample = _sample(training)
     trained = answers([training[i] for i in sample], [folds[i] for i in sample])
@@ -58,7 +60,7 @@ def calibrate(
 
     temperature, width = fields["intent_temperature"], predictor.network.token_embedding.output_dim
     guesses = predictor(messages := unrelated_messages(), beam)
-    built_in = Seen.of(guesses, [NO_FOLD] * len(guesses), grammar, temperature, width)
+    built_in = ScopeFeatures.of(guesses, [NO_FOLD] * len(guesses), grammar, temperature, width)
     related = seen(trained, in_scope=True)
     unseen = seen(held_out, in_scope=True)
     scope = fit_scope(

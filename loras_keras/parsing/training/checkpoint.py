@@ -36,7 +36,7 @@ class ChangedError(InputError):
         )
 
 
-class State(BaseModel):
+class RunState(BaseModel):
     """A run, and how far it has come. The schedule and the data order follow from `step`."""
 
     settings: Settings
@@ -60,7 +60,9 @@ class State(BaseModel):
         """Names what makes this another run than one with those settings and data."""
         now, before = (each.model_dump(exclude=_FREE) for each in (self.settings, settings))
         changes = [f"{k} was {before[k]!r} and is {now[k]!r}" for k in now if now[k] != before[k]]
-        return ["the data has changed"] * (data_fingerprint != self.data_fingerprint) + changes
+        if data_fingerprint != self.data_fingerprint:
+            return ["the data has changed", *changes]
+        return changes
 
 
 class Checkpoint:
@@ -73,7 +75,7 @@ class Checkpoint:
     def exists(self) -> bool:
         return self._file.exists()
 
-    def save(self, state: State, variables: Mapping[str, Any], best: Arrays) -> None:
+    def save(self, state: RunState, variables: Mapping[str, Any], best: Arrays) -> None:
         """Stores the variables as they are now, and the weights of the best epoch."""
         arrays = {f"now/{name}": np.asarray(value.numpy()) for name, value in variables.items()}
         arrays |= {f"best/{name}": array for name, array in best.items()}
@@ -89,13 +91,13 @@ class Checkpoint:
                 f"cannot write {self.folder} ({error}); make room, and go on with --resume"
             ) from error
 
-    def stored_state(self) -> State:
+    def stored_state(self) -> RunState:
         with self._open() as stored:
             header = stored.metadata()
             fields = current_state(json.loads(header["state"]), int(header["format_version"]))
-            return State.model_validate(fields)
+            return RunState.model_validate(fields)
 
-    def state(self, run: State) -> State:
+    def state(self, run: RunState) -> RunState:
         """Returns the stored state, if it is that of `run`."""
         stored = self.stored_state()
         changes = run.changes_since(stored.settings, stored.data_fingerprint)

@@ -65,7 +65,8 @@ def cross_validate(
             judged += judge(parser, [r for r, own in zip(rows, dealt, strict=True) if own == fold])
     if path:
         error_file.write_errors(judged, path)
-    left_out = f", without the {len(examples) - len(rows)} test rows" * (len(rows) < len(examples))
+    test_rows = len(examples) - len(rows)
+    left_out = f", without the {test_rows} test rows" if test_rows else ""
     return {
         "scored": f"cross-validation in {folds} folds{left_out}",
         "split": None,

@@ -14,7 +14,7 @@ from loras_keras.parsing.migrations import SETTINGS_BEFORE_3
 from loras_keras.parsing.networks.parser_network import ParserNetwork
 from loras_keras.parsing.settings import Settings
 from loras_keras.parsing.trained_model import TrainedModel
-from loras_keras.parsing.training.checkpoint import Checkpoint, State
+from loras_keras.parsing.training.checkpoint import Checkpoint, RunState
 from loras_keras.parsing.training.devices import Devices
 
 logger = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class Destination:
     """
 
     def __init__(
-        self, folder: Path, run: State, overwrite: bool, resume: bool, devices: Devices
+        self, folder: Path, run: RunState, overwrite: bool, resume: bool, devices: Devices
     ) -> None:
         self._folder, self._run, self._devices = folder, run, devices
         self.checkpoint = Checkpoint(folder)
@@ -60,7 +60,9 @@ class Destination:
             self.is_done = has_model and not self._resumes
             if devices.is_chief:
                 self._check(resume)
-            step = self.checkpoint.state(run).step if self._resumes else -self.is_done
+            step = -1 if self.is_done else 0  # the workers must agree on all three cases
+            if self._resumes:
+                step = self.checkpoint.state(run).step
         if not devices.agree(step):
             name = folder.name if devices.total(self.is_done) else self.checkpoint.folder.name
             raise InputError(
@@ -70,7 +72,7 @@ class Destination:
         if resume and not step:
             logger.info(f"There is no {self.checkpoint.folder}, so training starts afresh")
 
-    def starting_state(self, network: ParserNetwork) -> State:
+    def starting_state(self, network: ParserNetwork) -> RunState:
         """A checkpoint lacks the frozen weights, so it holds for the same ones only."""
         frozen = hashlib.sha256()
         for weight in network.transformer_weights().values():

@@ -16,7 +16,7 @@ from loras_keras.parsing.evaluation.scores import matches
 from loras_keras.parsing.networks.parser_network import Target
 from loras_keras.parsing.predictor import Predictor
 from loras_keras.parsing.training.batches import make_dataset
-from loras_keras.parsing.training.checkpoint import Arrays, Checkpoint, State
+from loras_keras.parsing.training.checkpoint import Arrays, Checkpoint, RunState
 from loras_keras.parsing.training.curves import Curves
 from loras_keras.parsing.training.devices import Devices
 from loras_keras.parsing.training.interruption import Interruption
@@ -37,7 +37,7 @@ class Loop:
         self,
         objective: Objective,
         predictor: Predictor,
-        state: State,
+        state: RunState,
         checkpoint: Checkpoint,
         devices: Devices,
     ) -> None:
@@ -146,7 +146,7 @@ class Loop:
             raise self.interruption.exception()
 
 
-def judge_epoch(state: State, epoch: int, accuracy: float, rows: int) -> bool:
+def judge_epoch(state: RunState, epoch: int, accuracy: float, rows: int) -> bool:
     """Notes in `state` whether the run is over, and returns whether to keep this epoch's weights.
 
     Of equally good epochs it keeps the last, unlike `EarlyStopping`. On few validation rows the

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
 from loras_keras.parsing.data.folds import NO_FOLD
-from loras_keras.parsing.scope import LEAST_DISTANCE, Scope, Seen
+from loras_keras.parsing.scope import LEAST_DISTANCE, Scope, ScopeFeatures
 
 UNRELATED_SHARE = 0.1  # of a bot's messages, as `in_scope` assumes
 FILLER = re.compile(r"[.?!*-]+|h+m+|u+[hm]+")  # near to `yes` and `no`, but neither
@@ -27,10 +27,10 @@ def unrelated_messages() -> list[str]:
 
 
 def fit_scope(
-    related: Seen,
-    held_out: Seen,
-    own_unrelated: Seen,
-    built_in: Seen,
+    related: ScopeFeatures,
+    held_out: ScopeFeatures,
+    own_unrelated: ScopeFeatures,
+    built_in: ScopeFeatures,
     centred: bool,
     is_filler: Sequence[bool] | bool = False,
 ) -> Scope:
@@ -57,7 +57,7 @@ def fit_scope(
     return scope._replace(weights=_weights([scope.features(held_out), scope.features(unrelated)]))
 
 
-def _remembering(centre: np.ndarray, related: Seen, unrelated: Seen) -> Scope:
+def _remembering(centre: np.ndarray, related: ScopeFeatures, unrelated: ScopeFeatures) -> Scope:
     both = related.joined(unrelated)
     is_related = np.arange(len(both.folds)) < len(related.folds)
     scope = Scope(centre, both.vectors, both.folds, is_related, _PRIOR)

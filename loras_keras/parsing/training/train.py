@@ -33,7 +33,7 @@ from loras_keras.parsing.training.augmentation import Augmentation
 from loras_keras.parsing.training.auto_backbone import with_backbone
 from loras_keras.parsing.training.batches import make_targets
 from loras_keras.parsing.training.calibration import Calibration, calibrate
-from loras_keras.parsing.training.checkpoint import State
+from loras_keras.parsing.training.checkpoint import RunState
 from loras_keras.parsing.training.clusters import with_clusters
 from loras_keras.parsing.training.destination import Destination, with_earlier_defaults
 from loras_keras.parsing.training.devices import Devices
@@ -102,7 +102,7 @@ def train(
     chosen = defaults.with_annealing(chosen)
     chosen = defaults.complete(chosen, len(training := _of_split(rows, "train")))
     smoothing.warn_of_unused(chosen, [name for name in settings if settings[name] is not None])
-    state = State(settings=chosen, data_fingerprint=fingerprint(examples))
+    state = RunState(settings=chosen, data_fingerprint=fingerprint(examples))
     destination = Destination(folder, state, overwrite, resume, devices)
     lexicon = fit_lexicon(training, chosen, earlier.card.lexicon if earlier else None)
     if destination.is_done:
@@ -182,7 +182,9 @@ def _objective(
     return objective, targets
 
 
-def _card(network: ParserNetwork, state: State, calibration: Calibration, lexicon: Lexicon) -> Card:
+def _card(
+    network: ParserNetwork, state: RunState, calibration: Calibration, lexicon: Lexicon
+) -> Card:
     tokenizer = type(network.tokenizer)
     is_usual = tokenizer is network.family.tokenizer_class
     return Card(
@@ -203,16 +205,17 @@ def _card(network: ParserNetwork, state: State, calibration: Calibration, lexico
 
 
 def _announce(settings: Settings, training: int, validation: int, held_out: bool) -> None:
-    checking = f"validating on {validation}{' held out' * held_out}"
+    checking = f"validating on {validation}{' held out' if held_out else ''}"
     if settings.ensemble != 1:
         checking = f"cross-validating in {settings.ensemble} folds over a frozen encoder"
+    method = f"{settings.smoothing}, annealed," if settings.anneals else settings.smoothing
     logger.info(
         f"Training {settings.backbone} in {settings.precision} with smoothing "
-        f"{settings.smoothing}{', annealed,' * settings.anneals} on {training} rows, {checking}"
+        f"{method} on {training} rows, {checking}"
     )
 
 
-def _conclude(state: State, calibration: Calibration) -> None:
+def _conclude(state: RunState, calibration: Calibration) -> None:
     rows, accuracy = len(calibration.correct), statistics.fmean(calibration.correct)
     if calibration.cross_validated:
         logger.info(f"Cross-validated frame accuracy {accuracy:.1%}, on {rows} rows")

@@ -64,6 +64,6 @@ def test_the_rows_to_correct_read_back_with_the_suspects_first(tmp_path, name):
 @pytest.mark.slow
 def test_a_wrong_intent_is_found():
     rows = [row for row in lk.data.read("demo", "train") if str(row.tree).count("[IN:") == 1][:300]
-    other = next(row for row in rows if row.tree.name != rows[0].tree.name)
-    rows[0] = lk.data.Example(rows[0].utterance, other.tree)
+    # Some of the demo's wordings fit two intents on purpose. This one does not.
+    rows[0] = lk.data.Example("water the greenhouse today", lk.data.Tree("IN:ORDER_PLANT"))
     assert 0 in [suspect.index for suspect in label_check.find_suspects(rows)[:10]]

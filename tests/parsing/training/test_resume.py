@@ -15,7 +15,7 @@ import loras_keras as lk
 from loras_keras.errors import InputError
 from loras_keras.parsing.parser import model_of
 from loras_keras.parsing.settings import make_settings
-from loras_keras.parsing.training.checkpoint import Checkpoint, State
+from loras_keras.parsing.training.checkpoint import Checkpoint, RunState
 from loras_keras.parsing.training.loop import Loop
 from tests.helpers import run, start
 
@@ -143,7 +143,7 @@ def test_a_checkpoint_that_does_not_fit_is_refused(model, change, message):
 
 def test_a_full_disk_or_a_bad_weight_leaves_the_last_checkpoint(tmp_path):
     checkpoint = Checkpoint(tmp_path / "model")
-    state = State(settings=make_settings({}), data_fingerprint="", step=1)
+    state = RunState(settings=make_settings({}), data_fingerprint="", step=1)
     checkpoint.save(state, {"w": (weight := tf.Variable(np.ones(10_000)))}, {"w": np.zeros(2)})
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))

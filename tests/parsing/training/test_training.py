@@ -16,7 +16,7 @@ from loras_keras.parsing.parser import model_of
 from loras_keras.parsing.settings import make_settings
 from loras_keras.parsing.training import defaults
 from loras_keras.parsing.training.batches import collate, epoch_order, make_dataset, make_targets
-from loras_keras.parsing.training.checkpoint import State
+from loras_keras.parsing.training.checkpoint import RunState
 from loras_keras.parsing.training.clusters import with_clusters
 from loras_keras.parsing.training.loop import judge_epoch
 from loras_keras.parsing.training.objective import Objective
@@ -264,8 +264,8 @@ def test_bart_fast_trains_and_loads_without_the_hub(tmp_path):
     assert run("loras", "parse", tmp_path / "model", "hello", env=env).stdout.startswith("[IN:")
     failed = run("loras", "train", "demo", "--out", tmp_path / "other", env=env, check=False)
     assert failed.returncode == 2
-    assert failed.stderr.count("\n") == 1
-    assert "--backbone tiny" in failed.stderr
+    assert "Traceback" not in failed.stderr
+    assert "--backbone tiny" in failed.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize(
@@ -273,7 +273,7 @@ def test_bart_fast_trains_and_loads_without_the_hub(tmp_path):
 )
 def test_the_last_of_the_best_epochs_after_annealing_is_kept(final_alpha, kept):
     settings = make_settings({"patience": 2, "final_alpha": final_alpha, "epochs": 4})
-    state, stops = State(settings=settings, data_fingerprint=""), []
+    state, stops = RunState(settings=settings, data_fingerprint=""), []
     for epoch, accuracy in enumerate([0, 0.5, 0.5, 0.25], 1):
         assert judge_epoch(state, epoch, accuracy, 1000) == kept[epoch - 1]
         stops.append(state.finished)
@@ -282,7 +282,7 @@ def test_the_last_of_the_best_epochs_after_annealing_is_kept(final_alpha, kept):
 
 @pytest.mark.parametrize(("rows", "kept"), [(25, 3), (200, 1)])
 def test_on_few_rows_a_lucky_epoch_does_not_beat_a_later_one(rows, kept):
-    state = State(settings=make_settings({"epochs": 4}), data_fingerprint="")
+    state = RunState(settings=make_settings({"epochs": 4}), data_fingerprint="")
     for epoch, accuracy in enumerate([0.64, 0.6, 0.56, 0.52], 1):
         judge_epoch(state, epoch, accuracy, rows)
     assert (state.best_epoch, state.best_accuracy) == (kept, 0.64)

@@ -16,7 +16,7 @@ from loras_keras.parsing.data.fields import label_of, text_of
 from loras_keras.parsing.data.json_text import Object, line_of, objects_in, parse_json
 from loras_keras.parsing.data.readers.reader import DataFile, Reader
 from loras_keras.parsing.data.text_files import decoded, read_text
-from loras_keras.parsing.data.trees.spans import Slot, flat_tree
+from loras_keras.parsing.data.trees.spans import SlotSpan, flat_tree
 
 Place = Path | zipfile.Path
 
@@ -138,7 +138,7 @@ def _field(message: Object, name: str) -> Any:
     return message.get(name, message.get(to_snake(name)))
 
 
-def _joined(place: Place, parts: Any, collector: Collector) -> tuple[str, list[Slot]]:
+def _joined(place: Place, parts: Any, collector: Collector) -> tuple[str, list[SlotSpan]]:
     """A part's `alias` names the slot, and its `meta` the entity."""
     utterance, slots = "", []
     for part in objects_in(place, parts, "the parts of a phrase"):
@@ -148,7 +148,7 @@ def _joined(place: Place, parts: Any, collector: Collector) -> tuple[str, list[S
         name = part.get("alias") or _field(part, "parameterId") or entity.lstrip("@")
         if name and entity != _IGNORED:
             name = label_of(name, "slot's name")
-            slots.append(Slot(len(utterance), len(utterance) + len(text), name))
+            slots.append(SlotSpan(len(utterance), len(utterance) + len(text), name))
             collector.lexicon.set_entity(name, entity.lstrip("@") or name)
         utterance += text
     return text_of(utterance, "utterance"), slots

@@ -9,7 +9,7 @@ from loras_keras.parsing.data.fields import text_of
 from loras_keras.parsing.data.readers.delimited import tab_cells
 from loras_keras.parsing.data.readers.reader import DataFile, Reader
 from loras_keras.parsing.data.trees.alignment import Span, align
-from loras_keras.parsing.data.trees.spans import Slot, listed_offsets, trimmed
+from loras_keras.parsing.data.trees.spans import SlotSpan, listed_offsets, trimmed
 from loras_keras.parsing.data.trees.tree import INTENT, Tree, leaves, parse_tree, squeeze
 
 _ROW = re.compile(r'[^\t]*+\t"?IN:(?:[^\t]*+\t){5}"?\[IN:')
@@ -36,7 +36,7 @@ def read_mtop(file: DataFile, collector: Collector) -> None:
             collector.add(utterance, _placed(tree, utterance, listed_offsets(cells[2]), collector))
 
 
-def _placed(tree: Tree, utterance: str, slots: list[Slot], collector: Collector) -> Tree:
+def _placed(tree: Tree, utterance: str, slots: list[SlotSpan], collector: Collector) -> Tree:
     """Offsets count characters, or else UTF-8 bytes. If neither fits, the tree's words decide."""
     try:
         return align(tree, utterance, _spans(tree, utterance, slots))
@@ -44,7 +44,7 @@ def _placed(tree: Tree, utterance: str, slots: list[Slot], collector: Collector)
         data = utterance.encode()
         with suppress(InputError, UnicodeDecodeError):
             in_characters = [
-                Slot(len(data[:start].decode()), len(data[:end].decode()), name)
+                SlotSpan(len(data[:start].decode()), len(data[:end].decode()), name)
                 for start, end, name in slots
             ]
             if all(slot.end <= len(data) for slot in slots):
@@ -55,7 +55,7 @@ def _placed(tree: Tree, utterance: str, slots: list[Slot], collector: Collector)
     return align(tree, utterance)
 
 
-def _spans(tree: Tree, utterance: str, slots: list[Slot]) -> list[Span | None]:
+def _spans(tree: Tree, utterance: str, slots: list[SlotSpan]) -> list[Span | None]:
     """Only the outer slots have offsets. Those nested in one are looked for inside it."""
     outer = [child for child in tree.children if isinstance(child, Tree)]
     if sorted(slot.name for slot in slots) != sorted(node.name for node in outer):

@@ -8,7 +8,7 @@ from loras_keras.parsing.data.collector import Collector
 from loras_keras.parsing.data.entities import slot_name
 from loras_keras.parsing.data.fields import label_of, lowered, text_of
 from loras_keras.parsing.data.json_text import Object, line_of, objects_in
-from loras_keras.parsing.data.trees.spans import Slot, flat_tree
+from loras_keras.parsing.data.trees.spans import SlotSpan, flat_tree
 
 
 def is_snips(document: Object) -> bool:
@@ -46,7 +46,7 @@ def _read_entity(path: Path, name: str, entity: dict[str, Any], collector: Colle
             collector.add_value(name, entry.get("value"), entry.get("synonyms") or [], maps)
 
 
-def _joined(row: object, collector: Collector) -> tuple[str, list[Slot]]:
+def _joined(row: object, collector: Collector) -> tuple[str, list[SlotSpan]]:
     pieces = row.get("data") if isinstance(row, Object) else None
     if not isinstance(pieces, list):
         raise InputError(f'expected an utterance as {{"data": [{{"text": ...}}]}}, got {row!r:.60}')
@@ -59,7 +59,7 @@ def _joined(row: object, collector: Collector) -> tuple[str, list[Slot]]:
             name = slot_name(piece, text, collector)
             if isinstance(piece.get("entity"), str):
                 collector.lexicon.set_entity(name, piece["entity"])
-            slots.append(Slot(len(utterance), len(utterance) + len(text), name))
+            slots.append(SlotSpan(len(utterance), len(utterance) + len(text), name))
         else:
             for key in piece.keys() - {"text"}:
                 collector.note(f"the key {key!r}")

@@ -11,7 +11,7 @@ from loras_keras.errors import InputError
 from loras_keras.parsing.data.collector import Collector
 from loras_keras.parsing.data.fields import label_of, text_of
 from loras_keras.parsing.data.readers.reader import DataFile, Reader
-from loras_keras.parsing.data.trees.spans import Slot, flat_tree
+from loras_keras.parsing.data.trees.spans import SlotSpan, flat_tree
 from loras_keras.parsing.data.yaml_text import entries, line_of, parse_yaml
 
 _SUFFIXES = (".yaml", ".yml")
@@ -65,7 +65,7 @@ def _read_entity(path: Path, document: dict[str, Node], collector: Collector) ->
 
 def _unmarked(
     text: str, fillers: dict[str, Iterator[str]], collector: Collector
-) -> tuple[str, list[Slot]]:
+) -> tuple[str, list[SlotSpan]]:
     """A slot without a value takes its entity's values in turn, as it does in Snips."""
     utterance, position, slots, lexicon = "", 0, [], collector.lexicon
     if re.search(r"[][]|…\(", _SLOT.sub("…", text)):
@@ -82,7 +82,7 @@ def _unmarked(
                 )
             value = next(fillers.setdefault(entity, itertools.cycle(known)))
         utterance += text[position : match.start()]
-        slots.append(Slot(len(utterance), len(utterance) + len(value), name))
+        slots.append(SlotSpan(len(utterance), len(utterance) + len(value), name))
         utterance, position = utterance + value, match.end()
     return utterance + text[position:], slots
 

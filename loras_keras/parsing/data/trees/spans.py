@@ -12,7 +12,7 @@ from loras_keras.parsing.data.trees.tree import ALSO, INTENT, SLOT, Tree, Words,
 _OFFSETS = re.compile(r"\s*([0-9]{1,9}):([0-9]{1,9}):(.+?)\s*")
 
 
-class Slot(NamedTuple):
+class SlotSpan(NamedTuple):
     """The slot `name`, whose value is `utterance[start:end]`."""
 
     start: int
@@ -33,7 +33,7 @@ class TagScheme:
                 self.seen.add(tag[:2].upper())
 
 
-def flat_tree(utterance: str, intent: str, slots: Sequence[Slot]) -> Tree:
+def flat_tree(utterance: str, intent: str, slots: Sequence[SlotSpan]) -> Tree:
     """Makes the tree of an intent with plain slots. The words outside slots are left out."""
     children: list[Tree | Words] = []
     previous = None
@@ -47,11 +47,11 @@ def flat_tree(utterance: str, intent: str, slots: Sequence[Slot]) -> Tree:
             )
         words = Words(" ".join(utterance[start:end].split()), start, end)
         children.append(Tree(SLOT + name, (words,), start, end))
-        previous = Slot(start, end, name)
+        previous = SlotSpan(start, end, name)
     return enclosing(INTENT + intent, children, 0)
 
 
-def trimmed(utterance: str, slot: Slot) -> Slot:
+def trimmed(utterance: str, slot: SlotSpan) -> SlotSpan:
     """Checks a slot's place, and takes the spaces at its edges out of it."""
     start, end, name = slot
     if not 0 <= start <= end <= len(utterance):
@@ -62,10 +62,10 @@ def trimmed(utterance: str, slot: Slot) -> Slot:
     value = utterance[start:end]
     if not value.strip():
         raise InputError(f"the span [{start}, {end}] of {name} holds no text")
-    return Slot(end - len(value.lstrip()), start + len(value.rstrip()), name)
+    return SlotSpan(end - len(value.lstrip()), start + len(value.rstrip()), name)
 
 
-def respaced(slots: Sequence[Slot], source: str, target: str) -> list[Slot] | None:
+def respaced(slots: Sequence[SlotSpan], source: str, target: str) -> list[SlotSpan] | None:
     """Moves slots from `source` to `target`, if those differ only in their spaces."""
     if source == target:
         return list(slots)
@@ -74,22 +74,22 @@ def respaced(slots: Sequence[Slot], source: str, target: str) -> list[Slot] | No
     places = [[match.start() for match in re.finditer(r"\S", text)] for text in (source, target)]
     moved = dict(zip(*places, strict=True))
     trimmed_slots = (trimmed(source, slot) for slot in slots)
-    return [Slot(moved[start], moved[end - 1] + 1, name) for start, end, name in trimmed_slots]
+    return [SlotSpan(moved[start], moved[end - 1] + 1, name) for start, end, name in trimmed_slots]
 
 
-def tagged(words: Sequence[str], tags: Sequence[str], scheme: TagScheme) -> list[Slot]:
+def tagged(words: Sequence[str], tags: Sequence[str], scheme: TagScheme) -> list[SlotSpan]:
     """Returns the slots that BIO tags mark, as places in `" ".join(words)`."""
     if len(words) != len(tags):
         raise InputError(f"{len(tags)} tags for the {len(words)} words")
     scheme.observe(tags)
-    slots: list[Slot] = []
+    slots: list[SlotSpan] = []
     open_slot, start = None, 0
     for word, tag in zip(words, tags, strict=True):
         kind, name, end = tag[:2].upper(), tag[2:], start + len(word)
         if kind != "O" and (kind not in ("B-", "I-", "S-", "E-", "U-", "L-") or not name):
             raise InputError(f"expected the tag O, B-name or I-name, got {tag[:40]!r}")
         if kind in ("B-", "S-", "U-") or (scheme.is_iob1 and kind == "I-" and name != open_slot):
-            slots.append(Slot(start, end, name))
+            slots.append(SlotSpan(start, end, name))
         elif name == open_slot:
             slots[-1] = slots[-1]._replace(end=end)
         elif kind != "O":
@@ -101,7 +101,7 @@ def tagged(words: Sequence[str], tags: Sequence[str], scheme: TagScheme) -> list
 
 def tagged_text(
     utterance: str, words: Sequence[str], tags: Sequence[str], scheme: TagScheme
-) -> list[Slot]:
+) -> list[SlotSpan]:
     """Returns the slots that BIO tags mark in an utterance, however it spaces its words."""
     slots = respaced(tagged(words, tags, scheme), " ".join(words), utterance)
     if slots is None:
@@ -109,11 +109,11 @@ def tagged_text(
     return slots
 
 
-def listed_offsets(text: str) -> list[Slot]:
+def listed_offsets(text: str) -> list[SlotSpan]:
     """Reads `5:13:contact,18:25:contact`."""
     slots = []
     for item in text.split(",") if text.strip() else ():
         if not (match := _OFFSETS.fullmatch(item)):
             raise InputError(f"expected a slot as START:END:NAME, got {item[:40]!r}")
-        slots.append(Slot(int(match[1]), int(match[2]), match[3].removeprefix(SLOT)))
+        slots.append(SlotSpan(int(match[1]), int(match[2]), match[3].removeprefix(SLOT)))
     return slots
