@@ -1,13 +1,13 @@
 """Every use of a private name of Keras or its backends. Check this file when one is upgraded."""
 
 import inspect
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 import keras
 from keras.src.backend.common import AutocastScope
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask  # noqa: F401
-from keras.src.export.export_utils import get_input_signature  # noqa: F401
+from keras.src.export.export_utils import get_input_signature
 
 
 def inside_xla(tf: ModuleType) -> bool:
@@ -62,15 +62,15 @@ def is_inside_jax_loop(variable: keras.Variable) -> bool:
     return variable._value is None and variable._initializer is None
 
 
-def locals_of_caller(kind: type) -> dict[str, Any] | None:
-    """Returns the variables of the nearest method of a `kind` on the call stack.
+def nearest_caller(kind: type) -> FrameType | None:
+    """Returns the nearest method of a `kind` on the call stack.
 
     Keras tells a metric nothing of its model, and a callback nothing of the other callbacks.
     """
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
         if "self" in frame.f_code.co_varnames and isinstance(frame.f_locals.get("self"), kind):
-            return frame.f_locals
+            return frame
     return None
 
 
@@ -78,6 +78,12 @@ def has_shuffle_step(dataset: Any) -> bool:
     """Looks through a `tf.data` pipeline."""
     sources = dataset._inputs() if hasattr(dataset, "_inputs") else []
     return "Shuffle" in type(dataset).__name__ or any(map(has_shuffle_step, sources))
+
+
+def input_signature(model: keras.Model) -> list[Any]:
+    """Returns what `export` would take, also for a subclassed model that was just loaded."""
+    model._called |= model.built
+    return get_input_signature(model)
 
 
 def is_validation_in_fit(arguments: dict[str, Any]) -> bool:

@@ -1,18 +1,19 @@
 """`calibrate`, and the model that it returns: another model with layers behind its outputs."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import keras
 import numpy as np
 
+from loras_keras.backend import private_api
 from loras_keras.calibration.calibrators import CALIBRATORS, best_method, held_out
 from loras_keras.classifier.attached import Attached
-from loras_keras.classifier.batches import Batches, for_keras, take
-from loras_keras.classifier.inference import infer, preprocessed, run_like
+from loras_keras.classifier.batches import Batches
+from loras_keras.classifier.inference import infer, run_like
 from loras_keras.classifier.predictions import Output, predict_each
-from loras_keras.classifier.wrapper import Wrapper, innermost, input_like, uncompiled
+from loras_keras.classifier.wrapper import Wrapper
 from loras_keras.losses.compiled import Reading
 from loras_keras.ops.arguments import check_integer, invalid
 
@@ -91,7 +92,7 @@ def calibrate(
             )
         return CALIBRATORS[chosen](output.rows, output.sigmoids).layers(output, suffix)
 
-    return Calibrated.around(model, outputs, head, data, name="calibrated")
+    return Calibrated.around(model, outputs, head, name="calibrated")
 
 
 @keras.saving.register_keras_serializable(package="loras_keras")
@@ -121,7 +122,6 @@ class Calibrated(Wrapper):
         model: keras.Model,
         outputs: Sequence[Output | Reading],
         head: Callable[[Output, str], list[keras.Layer]],
-        data: Batches,
         **kwargs: Any,
     ) -> Self:
         """`head` makes an output's layers, given a suffix for their names. Other outputs stay."""
@@ -133,15 +133,10 @@ class Calibrated(Wrapper):
             else:
                 heads.append([])
                 readings.append(output._asdict())
-        inner = uncompiled(model.model if isinstance(model, Attached) else model)
+        inner = model.model if isinstance(model, Attached) else model
         layers = [layer for each in heads for layer in each]
         wrapped = cls(inner, layers, list(map(len, heads)), readings, **kwargs)
         run_like(wrapped, model)
-        if hasattr(core := innermost(inner), "inputs"):  # which gives `summary` its shapes
-            given = core.inputs[0] if isinstance(core, keras.Sequential) else core.input
-            wrapped(keras.tree.map_structure(input_like, given))
-        elif not isinstance(data.data, Iterator):  # exporting needs one call
-            wrapped(preprocessed(model, for_keras(take(next(iter(data)).x, slice(1)))).x)
         return wrapped
 
     def call(self, inputs: Any, training: bool | None = None) -> Any:
@@ -152,6 +147,18 @@ class Calibrated(Wrapper):
                 results[index] = next(layers)(results[index])
         return results[0] if len(results) == 1 else keras.tree.pack_sequence_as(outputs, results)
 
+    def save(self, *args: Any, **kwargs: Any) -> Any:
+        """Leaves out the optimizer of the user's model, which is twice the size of its weights."""
+        layers = private_api.all_layers(self)
+        compiled = [(m, m.optimizer) for m in layers if m is not self and hasattr(m, "optimizer")]
+        try:
+            for model, _ in compiled:
+                model.optimizer = None
+            return super().save(*args, **kwargs)
+        finally:
+            for model, optimizer in compiled:
+                model.optimizer = optimizer
+
     def kept_readings(self) -> list[Reading]:
         return [Reading(**reading) for reading in json.loads(self._readings)]
 
@@ -159,11 +166,10 @@ class Calibrated(Wrapper):
         parts = keras.saving.serialize_keras_object(
             {"model": self.model, "heads": list(self.heads)}
         )
-        parts["model"].pop("compile_config", None)
         return {
             "format_version": _FORMAT_VERSION,
             "name": self.name,
-            **parts,
+            **_uncompiled(parts),
             "counts": list(self.counts),
             "readings": json.loads(self._readings),
             "jit_compile": self.jit_compile,
@@ -187,3 +193,10 @@ class Calibrated(Wrapper):
         model = cls(**parts)
         model.jit_compile = allows_xla and model.jit_compile
         return model
+
+
+def _uncompiled(config: Any) -> Any:
+    """Drops the losses and metrics from a config, so that loading needs none of their classes."""
+    if isinstance(config, dict):
+        return {key: _uncompiled(part) for key, part in config.items() if key != "compile_config"}
+    return [_uncompiled(part) for part in config] if isinstance(config, list) else config

@@ -57,8 +57,8 @@ def conformal(
 
     Returns:
         An uncompiled model that returns an int32 1 for each class in the set, and 0 for the others.
-        One sigmoid output gives the two classes 0 and 1. It prints each class's coverage of `data`,
-        which is also in its `class_coverage`.
+        One sigmoid output gives the two classes 0 and 1. Printing the model shows each class's
+        coverage of `data`, which is also in its `class_coverage`.
 
     Example:
 
@@ -89,7 +89,7 @@ def conformal(
         return [layer]
 
     tables: list[dict[str, list[Any]]] = []
-    return Conformal.around(model, outputs, head, rows, name="conformal", tables=tables)
+    return Conformal.around(model, outputs, head, name="conformal", tables=tables)
 
 
 @keras.saving.register_keras_serializable(package="loras_keras")
@@ -109,6 +109,9 @@ class Conformal(Calibrated):
         shares = [_shares(table) for table in json.loads(self._tables)]
         return shares[0] if len(shares) == 1 else shares
 
+    def kept_readings(self) -> list[Reading]:
+        raise ValueError("Expected a classifier. Received: a model of sets; pass its `.model`")
+
     def __str__(self) -> str:
         lines = ["Conformal sets, and how they cover the rows that they were fitted on."]
         for table in json.loads(self._tables):
@@ -121,7 +124,7 @@ class Conformal(Calibrated):
             lines += ["", aligned_table(["class", "rows", "coverage"], cells)]
             if more := np.count_nonzero(table["rows"]) - len(cells):
                 lines.append(f"... and {more:,} classes with more, in `class_coverage`.")
-        return "\n".join([*lines, "", "With `by_class=True`, each class has the wanted coverage."])
+        return "\n".join([*lines, "", "Only `by_class=True` promises each class its coverage."])
 
     __repr__ = __str__
 

@@ -17,6 +17,8 @@ from loras_keras.ops.arguments import check_fraction, check_integer, check_numbe
 FINAL, START, END = 0.005, 0.6, 0.85
 _JUMPS = 4
 _NOTICEABLE = 0.02  # of α that is left, which makes a model underconfident by about as much
+_WIDEST_MARGIN = 0.02  # by which an annealed epoch may score lower, and still be kept
+_LOW_RATE = 0.05  # of the highest learning rate; a cosine decay stays above it
 _HIGHER_IS_BETTER = "acc", "auc", "f1", "precision", "recall", "iou"
 
 
@@ -92,12 +94,16 @@ class AlphaSchedule(keras.callbacks.Callback):
     def on_train_begin(self, logs: Any = None) -> None:
         self._steps, self._epochs = self.params["steps"], self.params["epochs"]
         self._progress = 1.0
+        self._rates: list[tuple[float, float]] = []  # each epoch's progress and learning rate
         self._losses = self._find_losses()
-        caller = private_api.locals_of_caller(keras.callbacks.CallbackList)
-        others = caller["self"].callbacks if caller else []
+        caller = private_api.nearest_caller(keras.callbacks.CallbackList)
+        others = caller.f_locals["self"].callbacks if caller else []
         self._keepers = [_BestEpochKeeper(other) for other in others if _keeps_best_epoch(other)]
-        self._reducers = [o for o in others if isinstance(o, keras.callbacks.ReduceLROnPlateau)]
-        self._highest_rate = 0.0
+        self._reducers = [
+            _RateReducer(other)
+            for other in others
+            if isinstance(other, keras.callbacks.ReduceLROnPlateau)
+        ]
         if self.patience:
             self._length = max(1, min(self.patience, math.ceil((1 - self.start) * self._epochs)))
             self._first = self._epochs - self._length  # the epoch in which α starts to move
@@ -107,8 +113,9 @@ class AlphaSchedule(keras.callbacks.Callback):
         self._epoch, self._steps_seen = epoch, 0
         for keeper in self._keepers:
             keeper.look(epoch, self._losses[0].alpha)
-        if self._reducers and self._progress_at(epoch) < self.end - 1e-9:
-            self._keep_learning(is_annealing=self._progress_at(epoch + 1) > self.start + 1e-9)
+        begins, ends = self._progress_at(epoch), self._progress_at(epoch + 1)
+        for reducer in self._reducers:
+            reducer.look(undo=begins < self.end - 1e-9 and ends > self.start + 1e-9)
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         done = batch + private_api.steps_per_execution(self)
@@ -132,15 +139,19 @@ class AlphaSchedule(keras.callbacks.Callback):
         self._steps = self._steps or self._steps_seen
         if logs is not None:
             logs["alpha"] = self._losses[0].alpha
+        if (rate := getattr(self.model.optimizer, "learning_rate", None)) is not None:
+            self._rates.append((self._progress, float(rate)))
         if self.patience:
             self._watch_for_plateau(epoch, logs or {})
 
     def on_train_end(self, logs: Any = None) -> None:
         for keeper in self._keepers:
             keeper.look(getattr(self, "_epoch", 0) + 1, self._losses[0].alpha)
-            keeper.finish(self.final)
+            keeper.finish(self.final, self.params.get("verbose"))
         if not self._is_annealed and (self.patience or self.model.stop_training):
             warnings.warn(self._why_unfinished(), stacklevel=2)
+        else:
+            self._warn_of_low_rate()
         self._move(0, always=True)
 
     @property
@@ -176,15 +187,6 @@ class AlphaSchedule(keras.callbacks.Callback):
             for loss, alpha in zip(self._losses, alphas, strict=True):
                 loss._move_alpha(alpha)
 
-    def _keep_learning(self, is_annealing: bool) -> None:
-        """A model whose rate was lowered on the smoothed loss's plateau could not follow α."""
-        optimizer = self.model.optimizer
-        self._highest_rate = max(self._highest_rate, float(optimizer.learning_rate))
-        if is_annealing:
-            optimizer.learning_rate = self._highest_rate
-            for reducer in self._reducers:
-                reducer.on_train_begin()  # which forgets the plateau
-
     def _watch_for_plateau(self, epoch: int, logs: dict[str, Any]) -> None:
         score = self._score(logs)
         if score is not None and score < self._best:
@@ -213,6 +215,17 @@ class AlphaSchedule(keras.callbacks.Callback):
             f"`AlphaSchedule` expected `monitor` to be one of {sorted(logs)}; a name with val_ "
             f"needs `validation_data`. Received: monitor={self.monitor!r}"
         )
+
+    def _warn_of_low_rate(self) -> None:
+        late = [rate for progress, rate in self._rates if progress > self.start]
+        highest = max((rate for _, rate in self._rates), default=0)
+        if late and (mean := sum(late) / len(late)) < _LOW_RATE * highest:
+            warnings.warn(
+                f"Once α began to fall, the learning rate was {mean / highest:.1%} of its highest, "
+                "so the model may have stayed underconfident. Give `AlphaSchedule` an earlier "
+                "`start` and `end`, or pass the model to `lk.calibration.calibrate`.",
+                stacklevel=3,
+            )
 
     def _why_unfinished(self) -> str:
         if self.patience:
@@ -246,7 +259,8 @@ class _BestEpochKeeper:
 
     def __init__(self, callback: Any) -> None:
         self.callback = callback
-        self.best = self.to_beat = None
+        self.best: Any = None
+        self.to_beat = self.unannealed_best = None
         self.kept: tuple[int, float] | None = None  # the number and the α of its epoch
         self.has_looked = self.has_made_room = False
 
@@ -257,17 +271,19 @@ class _BestEpochKeeper:
         self.to_beat, self.has_looked = self.callback.best, True
 
     def make_room(self) -> None:
-        """Lowers the score to beat, once, by two standard errors of a share of the rows."""
+        """Lowers the score to beat, once, by two standard errors on the validation rows."""
         if self.has_made_room or self.best is None:
             return
         self.has_made_room = True
-        if self.callback.monitor_op(1, 0) and 0 <= self.best <= 1:
+        is_share = self.callback.monitor_op(1, 0) and 0 <= self.best <= 1
+        if is_share and self.callback.monitor.startswith("val_"):
             rows = float(self.callback.model.metrics[0].count)  # which the logged loss counts
             share = (self.best * rows + 2) / (rows + 4)
             margin = 2 * math.sqrt(share * (1 - share) / (rows + 4))
-            self.callback.best = self.to_beat = self.best - margin
+            self.callback.best = self.to_beat = self.best - min(margin, _WIDEST_MARGIN)
+            self.unannealed_best = self.best
 
-    def finish(self, final: float) -> None:
+    def finish(self, final: float, verbose: Any) -> None:
         if self.kept is None:
             return
         self.callback.best, (epoch, alpha) = self.best, self.kept
@@ -279,3 +295,32 @@ class _BestEpochKeeper:
                 "`lk.callbacks.AlphaSchedule(patience=...)`, which anneals from the best epoch.",
                 stacklevel=3,
             )
+        elif verbose and self.unannealed_best is not None and self.best < self.unannealed_best:
+            print(
+                f"{type(self.callback).__name__} kept the annealed epoch {epoch}. Its "
+                f"{self.callback.monitor} is {self.best:.4f}, within the noise of the "
+                f"{self.unannealed_best:.4f} that an earlier, underconfident epoch had."
+            )
+
+
+class _RateReducer:
+    """Takes back what a `ReduceLROnPlateau` did, since at a tiny rate a model cannot follow α."""
+
+    def __init__(self, callback: keras.callbacks.ReduceLROnPlateau) -> None:
+        self.callback = callback
+        self.lowered_by = 1.0
+        self.was_due, self.best, self.rate = False, None, 0.0
+
+    def look(self, undo: bool) -> None:
+        """Notes whether it lowered the rate after the last epoch. Other schedules may have, too."""
+        callback, optimizer = self.callback, self.callback.model.optimizer
+        rate = float(optimizer.learning_rate)
+        if self.was_due and callback.wait == 0 and callback.best == self.best and rate < self.rate:
+            self.lowered_by *= max(callback.factor, rate / self.rate)
+        if undo:
+            callback.on_train_begin()  # which forgets the plateau
+            if self.lowered_by < 1:
+                optimizer.learning_rate = rate = rate / self.lowered_by
+                self.lowered_by = 1.0
+        self.was_due = callback.wait + 1 >= callback.patience
+        self.best, self.rate = callback.best, rate

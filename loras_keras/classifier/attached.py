@@ -79,6 +79,7 @@ class Attached(Wrapper):
     ) -> None:
         super().__init__(model, **kwargs)
         self.loss_states = list(states)
+        self._inner_optimizer_id: int | None = None  # as it was when this model was last used
         for index, state in enumerate(states):  # `tf.train.Checkpoint` does not look into lists
             setattr(self, f"state_{index}", state)
             state.attach_to(self)
@@ -88,9 +89,17 @@ class Attached(Wrapper):
         self.built = model.built
 
     def trains(self, state: LossState) -> bool:
-        """It does, unless the user has left it aside and compiled the inner model with the loss."""
-        inner = smoothing_losses(getattr(self.model, "loss", None))
-        return self.compiled or not any(loss._state is state for loss in inner)
+        """It does, unless the inner model has the loss too, and was the last to be compiled."""
+        if not any(
+            loss._state is state for loss in smoothing_losses(getattr(self.model, "loss", None))
+        ):
+            return True
+        return self._inner_optimizer_id == id(self.model.optimizer)
+
+    def _take_states(self) -> None:
+        self._inner_optimizer_id = id(getattr(self.model, "optimizer", None))
+        for state in self.loss_states:
+            state.attach_to(self)
 
     def get_layer(self, name: str | None = None, index: int | None = None) -> keras.Layer:
         return super().get_layer(name) if index is None else self.model.get_layer(name, index)
@@ -122,6 +131,7 @@ class Attached(Wrapper):
 
     def fit(self, *args: Any, **kwargs: Any) -> Any:
         """Anneals the losses that ask for it, unless the user has passed a schedule."""
+        self._take_states()
         given = named_arguments(super(Wrapper, self).fit, args, kwargs)
         if any(smoothing.anneal for smoothing in smoothing_losses(self.loss)):
             callbacks = given.get("callbacks")
@@ -161,8 +171,7 @@ class Attached(Wrapper):
                     f"{smoothing.name!r} with an L of shape {state.shape}"
                     + (", which is attached to another model" if state.attached else "")
                 )
-        for state in self.loss_states:
-            state.attach_to(self)
+        self._take_states()
         given = named_arguments(super().compile, (optimizer, loss, *args), kwargs)
         if given.get("jit_compile", "auto") == "auto" and not self.model.jit_compile:
             given["jit_compile"] = False

@@ -107,7 +107,9 @@ class Runner:
         return outputs, batch
 
     def one_output(self, x: Any) -> Scores:
-        return single_output(self.run(Batch(x))[0], flatten=False)
+        outputs = self.run(Batch(x))[0]
+        single_output(self.structure)
+        return outputs[0]
 
     def _check_own_predict(self, x: Any, outputs: list[Scores]) -> None:
         if hasattr(self.model, "preprocess_samples") or not overrides(self.model, "predict"):
@@ -143,8 +145,8 @@ class _Probe(keras.Model):
         return {key: keras.ops.cast(part, "float32") for key, part in pairs if part is not None}
 
 
-def single_output(outputs: Any, flatten: bool = True) -> Any:
-    if len(each := keras.tree.flatten(outputs) if flatten else outputs) != 1:
+def single_output(outputs: Any) -> Any:
+    if len(each := keras.tree.flatten(outputs)) != 1:
         raise ValueError(f"Expected a model with one output. Received: {len(each)} outputs")
     return each[0]
 

@@ -171,6 +171,8 @@ def labels_of(
 
     The labels are class ids or strings, or rows of shape (N, K) if any is soft.
     """
+    if ignore_class is not None and not isinstance(ignore_class, int | np.integer):
+        raise invalid("ignore_class", "an integer; for a string, its class's place", ignore_class)
     if len(shape) < 2:
         raise ValueError(
             f"Expected scores with the classes on the last axis. Received: shape {shape}"

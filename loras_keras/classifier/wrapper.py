@@ -105,44 +105,6 @@ def innermost(model: keras.Model) -> keras.Model:
     return innermost(model.model) if isinstance(model, Wrapper) else model
 
 
-def uncompiled(model: keras.Model) -> keras.Model:
-    """Returns the model without its optimizer, losses and metrics, which a file need not hold."""
-    if not _is_compiled(model) or not model.built:
-        return model
-    # `clone_model` would compile its clone as the original is compiled.
-    if type(model) is keras.Sequential and len(getattr(model, "inputs", ())) == 1:
-        layers = [input_like(model.inputs[0]), *map(_shared, model.layers)]
-        return keras.Sequential(layers, name=model.name)
-    if type(model).__name__ == "Functional":
-        plain = keras.Model(model.input, model.output, name=model.name)
-        return keras.models.clone_model(plain, clone_function=_shared)
-    has_assets = any(hasattr(layer, "save_assets") for layer in private_api.all_layers(model))
-    if has_assets or hasattr(model, "preprocess_samples"):  # a config holds no vocabulary
-        return model
-    try:
-        twin = type(model).from_config(model.get_config())
-        twin.build_from_config(model.get_build_config() or {})
-        twin.set_weights(model.get_weights())
-    except (NotImplementedError, TypeError, ValueError):  # then it cannot be saved either way
-        return model
-    return twin
-
-
-def input_like(tensor: keras.KerasTensor) -> keras.KerasTensor:
-    return keras.Input(
-        batch_shape=tensor.shape, dtype=tensor.dtype, sparse=tensor.sparse, name=tensor.name
-    )
-
-
-def _shared(layer: keras.Layer) -> keras.Layer:
-    return uncompiled(layer) if isinstance(layer, keras.Model) else layer
-
-
-def _is_compiled(model: keras.Model) -> bool:
-    inner = (layer for layer in model.layers if isinstance(layer, keras.Model))
-    return model.compiled or any(map(_is_compiled, inner))
-
-
 def export(model: keras.Model, arguments: dict[str, Any]) -> Any:
     """Keras's own `export` leaves random augmentation on, and a preprocessor out."""
     core, has_preprocessor = innermost(model), preprocessor_of(model) is not None
@@ -152,7 +114,7 @@ def export(model: keras.Model, arguments: dict[str, Any]) -> Any:
             "load and export it there."
         )
     if arguments.get("input_signature") is None:
-        signature = _raw_signature if has_preprocessor else private_api.get_input_signature
+        signature = _raw_signature if has_preprocessor else private_api.input_signature
         arguments["input_signature"] = signature(core)
     return _Served(model).export(**arguments)
 

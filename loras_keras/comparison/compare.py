@@ -29,7 +29,7 @@ def compare(
     alphas: Sequence[float] | None = None,
     from_logits: bool | None = None,
     ignore_class: int | None = None,
-    axis: int = -1,
+    axis: int | None = None,
     score: str = "accuracy",
     fit: Mapping[str, Any] | None = None,
     log: str | os.PathLike[str] | None = None,
@@ -62,8 +62,8 @@ def compare(
             `score` wins, and among equals the best NLL. By default α is the loss's own.
         from_logits: Whether the model returns logits. By default, whether its outputs are not
             probabilities.
-        ignore_class: A label whose rows do not count.
-        axis: The class axis of the output.
+        ignore_class: A label whose rows do not count. By default, that of the compiled loss.
+        axis: The class axis of the output. By default that of the compiled loss, or the last.
         score: What chooses α and the best model, and what the verdicts are about: `accuracy`,
             `macro_f1`, `balanced_accuracy`, `nll` or `ece`.
         fit: More arguments for every run's `fit`: `class_weight`, which may be `"balanced"`,

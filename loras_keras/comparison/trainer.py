@@ -19,13 +19,21 @@ from loras_keras.classifier.predictions import Predictions, predict
 from loras_keras.comparison.log import Run, digest
 from loras_keras.comparison.methods import Method, Task
 from loras_keras.comparison.scores import halves, of_classes, score
-from loras_keras.comparison.user_model import built, check_finite, compiled, inspect_output
-from loras_keras.losses.compiled import Reading
+from loras_keras.comparison.user_model import (
+    built,
+    check_attachable,
+    check_finite,
+    compiled,
+    inspect_output,
+    needs_attaching,
+)
+from loras_keras.losses.compiled import Reading, reading_of
 from loras_keras.metrics import NegativeLogLikelihood
 from loras_keras.metrics.accuracy import Accuracy
 from loras_keras.ops.arguments import by_class, invalid
 from loras_keras.structural import StructuralSmoother
 
+_UNSIGNED = "uint16", "uint32", "uint64"  # which PyTorch lacks
 _ALLOWED = "class_weight", "callbacks", "shuffle", "steps_per_epoch", "validation_freq"
 
 
@@ -41,7 +49,7 @@ class Trainer:
         batch_size: int,
         from_logits: bool | None,
         ignore_class: int | None,
-        axis: int,
+        axis: int | None,
         fit: Any,
     ) -> None:
         self.first = model = built(build_model, 0)
@@ -58,6 +66,9 @@ class Trainer:
         for rows in self.data.values():
             check_finite(build_model, rows)
         batch = next(iter(self.data["train"]))
+        of_loss = reading_of(keras.tree.flatten(getattr(model, "loss", None))[0])
+        given = Reading(None, ignore_class, axis).filled_from(of_loss)
+        ignore_class, axis = given.ignore_class, -1 if given.axis is None else given.axis
         size, from_logits = inspect_output(model, batch.x, from_logits, axis)
         self.classes = None  # the string of each output, if the labels are strings
         if are_strings(single_output(batch.y)):
@@ -65,7 +76,7 @@ class Trainer:
             self.classes = string_classes(np.concatenate(strings), size)
         arguments = {"from_logits": from_logits, "ignore_class": ignore_class, "axis": axis}
         self.task = Task(size, arguments, functools.cache(self._label_counts))
-        self.options = FitOptions(fit, self.task.label_counts)
+        self.options = FitOptions(fit, self.task.label_counts, self.classes)
         validation, test = self._predict(model)
         if test is None:
             halves(validation)
@@ -118,12 +129,12 @@ class Trainer:
         return {"method": method.name, "alpha": alpha, "seed": seed, **scores}, inner
 
     def prepare(self, method: Method, alphas: Sequence[float | None]) -> str | None:
-        """Shows a structural method's mistakes before any training. Returns what it found."""
-        if (smoother := self._smoother(method)) is None:
-            return None
+        """Shows a method's mistakes before any training. Returns what a smoother found."""
+        smoother = self._smoother(method)
         for alpha in alphas:
-            method.start(self.task, alpha, smoother)
-        return smoother._headline()
+            if needs_attaching(method.start(self.task, alpha, smoother)[0]):
+                check_attachable(self.first, f"the method {method.name!r}")
+        return None if smoother is None else smoother._headline()
 
     def _smoother(self, method: Method) -> StructuralSmoother | None:
         """Fits a structural method's smoother once, for all its runs."""
@@ -166,7 +177,9 @@ class Trainer:
         return {"x": batches, "steps_per_epoch": sum(1 for _ in rows), "shuffle": False}
 
     def _ids(self, y: Any) -> Any:
-        return y if self.classes is None else encode(single_output(y), self.classes)
+        if self.classes is not None:
+            return encode(single_output(y), self.classes)
+        return y.astype(np.int64) if str(getattr(y, "dtype", "")) in _UNSIGNED else y
 
     def _predict(self, model: keras.Model) -> tuple[Predictions, Predictions | None]:
         def rows_of(name: str) -> Predictions:
@@ -208,7 +221,7 @@ def _weighed(batches: Iterator[Any], class_weight: dict[int, float]) -> Iterator
 class FitOptions:
     """The user's own arguments for `fit`, as each run gets them."""
 
-    def __init__(self, given: Any, label_counts: Callable[[], np.ndarray]) -> None:
+    def __init__(self, given: Any, label_counts: Callable[[], np.ndarray], classes: Any) -> None:
         if not isinstance(given, Mapping | None) or not {*(given or {})} <= {*_ALLOWED}:
             expected = f"a dict of {', '.join(_ALLOWED)}; the others are arguments of `compare`"
             raise invalid("fit", expected, list(given) if isinstance(given, Mapping) else given)
@@ -220,7 +233,11 @@ class FitOptions:
                 "Received: one in `fit`, where it would change every method"
             )
         if "class_weight" in self._options:
-            self._options["class_weight"] = _weights(self._options["class_weight"], label_counts())
+            weights = self._options["class_weight"]
+            if classes is not None and hasattr(weights, "items"):
+                ids = {name: k for k, name in enumerate(classes)}
+                weights = {ids.get(key, key): weight for key, weight in weights.items()}
+            self._options["class_weight"] = _weights(weights, label_counts())
 
     @property
     def has_callbacks(self) -> bool:

@@ -88,12 +88,24 @@ def _survives(model: keras.Model, x: Any) -> bool:
     return all(np.isfinite(values).all() for values in (loss, *model.get_weights()))
 
 
+def needs_attaching(loss: keras.Loss) -> bool:
+    if isinstance(loss, LearningLoss):
+        return not backend.ON_TENSORFLOW
+    return isinstance(loss, SmoothingLoss) and loss.has_teacher
+
+
+def check_attachable(model: keras.Model, purpose: str) -> None:
+    if own := own_methods(model):
+        raise ValueError(
+            f"{type(model).__name__} has its own `{own[0]}`, which {purpose} cannot use, since it "
+            "trains a model around yours. Let `build_model` return the plain network."
+        )
+
+
 def compiled(inner: keras.Model, loss: keras.Loss, metrics: Any = None) -> keras.Model:
     """Keeps the user's optimizer and options, and attaches the loss where it needs that."""
-    attaches = isinstance(loss, SmoothingLoss) and loss.has_teacher
-    if isinstance(loss, SmoothingLoss) and not backend.ON_TENSORFLOW:  # it speeds annealing too
-        attaches |= isinstance(loss, LearningLoss) or not own_methods(inner)
-    model = attach(inner, loss) if attaches else inner
+    is_faster = backend.ON_JAX and isinstance(loss, SmoothingLoss) and not own_methods(inner)
+    model = attach(inner, loss) if needs_attaching(loss) or is_faster else inner
     names = (
         ("jit_compile", "steps_per_execution", "run_eagerly")
         if inner.compiled

@@ -18,7 +18,13 @@ from loras_keras.classifier.labels import (
     string_classes,
     with_both_classes,
 )
-from loras_keras.comparison.user_model import Restartable, built, check_finite, inspect_output
+from loras_keras.comparison.user_model import (
+    Restartable,
+    built,
+    check_attachable,
+    check_finite,
+    inspect_output,
+)
 from loras_keras.label_errors.result import LabelErrors
 from loras_keras.losses import RobustSmoothing
 from loras_keras.ops.arguments import check_integer, invalid
@@ -56,7 +62,8 @@ def find_label_errors(
         epochs: The length of each run. Take what you would train the model for.
         batch_size: The size of the training batches.
         folds: The number of runs. With 1, the one run trains on all rows.
-        names: A name for each class, for printing and plotting.
+        names: A name for each class, for printing and plotting. If the labels are these strings,
+            they stand for the outputs in this order.
         from_logits: Whether the model returns logits. By default, whether its outputs are not
             probabilities.
         seed: Fixes the folds and the starting weights.
@@ -83,7 +90,8 @@ def find_label_errors(
     x, given = _arrays(source)
     check_finite(build_model, source)
     batch = take(x, slice(batch_size))
-    size, from_logits = inspect_output(built(build_model, seed), batch, from_logits)
+    check_attachable(first := built(build_model, seed), "the search")
+    size, from_logits = inspect_output(first, batch, from_logits)
     labels, classes = read_labels(given, size)
     names = None if names is None else check_names(names, size)
     if are_strings(labels) and names is not None and {*classes} <= {*map(str, names)}:

@@ -54,6 +54,7 @@ class TemperatureScaling(keras.layers.Layer):
         self.temperature = check_number("temperature", temperature)
         self.from_logits = bool(from_logits)
         self.axis, self.sigmoid = axis, bool(sigmoid)
+        self.built = True
         self.bias = None if bias is None else np.array(bias, float)
         if self.bias is not None and (self.bias.ndim != 1 or not np.isfinite(self.bias).all()):
             raise invalid("bias", "a finite number for each class", bias)

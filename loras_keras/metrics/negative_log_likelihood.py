@@ -21,7 +21,7 @@ class NegativeLogLikelihood(SummingMetric):
         from_logits: Whether `y_pred` holds logits.
         ignore_class: A label, such as -1 or 255, whose rows do not count. By default, that of the
             loss that the model is compiled with.
-        axis: The class axis of `y_pred`.
+        axis: The class axis of `y_pred`. By default that of the loss, or else the last.
         multi_label: Whether each of several outputs is a sigmoid that counts as a row of its own.
         name: The name under which the metric is logged.
         dtype: The type of the metric. It computes in float32 unless this is `"float64"`.

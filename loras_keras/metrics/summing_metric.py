@@ -7,11 +7,12 @@ from keras import ops
 
 from loras_keras import backend
 from loras_keras.backend import Tensor, private_api
-from loras_keras.losses.compiled import compiled_readings, reading_of
+from loras_keras.losses.compiled import Reading, compiled_readings, reading_of
 from loras_keras.ops.arguments import check_integer
 from loras_keras.ops.labels import logits_and_labels, nan_where
 
 _CARRY = 4096.0
+_STEPS = "compute_metrics", "train_step", "test_step"
 
 
 class SummingMetric(keras.metrics.Metric):
@@ -48,14 +49,21 @@ class SummingMetric(keras.metrics.Metric):
 
     @backend.without_autograph
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        ignored = self.ignore_class
+        of_loss = _reading_of_loss(y_pred)
+        if of_loss is None and self.ignore_class is None:
+            raise ValueError(
+                "The model's losses differ in `ignore_class` or `axis`, and the metric cannot tell "
+                "which output it is given. Pass them to it; `ignore_class=-1` counts every row."
+            )
+        own = Reading(None, self.ignore_class, None if self.axis == -1 else self.axis)
+        reading = own.filled_from(of_loss or Reading())
         logits, labels = logits_and_labels(
             y_true,
             y_pred,
             num_classes=None,
             from_logits=self.from_logits,
-            ignore_class=_ignored_by_loss(y_pred) if ignored is None else ignored,
-            axis=self.axis,
+            ignore_class=reading.ignore_class,
+            axis=-1 if reading.axis is None else reading.axis,
             dtype=self._maths_dtype,
             for_metric=True,
             multi_label=self.multi_label,
@@ -94,21 +102,21 @@ class SummingMetric(keras.metrics.Metric):
         }
 
 
-def _ignored_by_loss(y_pred: Tensor) -> int | None:
-    """Returns the `ignore_class` of this output's loss, if a model is computing its metrics."""
-    if (step := private_api.locals_of_caller(keras.Model)) is None:
-        return None
-    model, outputs = step["self"], step.get("y_pred")
-    losses = keras.tree.flatten(getattr(model, "loss", None))
-    if len(ignored := {reading_of(loss).ignore_class for loss in losses}) == 1:
-        return ignored.pop()
-    for place, output in enumerate(keras.tree.flatten(outputs)):
-        if output is y_pred:
-            return compiled_readings(model, outputs)[place].ignore_class
-    raise ValueError(
-        "The model's losses differ in `ignore_class`, and the metric cannot tell which output it "
-        "is given. Pass `ignore_class` to the metric, or -1 to count every row."
-    )
+def _reading_of_loss(y_pred: Tensor) -> Reading | None:
+    """Says how this output's loss reads it, or nothing if no model is computing its metrics.
+
+    Returns `None` if the losses differ, and it is not clear which is this output's.
+    """
+    step = private_api.nearest_caller(keras.Model)
+    if step is None or not step.f_code.co_name.endswith(_STEPS):  # such as `fit`, in a callback
+        return Reading()
+    model, outputs = step.f_locals["self"], step.f_locals.get("y_pred")
+    readings = list(map(reading_of, keras.tree.flatten(getattr(model, "loss", None))))
+    places = [i for i, output in enumerate(keras.tree.flatten(outputs)) if output is y_pred]
+    if places and len(readings) > 1:
+        readings = [compiled_readings(model, outputs)[place] for place in places]
+    distinct = {Reading(None, r.ignore_class, -1 if r.axis is None else r.axis) for r in readings}
+    return distinct.pop() if len(distinct) == 1 else None
 
 
 def weighted(values: Tensor, weights: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from scipy.special import expit, softmax
 
 import loras_keras as lk
 from loras_keras.calibration import calibrate, conformal
-from tests.helpers import numpy, predictions, untraced
+from tests.helpers import numpy, predictions, tensorflow_only, untraced
 
 LABELS, PROBABILITIES = predictions(2000)
 LOGITS = np.log(PROBABILITIES).astype("float32")
@@ -92,6 +92,7 @@ def test_sets_show_each_class_and_warn_of_one_that_they_miss(tmp_path):
         wrapped(conformal, LOGITS, LABELS)
 
 
+@tensorflow_only
 @pytest.mark.parametrize(
     ("wrap", "options"), [(conformal, {}), (calibrate, {}), (calibrate, {"method": "vector"})]
 )

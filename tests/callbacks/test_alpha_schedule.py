@@ -171,7 +171,7 @@ def checkpoint(folder, monitor):
 @untraced()
 @pytest.mark.filterwarnings("error:.*kept epoch")
 def test_an_annealed_epoch_replaces_one_that_was_only_lucky(tmp_path):
-    scores = [0.8, 0.92, 0.9, 0.9, 0.9, 0.9, 0.91, 0.9]  # on 400 rows, 0.92 is 0.92 ± 0.027
+    scores = [0.8, 0.92, 0.9, 0.9, 0.9, 0.905, 0.91, 0.9]
     beside(keeper := checkpoint(tmp_path, "val_accuracy"), scores, "val_accuracy")
     assert (max(path.name for path in tmp_path.iterdir()), keeper.best) == ("7.weights.h5", 0.91)
     stop = keras.callbacks.EarlyStopping("val_accuracy", 0, 9, 0, "max", restore_best_weights=True)
@@ -192,3 +192,19 @@ def test_a_rate_that_a_plateau_lowered_goes_back_up_while_alpha_moves():
     reducer = keras.callbacks.ReduceLROnPlateau("val_nll", patience=1, mode="min")
     rates = beside(reducer, [1] * 8, "val_nll")["learning_rate"]
     assert_allclose(rates, [1e-4, 1e-4, 1e-5, 1e-6, 1e-4, 1e-4, 1e-4, 1e-5], rtol=1e-5)
+
+
+@untraced()
+@pytest.mark.parametrize("in_optimizer", [False, True])
+def test_another_schedule_of_the_rate_is_left_alone(in_optimizer):
+    halving, model = keras.optimizers.schedules.ExponentialDecay(0.1, 1, 0.5), frozen()
+    model.compile(keras.optimizers.SGD(halving if in_optimizer else 0.2), model.loss)
+    callbacks = [
+        lk.callbacks.AlphaSchedule(),
+        keras.callbacks.ReduceLROnPlateau("loss", patience=9),
+    ]
+    if not in_optimizer:
+        callbacks.insert(0, keras.callbacks.LearningRateScheduler(lambda _, rate: rate / 2))
+    with pytest.warns(UserWarning, match="the learning rate was 2.9% of its highest"):
+        rates = model.fit(X, Y, 16, 8, 0, callbacks).history["learning_rate"]
+    assert_allclose(np.divide(rates[1:], rates[:-1]), 0.5, rtol=1e-5)

@@ -72,6 +72,22 @@ def test_strings_in_a_data_set(expected):
     assert result.runs[0]["nll"] == pytest.approx(expected[4], abs=1e-5)
 
 
+def test_compare_takes_weights_by_string_and_the_ignored_class_of_the_loss():
+    def ignoring():
+        model = build()
+        model.compile("sgd", keras.losses.SparseCategoricalCrossentropy(ignore_class=0))
+        return model
+
+    runs = [
+        lk.compare(
+            ignoring, data, data, None, "none", 1, epochs=1, fit={"class_weight": weights}
+        ).runs[0]
+        for data, weights in [((LOGITS, LABELS), {2: 9}), ((LOGITS, NAMES[LABELS]), {"cat": 9})]
+    ]
+    assert runs[0]["rows"] == runs[1]["rows"] == np.count_nonzero(LABELS)
+    assert runs[0]["nll"] == pytest.approx(runs[1]["nll"])
+
+
 def test_names_give_strings_another_order_which_a_wrapper_keeps(expected):
     data = LOGITS, NAMES[::-1][LABELS]
     with pytest.warns(UserWarning, match="pass it as `names`"):
@@ -85,6 +101,8 @@ def test_names_give_strings_another_order_which_a_wrapper_keeps(expected):
 def test_strings_that_cannot_be_matched_to_the_outputs_are_refused():
     with pytest.raises(ValueError, match=r"exactly the model's 5 classes.*Received: 4 classes"):
         calibration.calibrate(build(), (LOGITS, NAMES[LABELS % 4]))
+    with pytest.raises(ValueError, match="`ignore_class`"):
+        calibration.calibrate(build(), (LOGITS, NAMES[LABELS]), ignore_class="ant")
     with pytest.raises(ValueError, match="Received: 'émeu' in row"):
         calibration.calibrate(build(), (LOGITS, NAMES[LABELS]), names=[*NAMES[:4], "emu"])
 

@@ -70,6 +70,13 @@ def test_attach_refuses_a_model_whose_own_method_it_would_drop(method):
         with_attached_loss(custom(), None)
 
 
+@untraced()
+def test_compare_refuses_such_a_model_before_it_trains_any_method():
+    custom = type("Custom", (Passing,), {"fit": lambda *_, **__: pytest.fail("it trained")})
+    with pytest.raises(ValueError, match="which the method 'robust' cannot use"):
+        lk.compare(custom, (LOGITS, LABELS), (LOGITS, LABELS), None, ["none", "robust"])
+
+
 class Passing(keras.Model):
     def call(self, x):
         return x
@@ -113,6 +120,36 @@ def test_a_subclassed_model_keeps_the_vocabulary_that_it_learned():
     model(texts)
     calibrated = calibrate(model, (texts, np.isin(range(16), [0, 1, *range(10, 16)])))
     assert len(np.unique(calibrated(texts))) == 2
+
+
+@untraced()
+def test_a_subclassed_model_keeps_what_neither_its_config_nor_its_weights_hold():
+    class Shifting(keras.Model):
+        shift = 0.0
+
+        def call(self, x):
+            return x + self.shift
+
+    model = Shifting()
+    model.shift = np.float32([-9, 0, 0, 0, 0])
+    model.compile("sgd", "sparse_categorical_crossentropy")
+    x = LOGITS - model.shift
+    assert_array_equal(numpy(calibrate(model, (x, LABELS))(x)).argmax(1), LOGITS.argmax(1))
+
+
+@keras.saving.register_keras_serializable(package="tests")
+class BuildsItself(Passing):
+    def build(self, shape):
+        self.scale = self.add_weight(shape[1:], "ones")
+
+
+@tensorflow_only
+def test_a_loaded_wrapper_of_a_subclassed_model_exports(tmp_path):
+    model = calibrate(BuildsItself(), (LOGITS, LABELS), batch_size=600)
+    model.save(tmp_path / "model.keras")
+    keras.saving.load_model(tmp_path / "model.keras").export(tmp_path / "export", verbose=False)
+    loaded = tf.saved_model.load(tmp_path / "export")
+    assert_allclose(loaded.serve(LOGITS), model(LOGITS), atol=1e-6)
 
 
 def test_a_file_from_a_later_release_is_refused():

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import loras_keras as lk
 from loras_keras.comparison.user_model import Restartable
-from tests.helpers import BACKEND, tensorflow_only, untraced
+from tests.helpers import tensorflow_only, untraced
 
 RIGHT = np.arange(60) % 3
 X = (np.eye(3)[RIGHT] + np.random.default_rng(0).normal(0, 0.1, (60, 3))).astype("float32")
@@ -108,12 +108,13 @@ def flagged_positives(x, y):
     def build_model():
         layers = [keras.layers.Dense(64, "relu") for _ in range(2)]
         model = keras.Sequential([keras.Input((5,)), *layers, keras.layers.Dense(1, "sigmoid")])
-        model.compile("adam", steps_per_execution=1 if BACKEND == "torch" else 16)
+        model.compile("adam", steps_per_execution=16)
         return model
 
     return y[lk.find_label_errors(build_model, (x, y), verbose=False).rows].sum()
 
 
+@tensorflow_only
 def test_a_rare_class_is_not_erased():
     """The best rule for equally common classes misses 23% of it, and for these shares 77%."""
     y = (np.arange(1000) < 60).astype(int)

@@ -84,11 +84,14 @@ def test_multi_hot_labels_are_sent_to_binary_smoothing():
         lk.losses.UniformSmoothing()([[1, 1, 0]], [[0.9, 0.8, 0.1]])
     model = classifier(3, "sigmoid")
     model.compile("sgd", lk.losses.UniformSmoothing(), jit_compile=BACKEND != "torch")
+    if BACKEND == "torch":  # which can always raise, and so needs no warning
+        with pytest.raises(ValueError, match="BinarySmoothing"):
+            model.train_on_batch(table(6)[0], np.ones((6, 3)))
+        return
     with pytest.warns(UserWarning, match="BinarySmoothing"):
         one_hot = model.train_on_batch(table(6)[0], np.eye(3)[[0, 1, 2] * 2])
     assert np.isfinite(one_hot)
-    if BACKEND != "torch":
-        assert np.isnan(model.train_on_batch(table(6)[0], np.ones((6, 3))))
+    assert np.isnan(model.train_on_batch(table(6)[0], np.ones((6, 3))))
 
 
 @tensorflow_only

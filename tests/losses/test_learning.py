@@ -314,10 +314,11 @@ def test_an_attached_l_is_restored_with_the_weights_and_alpha_is_not(tmp_path):
 
 
 @untraced()
-def test_a_wrapper_that_is_never_used_changes_nothing():
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_a_wrapper_that_is_left_aside_changes_nothing(is_compiled):
     model, loss = classifier(), sgd_loss()
     expected = expected_step(model, loss)
-    lk.attach(model, loss)
+    compiled(loss, True, model) if is_compiled else lk.attach(model, loss)
     fit(compiled(loss, False, model), sample_weight=WEIGHTS)
     assert_allclose(loss.label_embeddings, expected, atol=1e-6)
 

@@ -150,3 +150,26 @@ def test_the_metrics_count_the_rows_that_their_loss_counts(make, outputs):
         for metric in (kind(ignore_class=value) for kind in kinds):
             key = f"{name}_{metric.name}" if outputs == 2 else metric.name
             assert found[key] == pytest.approx(float(metric(labels, chances)), rel=1e-4)
+
+
+@untraced()
+def test_a_metric_in_a_callback_counts_every_row():
+    model, found = classifier(), []
+
+    def measure(*_, **__):
+        found.append(float(lk.metrics.NegativeLogLikelihood()(*predictions())))
+
+    model.compile("sgd", lk.losses.UniformSmoothing(from_logits=True, ignore_class=0))
+    model.fit(*table(), callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=measure)], verbose=0)
+    measure()
+    assert found[0] == found[1]
+
+
+@untraced()
+def test_a_metric_reads_the_classes_on_the_axis_of_its_loss():
+    model = keras.Sequential([keras.Input((4, 4)), keras.layers.Softmax(axis=1)])
+    loss = lk.losses.UniformSmoothing(0, axis=1)
+    model.compile("sgd", loss, metrics=[lk.metrics.NegativeLogLikelihood()])
+    x, y = table(16, 4)
+    found, nll = model.evaluate(x.reshape(4, 4, 4), y.reshape(4, 4).T, verbose=0)
+    assert nll == pytest.approx(found, rel=1e-5)
