@@ -105,7 +105,7 @@ def find_label_errors(
     trainings = Restartable(build_model, RobustSmoothing(size, from_logits=from_logits), batch)
     fold_of, sizes = _deal(ids, folds, seed), np.bincount(ids, minlength=size)
 
-    def judge(title: str, weights: np.ndarray | None) -> np.ndarray:
+    def judge(title: str, weights: np.ndarray) -> np.ndarray:
         votes = _Votes(x, from_logits, epochs)
         progress.begin(title, folds * epochs)
         advance = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: progress.advance())
@@ -120,7 +120,7 @@ def find_label_errors(
         return softmax(votes.mean(), axis=1)
 
     with Progress(verbose) as progress:
-        chances = judge("Looking for wrong labels", None)
+        chances = judge("Looking for wrong labels", np.ones(len(ids), np.float32))
         # A model learns to doubt a rare class everywhere, and robust training then drops it.
         if (is_outnumbered := sizes[chances.argmax(1)] > _RARE * sizes[ids]).any():
             weights = len(ids) / np.count_nonzero(sizes) / sizes[ids]
