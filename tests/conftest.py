@@ -20,6 +20,10 @@ import loras_keras as lk
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
+# Filtering hides the frames that a failing test needs, and slows every eager call.
+keras.config.disable_traceback_filtering()
+tf.debugging.disable_traceback_filtering()
+
 # Devices are fixed when TensorFlow first runs an op.
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2

@@ -19,8 +19,8 @@ ROOT = Path(__file__).parents[1]
 BACKEND = keras.backend.backend()
 MODES = {"tensorflow": ["eager", "graph", "xla"], "jax": ["xla"], "torch": ["eager"]}[BACKEND]
 # The folders of tests that need neither the parser's packages nor TensorFlow as the backend.
-LOSS_TESTS = "losses", "ops", "layers", "metrics", "callbacks"
-LIBRARY_TESTS = *LOSS_TESTS, "classifier", "calibration", "comparison", "structural", "label_errors"
+LIBRARY_TESTS = ["losses", "ops", "layers", "metrics", "callbacks", "classifier", "calibration"]
+LIBRARY_TESTS += ["comparison", "structural", "label_errors"]
 tensorflow_only = pytest.mark.skipif(BACKEND != "tensorflow", reason="about TensorFlow itself")
 each_policy = pytest.mark.parametrize("policy", ["float32", "mixed_float16", "mixed_bfloat16"])
 

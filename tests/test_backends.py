@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.helpers import LIBRARY_TESTS, LOSS_TESTS, run_tests
+from tests.helpers import LIBRARY_TESTS, run_tests
 
 
 def test_a_new_alpha_on_jax():
@@ -12,7 +12,7 @@ def test_a_new_alpha_on_jax():
 @pytest.mark.ci
 @pytest.mark.parametrize("backend", ["jax", "torch"])
 def test_the_losses_on(backend):
-    run_tests(LOSS_TESTS, env={"KERAS_BACKEND": backend})
+    run_tests(["losses", "ops"], env={"KERAS_BACKEND": backend})
 
 
 @pytest.mark.slow

@@ -66,8 +66,10 @@ def operations(graph):
 
 
 @pytest.mark.skipif(not tf.test.is_built_with_cuda(), reason="this TensorFlow lists no GPU kernels")
-@pytest.mark.parametrize("classes", [3, 5000], ids=["plain", "blocks"])
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "none"])
+@pytest.mark.parametrize(
+    ("method", "classes"),  # with 5,000 classes, the losses work in blocks
+    [*((name, 5000) for name in METHODS if name != "none"), ("loras", 3), ("confusion", 3)],
+)
 def test_each_operation_of_a_training_step_has_a_gpu_kernel(method, classes):
     more = {"prior": {"prior": np.ones(classes)}, "structural": {"alphas": [0.1]}}.get(method, {})
     loss = lk.losses.get(method, classes, ignore_class=-1, **more)

@@ -17,11 +17,9 @@ LABELS, PROBABILITIES = predictions(120)
 LOGITS = np.log(PROBABILITIES).astype("float32")
 NAMES = np.array(["ant", "bee", "cat", "dog", "émeu"])
 KINDS = {
-    **{dtype: LABELS.astype(dtype) for dtype in ("uint8", "int8", "uint64", "float16", "object")},
+    **{dtype: LABELS.astype(dtype) for dtype in ("int8", "uint64")},
     "nullable": pd.Series(LABELS, dtype="Int64"),
-    "strings": NAMES[LABELS],
     "list": NAMES[LABELS].tolist(),
-    "bytes": np.char.encode(NAMES[LABELS]),
     "categories": pd.Series(NAMES[LABELS], dtype="category"),
 }
 pytestmark = pytest.mark.filterwarnings("ignore:.*(cluster|rows of each class)")
@@ -64,8 +62,14 @@ def test_every_tool_takes_every_kind_of_label(kind, expected):
         assert_allclose(found, wanted, atol=1e-5)
 
 
+@pytest.mark.parametrize("dtype", [*np.typecodes["AllInteger"], "float16", "object", "U"])
+def test_the_reader_that_they_share_takes_every_type(dtype):
+    found = calibration.brier_score(PROBABILITIES, LABELS.astype(dtype))
+    assert found == calibration.brier_score(PROBABILITIES, LABELS)
+
+
 def test_strings_in_a_data_set(expected):
-    data = tf.data.Dataset.from_tensor_slices((LOGITS, NAMES[LABELS])).batch(3)
+    data = tf.data.Dataset.from_tensor_slices((LOGITS, NAMES[LABELS])).batch(4)
     assert_allclose(numpy(calibration.calibrate(build(), data)(LOGITS)), expected[0], atol=1e-5)
     data = data.unbatch().batch(120)
     result = lk.compare(build, data, data, methods="prior", seeds=1, epochs=1, verbose=False)

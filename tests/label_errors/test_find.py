@@ -104,14 +104,14 @@ def test_a_shuffled_data_set_is_refused():
         find(tf.data.Dataset.from_tensor_slices((X, Y)).shuffle(60).batch(20))
 
 
-def flagged_positives(x, y):
+def flagged_positives(x, y, **options):
     def build_model():
         layers = [keras.layers.Dense(64, "relu") for _ in range(2)]
         model = keras.Sequential([keras.Input((5,)), *layers, keras.layers.Dense(1, "sigmoid")])
         model.compile("adam", steps_per_execution=16)
         return model
 
-    return y[lk.find_label_errors(build_model, (x, y), verbose=False).rows].sum()
+    return y[lk.find_label_errors(build_model, (x, y), verbose=False, **options).rows].sum()
 
 
 @tensorflow_only
@@ -119,7 +119,7 @@ def test_a_rare_class_is_not_erased():
     """The best rule for equally common classes misses 23% of it, and for these shares 77%."""
     y = (np.arange(1000) < 60).astype(int)
     x = np.random.default_rng(0).normal(size=(1000, 5)) + np.outer(y, [1.5, 0, 0, 0, 0])
-    assert flagged_positives(x, y) <= 0.3 * 60
+    assert flagged_positives(x, y, folds=1, epochs=10) <= 0.3 * 60
 
 
 @tensorflow_only

@@ -29,7 +29,7 @@ def test_the_imports_in_its_manual_still_work(pages):
 
 def test_the_commands_in_its_manual_are_still_understood(pages):
     lines = re.findall(r"(?m)^loras ([^|<>\n]*)", "\n".join(pages.values()).replace("\\\n", ""))
-    lines = [line for line in lines if "[--" not in line]  # which outline a command
+    lines = [line for line in lines if "[--" not in line and line[0] != "-"]  # commands in full
     assert len(lines) > 20
     for name, *arguments in (shlex.split(line, comments=True) for line in lines):
         command = typer.main.get_command(app).commands[name]
