@@ -114,7 +114,6 @@ class Calibrated(Wrapper):
         self.heads, self.counts = list(heads), tuple(counts)
         # As text, which Keras does not track.
         self._readings = json.dumps(readings, default=np.generic.item)
-        self.built = model.built
 
     @classmethod
     def around(

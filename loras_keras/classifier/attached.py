@@ -86,7 +86,6 @@ class Attached(Wrapper):
         self.teacher = teacher
         if teacher is not None and model.built:
             teacher.follow(model)
-        self.built = model.built
 
     def trains(self, state: LossState) -> bool:
         """It does, unless the inner model has the loss too, and was the last to be compiled."""

@@ -22,12 +22,23 @@ class Wrapper(keras.Model):
     As with a KerasHub task, calling the wrapper skips the preprocessor and all else applies it.
     """
 
+    _was_built = False
+
     def __init__(self, model: keras.Model, **kwargs: Any) -> None:
         super().__init__(autocast=False, **kwargs)
         self.model = model
         if hasattr(model, "output_names"):  # a dict of losses or of labels is matched to these
             self.output_names = list(model.output_names)
         run_like(self, model)
+
+    @property
+    def built(self) -> bool:
+        """Follows the inner model, which Keras 3.16 builds only after it has loaded the wrapper."""
+        return self._was_built or (hasattr(self, "model") and self.model.built)
+
+    @built.setter
+    def built(self, value: bool) -> None:
+        self._was_built = value
 
     @property
     def preprocess_samples(self) -> Callable[..., Any] | None:

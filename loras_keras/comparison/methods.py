@@ -10,6 +10,7 @@ import keras
 import numpy as np
 
 from loras_keras import losses
+from loras_keras.backend import private_api
 from loras_keras.callbacks import AlphaSchedule
 from loras_keras.losses.smoothing_loss import SmoothingLoss
 from loras_keras.methods import METHODS, default_of, make_loss, takes
@@ -55,8 +56,9 @@ class Method:
 
     def check(self, task: Task) -> None:
         """A loss that reads the model otherwise than the scores do would lose unfairly."""
+        own = private_api.loss_arguments(self.loss) or getattr(self.loss, "__dict__", {})
         for key in ("from_logits", "ignore_class"):
-            if (value := getattr(self.loss, key, task.arguments[key])) != task.arguments[key]:
+            if (value := own.get(key, task.arguments[key])) != task.arguments[key]:
                 raise ValueError(
                     f"Expected the loss of {self.name!r} to have {key}={task.arguments[key]}, as "
                     f"the comparison does. Received: {key}={value}"

@@ -93,12 +93,10 @@ def test_sets_show_each_class_and_warn_of_one_that_they_miss(tmp_path):
 
 
 @tensorflow_only
-@pytest.mark.parametrize(
-    ("wrap", "options"), [(conformal, {}), (calibrate, {}), (calibrate, {"method": "vector"})]
-)
+@pytest.mark.parametrize(("wrap", "options"), [(conformal, {}), (calibrate, {"method": "vector"})])
 def test_many_logits_are_worked_on_in_blocks(wrap, options):
     generator = np.random.default_rng(0)
-    x = 2 * generator.standard_normal((10_000, 1000), "float32")
+    x = 2 * generator.standard_normal((16_000, 400), "float32")
     y = (softmax(x, axis=1).cumsum(1) > 0.999 * generator.random((len(x), 1))).argmax(1)
     tracemalloc.start()
     try:

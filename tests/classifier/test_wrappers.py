@@ -147,7 +147,9 @@ class BuildsItself(Passing):
 def test_a_loaded_wrapper_of_a_subclassed_model_exports(tmp_path):
     model = calibrate(BuildsItself(), (LOGITS, LABELS), batch_size=600)
     model.save(tmp_path / "model.keras")
-    keras.saving.load_model(tmp_path / "model.keras").export(tmp_path / "export", verbose=False)
+    twin = keras.saving.load_model(tmp_path / "model.keras")
+    assert twin.count_params() == 5
+    twin.export(tmp_path / "export", verbose=False)
     loaded = tf.saved_model.load(tmp_path / "export")
     assert_allclose(loaded.serve(LOGITS), model(LOGITS), atol=1e-6)
 

@@ -95,7 +95,7 @@ def test_a_saved_model_resumes_exactly(name, tmp_path):
     model.fit(x, y, verbose=0)
     model.save(tmp_path / "model.keras")
     twin = keras.models.load_model(tmp_path / "model.keras")
-    assert json.dumps(twin.loss.get_config()) == json.dumps(loss.get_config())
+    assert twin.loss.get_config() == json.loads(json.dumps(loss.get_config()))
     histories = [one.fit(x, y, epochs=3, shuffle=False, verbose=0) for one in (model, twin)]
     assert histories[0].history == histories[1].history
 
