@@ -18,10 +18,10 @@ PYTEST = TF_NUM_INTRAOP_THREADS=1 TF_NUM_INTEROP_THREADS=1 pytest -n 2 --dist lo
 test: install
 	$(PYTEST)
 
-# A new install, Keras 3.16, JAX and PyTorch, the default parser's export, and released files.
+# A new install, Keras 3.16, JAX and PyTorch, released files, and the longer runs from end to end.
 test-ci: install
 	pip install --quiet --no-compile --constraint constraints.txt torch
-	$(PYTEST) -m ci
+	$(PYTEST) -m 'ci and not slow'
 
 test-slow: install
 	pip install --quiet --constraint constraints.txt torch torchmetrics transformers

@@ -64,6 +64,7 @@ def test_the_example_in_the_docstring(name, request):
     assert doctest.DocTestRunner().run(example).failed == 0
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("page", GUIDES)
 def test_the_python_in_the_guide(page):
     run_page(page)

@@ -31,6 +31,7 @@ def _the_guides_files(tmp_path, monkeypatch):
         sys.modules.pop(Path(name).stem, None)
 
 
+@pytest.mark.ci
 def test_a_parser_trains_with_the_three_parts_of_the_guide():
     assert [text.count(".register(") for text in FILES.values()] == [1, 1, 1, 0]
     (program,), names = re.findall(r"(?ms)^```python\n(.*?)^```", GUIDE), {}

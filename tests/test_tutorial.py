@@ -2,6 +2,7 @@ import re
 import shlex
 from pathlib import Path
 
+import pytest
 from typer.testing import CliRunner
 
 import loras_keras as lk
@@ -9,6 +10,7 @@ from loras_keras.parsing.cli.app import app
 from tests.helpers import ROOT
 
 
+@pytest.mark.ci
 def test_the_tutorial_runs(tmp_path, monkeypatch):
     """Numbered copies of the rows stand for a team's few hundred, and `tiny-compact` for `auto`."""
     monkeypatch.chdir(tmp_path)

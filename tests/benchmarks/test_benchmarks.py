@@ -20,6 +20,7 @@ pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read /proc"),
 ]
 COST = r"[\d,.]+ ms, -?[\d,]+ MB"
+pytestmark = pytest.mark.ci
 
 
 def rows_of(text):

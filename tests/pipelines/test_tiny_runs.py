@@ -39,6 +39,7 @@ def run_study(stages, enter):
     return run_study
 
 
+@pytest.mark.ci
 def test_every_study_has_a_tiny_run(stages):
     studies = {(stage.pipeline, stage.item) for stage in stages if stage.pipeline != "demo"}
     tested = {(pipeline, study) for pipeline, names in STUDIES.items() for study in names}
@@ -48,11 +49,13 @@ def test_every_study_has_a_tiny_run(stages):
     assert folders == {"common", "demo", *STUDIES}
 
 
+@pytest.mark.ci
 def test_every_dependency_of_a_stage_exists_or_is_made_by_one(stages):
     made = {path for stage in stages for path in stage.outs}
     assert [path for s in stages for path in s.deps if not path.exists() and path not in made] == []
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize(
     "study",
     ["atis_snips", *(pytest.param(s, marks=pytest.mark.slow) for s in ("topv2", "overnight"))],
@@ -96,6 +99,7 @@ def test_a_study_of_the_loras_paper(study, run_study, monkeypatch, request):
         ]
 
 
+@pytest.mark.ci
 @pytest.mark.usefixtures("eager")
 @pytest.mark.parametrize("study", STUDIES["structural_paper"])
 def test_a_study_of_structural_smoothing(study, run_study, monkeypatch):
@@ -116,6 +120,7 @@ def test_a_study_of_structural_smoothing(study, run_study, monkeypatch):
     assert ("one_layer gap" in table) == (reports / "curves.png").exists() == (study == "images")
 
 
+@pytest.mark.ci
 @pytest.mark.usefixtures("eager")
 @pytest.mark.parametrize("task", STUDIES["methods"])
 def test_a_task_of_the_study_of_methods(task, run_study, monkeypatch):
@@ -136,6 +141,7 @@ def test_a_task_of_the_study_of_methods(task, run_study, monkeypatch):
     assert all(f"| {method} | 0.2 |" in table for method in methods)
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("task", ["banking77", "clinc150", "snips_300"])
 def test_a_task_of_the_study_of_assistants(task, run_study, trainings, parser, monkeypatch):
     """The other tasks differ from the last only in their parameters. SetFit has a slow test."""
@@ -150,6 +156,7 @@ def test_a_task_of_the_study_of_assistants(task, run_study, trainings, parser, m
     assert [settings.backbone for settings in trainings] == ["auto"]
 
 
+@pytest.mark.ci
 @pytest.mark.usefixtures("eager")
 def test_the_study_of_wrong_labels(enter):
     enter("wrong_labels")

@@ -77,6 +77,7 @@ def test_a_missing_extra_is_named():
     assert "[parser] extra" in result.stderr
 
 
+@pytest.mark.ci
 def test_parse_gives_one_line_for_each_line_of_input(model_folder, parser):
     lines = "\ufeffwater the orchard\r\n\nbad \udcff\nbook rose\u2028for today"
     result = run("loras", "parse", model_folder, "--json", input=lines)

@@ -137,6 +137,7 @@ def test_a_model_or_a_file_is_no_place_for_exports(model_folder, exported):
         lk.export(model_folder, "gs://bucket/parser")
 
 
+@pytest.mark.ci
 def test_exports_need_only_tensorflow(exported, parser, tmp_path):
     """The parser's, and those of users' own models."""
     x, y = table()

@@ -62,6 +62,7 @@ def model(stopped, tmp_path):
     return shutil.copytree(stopped, tmp_path / "run") / "model"
 
 
+@pytest.mark.ci
 def test_a_resumed_run_ends_as_a_whole_one_with_whole_curves(model, tmp_path):
     lk.train(ROWS, tmp_path / "whole", **SETTINGS, dvclive_dir=tmp_path / "a")
     curves = {"dvclive_dir": tmp_path / "b", "tensorboard_dir": tmp_path / "board"}
