@@ -16,11 +16,11 @@ from loras_keras.parsing.cli.app import app
 from tests.helpers import ROOT, run
 
 pytestmark = [
+    pytest.mark.ci,
     pytest.mark.usefixtures("tiny_data"),
     pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read /proc"),
 ]
 COST = r"[\d,.]+ ms, -?[\d,]+ MB"
-pytestmark = pytest.mark.ci
 
 
 def rows_of(text):

@@ -65,6 +65,7 @@ def test_onednn_is_on_except_in_a_server_and_the_user_decides(command, given, ex
     assert run_python(code, env={"TF_ENABLE_ONEDNN_OPTS": given}).split()[-1] == expected
 
 
+@pytest.mark.ci
 def test_a_missing_extra_is_named():
     code = """
         import sys, _loras_launcher

@@ -89,6 +89,7 @@ def test_an_empty_slot_is_read_and_is_unreachable(tokenizer, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["snips", "atis", pytest.param("topv2", marks=pytest.mark.slow)])
+@pytest.mark.ci
 def test_public_sets_come_back(data_dir, name):
     rows = lk.data.read(name)
     unreachable = round_trip(rows, BytePairs.learn([row.utterance for row in rows], 2000))

@@ -27,6 +27,7 @@ def slow(*values):
         *(slow(name, 2, {}) for name in ("loras", "uniform", "confusion", "structural")),
     ],
 )
+@pytest.mark.ci
 def test_the_update_is_the_same_however_the_batch_is_split(strategy, smoothing, replicas, settings):
     expected, norms = reference(smoothing=smoothing)
     assert np.mean(norms > 1) > 0.5  # clipping bites
