@@ -66,4 +66,6 @@ def test_a_wrong_intent_is_found():
     rows = [row for row in lk.data.read("demo", "train") if str(row.tree).count("[IN:") == 1][:300]
     # Some of the demo's wordings fit two intents on purpose. This one does not.
     rows[0] = lk.data.Example("water the greenhouse today", lk.data.Tree("IN:ORDER_PLANT"))
-    assert 0 in [suspect.index for suspect in label_check.find_suspects(rows)[:10]]
+    suggested = {suspect.index: suspect.suggested for suspect in label_check.find_suspects(rows)}
+    assert suggested[0] == "WATER"
+    assert len(suggested) < 30
