@@ -203,7 +203,7 @@ class _OutputCollector:
         if has_strings and ignored is not None:
             rows = rows.take(y != ignored)
         if names and self.reading.names is None:
-            _warn_of_another_order(rows, names)
+            _check_string_order(rows, names)
         of_labels = rows.logits[np.arange(len(rows.labels)), rows.classes]
         if not from_logits and (abs(of_labels - math.log(_TINY)) < 1e-5).any():
             warnings.warn(
@@ -223,7 +223,7 @@ class _OutputCollector:
         return size if size == 1 or (multi_label and not sums_to_one) else 0
 
 
-def _warn_of_another_order(rows: Predictions, names: Sequence[str]) -> None:
+def _check_string_order(rows: Predictions, names: Sequence[str]) -> None:
     """Strings are taken in sorted order, which is a guess about how the model was trained."""
     if (size := len(names)) > _MOST_CLASSES_TO_MATCH:
         return
@@ -234,11 +234,10 @@ def _warn_of_another_order(rows: Predictions, names: Sequence[str]) -> None:
     gains = best - now
     if best.sum() > len(pairs) / 2 and gains.sum() > 4 * math.sqrt((best + now)[gains != 0].sum()):
         label = int(gains.argmax())
-        warnings.warn(
+        raise ValueError(
             f"The strings were matched to the model's outputs in sorted order, but the rows of "
-            f"{names[label]!r} look like output {outputs[label]} and not {label}. If the model has "
-            "another order, pass it as `names`.",
-            stacklevel=2,
+            f"{names[label]!r} look like output {outputs[label]} and not {label}. Find the order "
+            "of the model's outputs, and pass it as `names`."
         )
 
 

@@ -94,7 +94,7 @@ def test_compare_takes_weights_by_string_and_the_ignored_class_of_the_loss():
 
 def test_names_give_strings_another_order_which_a_wrapper_keeps(expected):
     data = LOGITS, NAMES[::-1][LABELS]
-    with pytest.warns(UserWarning, match="pass it as `names`"):
+    with pytest.raises(ValueError, match="pass it as `names`"):
         calibration.calibrate(build(), data)
     model = calibration.calibrate(build(), data, names=NAMES[::-1])
     assert_allclose(numpy(model(LOGITS)), expected[0], atol=1e-5)
