@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from loras_keras.errors import InputError, printable
-from loras_keras.parsing.cli import summaries
+from loras_keras.parsing.cli import findings
 from loras_keras.parsing.cli.options import (
     AsJson,
     Assignments,
@@ -83,7 +83,7 @@ def check(
     gc.enable()
     if labels:
         report["suspect_labels"] = _suspect_labels(collector.examples, out, assigned(assignments))
-    print(json.dumps(report) if as_json else summaries.of_check(report))
+    print(json.dumps(report) if as_json else findings.of_check(report))
 
 
 def _suspect_labels(
