@@ -15,7 +15,7 @@ def check_requirements() -> None:
         "huggingface_hub",
         "py3langid",
         "dateparser",
-        "text_to_num",
+        "unicode_rbnf",
         "babel",
     )
     if not all(map(find_spec, packages)):

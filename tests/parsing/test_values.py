@@ -1,5 +1,13 @@
-import datetime
+"""What holds for every kind of slot, and how training chooses a slot's kind and language."""
 
+import dataclasses
+import datetime
+import json
+import logging
+import subprocess
+import sys
+
+import py3langid
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,100 +15,140 @@ from hypothesis import strategies as st
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.settings import make_settings
+from loras_keras.parsing.training import slot_kinds
 from loras_keras.parsing.training.lexicon_fitting import fit_lexicon, warn_of_changes
 from loras_keras.parsing.values import KINDS
+from loras_keras.parsing.values.locales import locale_of, resolvable
 from loras_keras.parsing.values.resolving import resolve
 from tests.helpers import example
+from tests.parsing.values.resolved import resolved
 
-TUESDAY = datetime.datetime(2022, 3, 15, 9)
-
-
-def resolved(kind, text, language="en"):
-    return resolve(Lexicon(kinds={"slot": kind}, language=language), "slot", text, TUESDAY)
+PIECES = "0 1 05 12 31 2027 99999999999 : / . , - ' k $ ² ½ ٣ a h m pm to in ago of the May days"
 
 
-@pytest.mark.parametrize(
-    ("kind", "text", "language", "expected"),
-    [
-        ("number", "two hundred and five", "en", 205),
-        ("number", "1.234,5", "de", 1234.5),
-        ("number", "1,5", "en", None),
-        ("number", "a few", "en", None),
-        ("amount", "twenty bucks", "en", {"amount": 20, "currency": "USD"}),
-        ("amount", "$20", "en-CA", {"amount": 20, "currency": "CAD"}),
-        ("amount", "20", "en", {"amount": 20, "currency": None}),
-        ("date", "next Friday", "en", "2022-03-25"),
-        ("date", "Friday", "en", "2022-03-18"),
-        ("date", "morgen", "de", "2022-03-16"),
-        ("date", "9/3/2022", "en-GB", "2022-03-09"),
-        ("date", "9/3/2022", "en", None),
-        ("date", "Monday 3 May", "en", None),
-        ("date", "Tuesday 3 May", "en", "2022-05-03"),
-        ("amount", "2 cup", "en", None),
-        ("date", "April", "en", None),
-        ("date", "31 February", "en", None),
-        ("time", "quarter to seven in the evening", "en", "18:45:00"),
-        ("time", "25:00", "en", None),
-        ("datetime", "tomorrow at 5 pm", "en", "2022-03-16T17:00:00"),
-        ("duration", "an hour and a half", "en", {"seconds": 5400}),
-        ("duration", "two months", "en", {"months": 2}),
-        ("amount", "-5 dollars and 50 cents", "en", {"amount": -5.5, "currency": "USD"}),
-        ("time", "ten to twelve", "en", "11:50:00"),
-        ("time", "at 10 to 12", "en", "11:50:00"),
-        ("time", "5 tonight", "en", "17:00:00"),
-        ("date", "tonight at midnight", "en", "2022-03-16T00:00:00"),
-        ("date", "since yesterday", "en", "2022-03-14"),
-        ("date", "9/3", "en-GB", "2023-03-09"),
-        ("duration", "two and a half hours", "en", {"seconds": 9000}),
-        ("text", "20", "en", None),
-    ],
-)
-def test_a_value(kind, text, language, expected):
-    assert resolved(kind, text, language) == expected
+def rows_of(*marked):
+    """Makes rows whose slot `s` is the part in brackets."""
+    trees = (text.replace("]", " ]").replace("[", "[SL:s ") for text in marked)
+    texts = (text.replace("[", "").replace("]", "") for text in marked)
+    return [example(text, f"[IN:a {tree} ]") for text, tree in zip(texts, trees, strict=True)]
 
 
-@given(st.dates(datetime.date(1990, 1, 1), datetime.date(2060, 1, 1)), st.integers(0, 10**9))
-def test_what_is_written_in_full_comes_back(day, number):
-    assert resolved("date", f"{day.day} {day:%B %Y}") == day.isoformat()
-    assert resolved("number", f"{number:,}") == number
+def fitted(rows, earlier=None, **settings):
+    return fit_lexicon(rows, make_settings(settings), earlier)
 
 
-@given(st.sampled_from(list(KINDS)), st.text("0123456789 :/.,-×k$²٣ahmpt", max_size=12))
-def test_no_text_raises(kind, text):
-    assert isinstance(resolved(kind, text), None | str | int | float | dict)
+@pytest.mark.parametrize("kind", KINDS)
+@given(st.text(max_size=8) | st.lists(st.sampled_from([" ", *PIECES.split()])).map("".join))
+def test_any_text_gives_json(kind, text):
+    for language in "en", "de", "zh", "und":
+        json.dumps(resolved(kind, text, language), allow_nan=False)
 
 
-def test_kinds_are_inferred_unless_declared_and_codes_stay_text():
-    rows = [
-        example(f"{n} {day} 0{n}", f"[IN:a [SL:n {n} ] [SL:d {day} ] [SL:pin 0{n} ] ]")
-        for n, day in (("12", "today"), ("34", "Monday"))
-    ]
-    assert fit_lexicon(rows, make_settings({}), None).kinds == {"n": "number", "d": "date"}
-    assert fit_lexicon(rows, make_settings({"kinds": {"n": "Text"}}), None).kinds["n"] == "text"
-    for kinds, message in ({"x": "date"}, "no slot"), ({"n": "colour"}, "kind of slot"):
+@pytest.mark.parametrize("now", [datetime.datetime.min, datetime.datetime.max])
+def test_the_ends_of_the_calendar_raise_nothing(now):
+    texts = "Monday", "the 3rd", "tonight at 1", "last day of next month", "in 2 years", "3/4/05"
+    for kind in KINDS:
+        for text in texts:
+            json.dumps(resolved(kind, text, now=now))
+    assert resolved("date", "tomorrow" if now.year > 1 else "yesterday", now=now) is None
+
+
+def test_a_synonym_is_resolved_in_turn():
+    lexicon = Lexicon(kinds={"n": "number"}, synonyms={"n": {"a brace": "2", "lots": "many"}})
+    now = datetime.datetime(2027, 3, 16)
+    assert [resolve(lexicon, "n", text, now) for text in ("A brace", "lots")] == [2, "many"]
+
+
+def test_resolving_imports_no_framework():
+    code = (
+        "import sys, _loras_launcher\n"
+        "from loras_keras.parsing.values import inference, resolving\n"
+        "assert inference.infer_kind(['tomorrow'], 'en') == 'date'\n"
+        "assert not {'keras', 'tensorflow', 'sklearn'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_kinds_are_inferred_unless_declared():
+    rows = rows_of("take [12]", "take [thirty]")
+    assert fitted(rows).kinds == {"s": "number"}
+    assert fitted(rows, kinds={"s": "Text"}).kinds == {"s": "text"}
+    for kinds, message in ({"x": "date"}, "no slot"), ({"s": "colour"}, "kind of slot"):
         with pytest.raises(InputError, match=message):
-            fit_lexicon(rows, make_settings({"kinds": kinds}), None)
+            fitted(rows, kinds=kinds)
+
+
+def test_one_leading_zero_among_many_values_makes_a_slot_a_code():
+    postcodes = [f"send it to [{90_000 + n}]" for n in range(200)]
+    assert fitted(rows_of(*postcodes), language="en").kinds == {"s": "number"}
+    postcodes.insert(1, "send it to [02134]")
+    assert fitted(rows_of(*postcodes), language="en").kinds == {}
+
+
+PAST = "I had an accident on [March 7]", "my car was hit on [Saturday]"
+FUTURE = "book it for [March 7]", "I will come on [Friday]"
 
 
 @pytest.mark.parametrize(
-    ("kind", "texts"),
+    ("marked", "kind"),
     [
-        ("number", ["2²"]),
-        ("amount", ["5 yen 50", "5 cents 20", "5.50 dollars 20", "5 euros 20 pence"]),
-        (
-            "time",
-            ["9 to 5", "2 to 4 pm", "10 to 12", "5 till 6 pm", "from 10 to 12", "24:30", "24 pm"],
-        ),
-        ("date", ["13/13", "1 2", "tomorrow at 25", "since Monday"]),
+        (PAST, "past_date"),
+        (("spending [yesterday]", "spending [2 days ago]", "spending on [May 2]"), "past_date"),
+        (FUTURE, "future_date"),
+        (("weather [tomorrow]", "weather [next Friday]", "weather [today]"), "future_date"),
+        (PAST + FUTURE, "date"),
+        (("weather [today]", "weather on [Monday]"), "date"),
+        (("due [1 May 2030]", "due [2 May 2031]"), "date"),
+        ((*PAST, *["a table on [Friday]"] * 10), "date"),
+        (("it was [at 5 pm]", "it was [at noon]", *PAST), "past_datetime"),
     ],
 )
-def test_what_would_be_a_guess_is_none(kind, texts):
-    assert [resolved(kind, text) for text in texts] == [None] * len(texts)
+def test_a_direction_is_inferred_from_values_and_tenses_and_shown(marked, kind, caplog):
+    with caplog.at_level(logging.INFO, slot_kinds.__name__):
+        assert fitted(rows_of(*marked), language="en").kinds == {"s": kind}
+    assert f"s as {kind} (inferred)" in caplog.text
 
 
-def test_a_day_past_the_calendar_is_none():
-    for text in "Monday", "the 3rd", "tomorrow", "tonight at 1":
-        assert resolve(Lexicon(kinds={"d": "date"}), "d", text, datetime.datetime.max) is None
+def test_only_the_date_of_a_built_in_entity_gains_a_direction():
+    rows = rows_of(*PAST)
+    assert fitted(rows, kinds={"s": "date"}).kinds == {"s": "date"}
+    assert fitted(rows, Lexicon(kinds={"s": "date"})).kinds == {"s": "date"}
+    built_in = Lexicon(kinds={"s": "date"})
+    rows = [dataclasses.replace(row, lexicon=built_in) for row in rows]
+    assert fitted(rows).kinds == {"s": "past_date"}
+
+
+def test_every_language_that_can_be_detected_has_a_locale():
+    for code, _ in py3langid.rank("any text"):
+        assert locale_of(resolvable(code))
+
+
+@pytest.mark.parametrize(
+    ("detected", "language", "day"),
+    [
+        ("no", "no", "i morgen"),
+        ("zh", "zh", "後天"),
+        ("arz", "arz", "غدا"),
+        ("zxx", "und", "2027-05-01"),
+    ],
+)
+def test_a_detected_language_never_stops_training(detected, language, day, monkeypatch):
+    monkeypatch.setattr(slot_kinds, "main_language", lambda utterances: detected)
+    lexicon = fitted(rows_of(f"x [{day}]"))
+    assert (lexicon.language, lexicon.kinds) == (language, {"s": "date"})
+
+
+@pytest.mark.slow
+def test_every_language_that_can_be_detected_resolves_plain_digits():
+    for code, _ in py3langid.rank("any text"):
+        texts = ("number", "12"), ("date", "2027-05-01"), ("time", "17:30"), ("amount", "5 EUR")
+        found = [resolved(kind, text, resolvable(code)) for kind, text in texts]
+        assert found == [12, "2027-05-01", "17:30:00", {"amount": 5, "currency": "EUR"}], code
+
+
+def test_a_language_that_is_declared_wrongly_is_an_error():
+    with pytest.raises(InputError, match="unknown language 'english'"):
+        fitted(rows_of("take [12]"), language="english")
 
 
 def test_a_finished_run_notices_new_synonyms(caplog):

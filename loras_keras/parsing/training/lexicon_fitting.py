@@ -4,17 +4,15 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 
-from loras_keras.errors import InputError, printable
+from loras_keras.errors import printable
 from loras_keras.parsing.data.collector import capped
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.lexicon import ANY_ENTITY, Lexicon, merged
 from loras_keras.parsing.data.trees.tree import meanings
 from loras_keras.parsing.networks.known_values import pattern_fault
 from loras_keras.parsing.settings import Settings
-from loras_keras.parsing.training.auto_backbone import main_language
-from loras_keras.parsing.values import KINDS
-from loras_keras.parsing.values.context import locale_of
-from loras_keras.parsing.values.resolving import infer_kind
+from loras_keras.parsing.training.slot_kinds import check_kinds, choose_language, infer_kinds
+from loras_keras.parsing.values.inference import Mention
 
 logger = logging.getLogger(__name__)
 
@@ -26,23 +24,14 @@ def fit_lexicon(
     kinds = {slot: kind.strip().lower() for slot, kind in (settings.kinds or {}).items()}
     declared = Lexicon(kinds=kinds, language=settings.language)
     lexicon = merged([declared, *(row.lexicon for row in training), earlier])
-    values: dict[str, list[str]] = defaultdict(list)
-    for row in training:
-        for node in row.tree.slots:
-            for name, _ in meanings(node.label):
-                values[name].append(row.utterance[node.start : node.end])
-    for slot, kind in lexicon.kinds.items():
-        KINDS.named(kind)
-        if slot in kinds and slot not in values:
-            known = ", ".join(capped(sorted(values))) or "none"
-            raise InputError(
-                f"a kind is given for {slot!r}, which is no slot; the slots are {known}"
-            )
+    mentions = _mentions(training)
+    values = {slot: [mention.value for mention in own] for slot, own in mentions.items()}
+    check_kinds(lexicon, kinds, values)
     if values:
-        lexicon.language = lexicon.language or main_language([row.utterance for row in training])
-        locale_of(lexicon.language)
+        lexicon.language = choose_language(lexicon.language, [row.utterance for row in training])
         _add_synonyms_as_values(lexicon, values)
-        _infer_kinds(lexicon, values)
+        of_files = {slot for row in training if row.lexicon for slot in row.lexicon.kinds}
+        infer_kinds(lexicon, mentions, settled={*kinds, *(lexicon.kinds.keys() - of_files)})
     _drop_bad_patterns(lexicon)
     used = set(map(lexicon.entity_of, values))
     if unused := sorted({*lexicon.values, *lexicon.patterns} - used):
@@ -77,20 +66,14 @@ def _add_synonyms_as_values(lexicon: Lexicon, values: dict[str, list[str]]) -> N
             lexicon.values[entity] = list(dict.fromkeys(known))
 
 
-def _infer_kinds(lexicon: Lexicon, values: dict[str, list[str]]) -> None:
-    shown = []
-    for slot, own in sorted(values.items()):
-        is_declared = slot in lexicon.kinds
-        has_pattern = lexicon.entity_of(slot) in lexicon.patterns  # as codes have
-        if not is_declared and not has_pattern and (kind := infer_kind(own, str(lexicon.language))):
-            lexicon.kinds[slot] = kind
-        if slot in lexicon.kinds:
-            shown.append(f"{slot} as {lexicon.kinds[slot]}{'' if is_declared else ' (inferred)'}")
-    if shown:
-        logger.info(
-            f"Resolving {printable(', '.join(shown))}, in the language {lexicon.language}. "
-            "--kind SLOT=KIND changes that."
-        )
+def _mentions(training: Sequence[Example]) -> dict[str, list[Mention]]:
+    mentions = defaultdict(list)
+    for row in training:
+        for node in row.tree.slots:
+            text, start, end = row.utterance, node.start, node.end
+            for name, _ in meanings(node.label):
+                mentions[name].append(Mention(text[:start], text[start:end], text[end:]))
+    return mentions
 
 
 def _drop_bad_patterns(lexicon: Lexicon) -> None:

@@ -1,103 +1,202 @@
-"""Numbers, and amounts of money."""
+"""Amounts of money."""
 
 import functools
-import re
-from decimal import Decimal
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 import babel
 from babel import numbers
+from babel.core import get_global
 
+from loras_keras.parsing.values.chart import Grammar, only
 from loras_keras.parsing.values.context import Context
+from loras_keras.parsing.values.languages.table import Word
+from loras_keras.parsing.values.locales import in_each_script
+from loras_keras.parsing.values.numbers import NUMBERS, plain
+from loras_keras.parsing.values.vocabulary import key_of, normalised, scanner_of
 
-_DIGITS = r"-?\d(?:[\d.,'’]|\s(?=\d{3}\b))*"
-_NUMBER = re.compile(rf"({_DIGITS})(?:×\s*(\d+)|(k)\b)?")
-_AMOUNT = re.compile(rf"([^\d×-]*?)\s*({_DIGITS}(?:×\s*\d+|k\b)?)\s*([^\d×]*?)")
-_WITH_CENTS = re.compile(r"(.*\d ?[^\d ]+) (?:and )?(\d\d?)( ?(?:cents?|pence|p))?")
-_BEFORE = re.compile(r"^(?:for|of|exactly) ")
-# People leave out a currency's country, and CLDR lists only the whole names.
-_SHORT_NAMES = {
-    "USD": "$ dollar dollars buck bucks dólar dólares dollaro dollari ドル 달러 美元",
-    "GBP": "pound pounds quid sterling pfund",
-    "JPY": "yen 円",
-    "INR": "rupee rupees",
-    "KRW": "won 원",
-    "CHF": "franken",
+_ALSO_WORDS = {
+    "ALL",
+    "BAM",
+    "BOB",
+    "COP",
+    "CUP",
+    "GEL",
+    "MAD",
+    "MARK",
+    "MARKS",
+    "MOP",
+    "PEN",
+    "SOS",
+    "TOP",
 }
-_ALSO_WORDS = {"ALL", "BOB", "COP", "CUP", "GEL", "MAD", "MOP", "PEN", "TOP"}
-_HUNDREDTHS = {"pence": "GBP", "p": "GBP", "cent": None, "cents": None}
+_BEST_KNOWN = "USD", "EUR", "GBP", "JPY", "INR", "KRW", "CNY"  # what a bare `dollar` or `won` means
+_COUNTS = None, 1, 2, 5  # reach each plural form
 
 
-def number(text: str, context: Context) -> int | float | None:
-    value = _decimal(_BEFORE.sub("", context.with_digits(text)), context.locale)
-    return None if value is None else _plain(value)
+class Amount(NamedTuple):
+    value: Fraction
+    currency: str | None
 
 
 def amount(text: str, context: Context) -> dict[str, Any] | None:
     """The currency is an ISO code, or `None` where the text names none."""
-    text = _BEFORE.sub("", context.with_digits(text))
-    if (
-        context.is_english
-        and (match := _WITH_CENTS.fullmatch(text))
-        and not _AMOUNT.fullmatch(text)
-    ):
-        return _with_hundredths(amount(match[1], context), int(match[2]), match[3])
-    if not (match := _AMOUNT.fullmatch(text)):
-        return None
-    value, names = _decimal(match[2], context.locale), [name for name in match.group(1, 3) if name]
-    if value is not None and len(names) == 1 and names[0] in _HUNDREDTHS:
-        return {"amount": _plain(value / 100), "currency": _HUNDREDTHS[names[0]]}
-    codes = {_currencies(context.locale).get(name) for name in names}
-    if value is None or None in codes or len(codes) > 1:
-        return None
-    return {"amount": _plain(value), "currency": codes.pop() if codes else None}
+    found = only(AMOUNTS.readings(normalised(text), context)["amount_value"])
+    return found and {"amount": plain(found.value), "currency": found.currency}
 
 
-def _with_hundredths(
-    whole: dict[str, Any] | None, count: int, unit: str | None
-) -> dict[str, Any] | None:
-    """Adds the `50` of `5 dollars 50`, to a whole amount of a currency that has such a part."""
-    if not whole or not isinstance(value := whole["amount"], int) or not whole["currency"]:
-        return None
-    of_unit = _HUNDREDTHS.get((unit or "").strip()) or whole["currency"]
-    if of_unit != whole["currency"] or numbers.get_currency_precision(of_unit) != 2:
-        return None
-    return whole | {"amount": _plain(value + (Decimal(count) / 100).copy_sign(value))}
+def _currency_words(locale: babel.Locale) -> Iterator[Word]:
+    """Yields each code, symbol and name. The territory's own currency has first claim."""
+    own = numbers.get_territory_currencies(_territory(locale))
+    english = babel.Locale("en", "001")  # whose symbols, such as `US$`, are known everywhere
+    names = {"$": "USD"}
+    for code in _in_use():
+        names[key_of(numbers.get_currency_symbol(code, english))] = code
+        if _is_dollar(code):
+            names |= {f"{code}$".lower(): code, f"{code[:2]}$".lower(): code}
+    for twin in reversed(in_each_script(locale)):
+        names |= _short_names(twin, own)
+        for code in *_in_use(), *own:
+            for name in code, numbers.get_currency_symbol(code, twin), *_names(code, twin):
+                names[key_of(name)] = code
+    for name, code in names.items():
+        if name.upper() not in _ALSO_WORDS or code in own:
+            yield Word("currency", code, name)
+    yield Word("dollar", True, "$")
 
 
-def _decimal(text: str, locale: babel.Locale) -> Decimal | None:
-    """A separator that fits neither the decimals nor the thousands of the language is refused."""
-    if not (match := _NUMBER.fullmatch(text)):
-        return None
-    group, point = numbers.get_group_symbol(locale), numbers.get_decimal_symbol(locale)
-    whole, _, fraction = match[1].rstrip(".,").partition(point)
-    if not re.fullmatch(rf"-?(?:\d+|\d{{1,3}}(?:[\s{re.escape(group)}]\d{{3}})+)", whole):
-        return None
-    if fraction and not fraction.isdecimal():
-        return None
-    value = Decimal(re.sub(r"[^-\d]", "", whole) + "." + fraction)
-    return value * (1000 if match[3] else int(match[2] or 1))
+def _short_names(locale: babel.Locale, own: list[str]) -> dict[str, str]:
+    """Returns names without their country, which CLDR lacks, where they mean one currency."""
+    known = {code: _names(code, locale) for code in map(str, locale.currencies)}
+    uses = Counter(word for names in known.values() for word in set(" ".join(names).split()))
+    codes = defaultdict(set)
+    for code in _in_use():
+        for words in map(str.split, known.get(code, ())):
+            # The noun comes last in `US dollar` and first in `peso mexicano`.
+            is_first = locale.language != "en" and uses[words[0]] > uses[words[-1]]
+            if len(noun := key_of(words[0 if is_first else -1])) > 2 or not noun.isascii():
+                codes[noun].add(code)
+    claims = {noun: [c for c in (*own, *_BEST_KNOWN) if c in codes[noun]] for noun in codes}
+    return {
+        noun: code
+        for noun in codes
+        if (code := next(iter(claims[noun]), None) or only(codes[noun]))
+    }
 
 
-def _plain(value: Decimal) -> int | float:
-    return int(value) if value == value.to_integral_value() else float(value)
+def _names(code: str, locale: babel.Locale) -> set[str]:
+    return {normalised(numbers.get_currency_name(code, count, locale)) for count in _COUNTS}
+
+
+def _territory(locale: babel.Locale) -> str:
+    likely = get_global("likely_subtags").get(locale.language, "")
+    return locale.territory or likely.rpartition("_")[2]
 
 
 @functools.cache
-def _currencies(locale: babel.Locale) -> dict[str, str]:
-    """Returns the code for each name and symbol. The territory's own currency has first claim."""
-    in_use = {
-        code
-        for territory in babel.core.get_global("territory_currencies")
-        for code in numbers.get_territory_currencies(territory)
-    }
-    names = {name: code for code, spellings in _SHORT_NAMES.items() for name in spellings.split()}
-    for code in sorted(in_use):
-        spellings = (numbers.get_currency_name(code, count, locale) for count in (None, 1, 2))
-        for name in code, numbers.get_currency_symbol(code, locale), *spellings:
-            if name not in _ALSO_WORDS:
-                names[name.lower()] = code
-    for code in numbers.get_territory_currencies(locale.territory or ""):
-        for count in 1, 2:
-            names[numbers.get_currency_name(code, count, locale).lower().split()[-1]] = code
-    return names | dict.fromkeys(("buck", "bucks"), names["dollar"])
+def _in_use() -> list[str]:
+    territories = get_global("territory_currencies")
+    return sorted({code for land in territories for code in numbers.get_territory_currencies(land)})
+
+
+def _is_dollar(code: str) -> bool:
+    """Tells whether the currency is written with `$`."""
+    return numbers.get_currency_name(code, locale="en").endswith(("Dollar", "Peso"))
+
+
+AMOUNTS = Grammar(NUMBERS, scanner_of(_currency_words))
+
+AMOUNTS.alias("size", "number")
+AMOUNTS.alias("amount", "money")
+AMOUNTS.alias("amount_value", "_for|of|exactly? amount")
+
+
+@AMOUNTS.rule("size", "count=whole|decimal money_scale")
+def _abbreviated(context: Context, count: Fraction, money_scale: int) -> Fraction:
+    """`5m` is a number only beside a currency."""
+    return count * money_scale
+
+
+@AMOUNTS.rule("amount", "signed")
+def _without_currency(context: Context, signed: Fraction) -> Amount:
+    return Amount(signed, None)
+
+
+@AMOUNTS.rule(
+    "money",
+    "currency size",
+    "size _of? currency",
+    "size=a currency",
+    "size=fraction _of? _a currency",
+)
+def _with_currency(context: Context, size: Fraction, currency: str) -> Amount:
+    return Amount(size, currency)
+
+
+@AMOUNTS.rule("currency", "_bucks")
+def _bucks(context: Context) -> str:
+    """They are the territory's dollars, if it has any."""
+    own = numbers.get_territory_currencies(_territory(context.locale))
+    return next(filter(_is_dollar, own), "USD")
+
+
+@AMOUNTS.rule("currency", "_local_currency")
+def _local_currency(context: Context) -> str | None:
+    return next(iter(numbers.get_territory_currencies(_territory(context.locale))), None)
+
+
+@AMOUNTS.rule("money", "first=currency size currency")
+def _named_twice(context: Context, first: str, size: Fraction, currency: str) -> Amount | None:
+    return Amount(size, currency) if first == currency else None
+
+
+@AMOUNTS.rule("money", "_dollar size currency", "currency _dollar size")
+def _which_dollar(context: Context, size: Fraction, currency: str) -> Amount | None:
+    return Amount(size, currency) if _is_dollar(currency) else None
+
+
+@AMOUNTS.rule("amount", "_-|minus amount=money|with_cents")
+def _negative(context: Context, amount: Amount) -> Amount:
+    return Amount(-amount.value, amount.currency)
+
+
+@AMOUNTS.rule("amount", "currency _- size")
+def _negative_after_currency(context: Context, currency: str, size: Fraction) -> Amount:
+    return Amount(-size, currency)
+
+
+@AMOUNTS.rule("amount", "count cent")
+def _only_cents(context: Context, count: Fraction, cent: str) -> Amount:
+    return Amount(Fraction(count, 100), cent or None)
+
+
+AMOUNTS.alias("amount", "with_cents")
+
+
+@AMOUNTS.rule(
+    "with_cents",
+    "whole=whole|a currency _and? count=whole cent",
+    "currency whole _and? count=whole cent",
+    "whole=whole|a currency _and? count=bare_cents",
+    "currency whole _and count=bare_cents",
+)
+def _with_cents(
+    context: Context, whole: int, currency: str, count: int, cent: str = ""
+) -> Amount | None:
+    """Reads `5 dollars 50`, for a currency that has hundredths."""
+    if count > 99 or cent not in ("", currency) or numbers.get_currency_precision(currency) != 2:
+        return None
+    return Amount(whole + Fraction(count, 100), currency)
+
+
+@AMOUNTS.rule("bare_cents", "cardinal", "digits")
+def _bare_cents(context: Context, cardinal: int = 0, digits: str = "") -> int | None:
+    """A single digit could count tenths as well as hundredths."""
+    return int(digits) if len(digits) == 2 else cardinal if cardinal >= 10 else None
+
+
+@AMOUNTS.rule("amount", "whole=whole|a currency _and_half")
+def _and_a_half(context: Context, whole: int, currency: str) -> Amount:
+    return Amount(whole + Fraction(1, 2), currency)

@@ -1,128 +1,192 @@
-"""Days, with or without a time. A longer period, such as `April`, is not one."""
+"""The kinds `date`, `time` and `datetime`: days and times, alone or joined."""
 
-import calendar
 import datetime
-import re
 
-from loras_keras.parsing.values.context import Context
-from loras_keras.parsing.values.durations import duration
-from loras_keras.parsing.values.times import on_the_clock, time
+from loras_keras.parsing.values.chart import Grammar, only
+from loras_keras.parsing.values.context import Context, Direction
+from loras_keras.parsing.values.days import DAYS, Date, shifted
+from loras_keras.parsing.values.languages.table import HOUR, Hours, Length
+from loras_keras.parsing.values.tense import Tense, tense_of
+from loras_keras.parsing.values.times import Clock, within
+from loras_keras.parsing.values.vocabulary import normalised
 
-_BEFORE = re.compile(r"^(?:(?:on|for|by|from|since|until|till|to) )+")
-_DAYS = "mon", "tue", "wed", "thu", "fri", "sat", "sun"
-_WEEKDAY = re.compile(
-    rf"(?:(?P<before>this|next|last|(?:this )?coming)(?P<week> week(?: on)?)? )?"
-    rf"(?P<day>{'|'.join(_DAYS)})"
-    r"(?:s|r|rs|(?:s|nes|rs|ur)?day)?"
-    r"(?: (?:(?P<after>this|next|last) week|in (?P<weeks>a|\d\d?) weeks?))?"
-    r"(?: (?:morning|afternoon|evening|night))?"
-)
-_DAY_OF_MONTH = re.compile(r"(?:the )?(\d\d?)(?:st|nd|rd|th)(?: (?:of )?(this|next|last) month)?")
-_ONLY_NUMBERS = re.compile(r"(\d\d?)[-/.](\d\d?)(?:[-/.]\d{2,4})?")
-_BARE = re.compile(r"\d+|\d\d? \d\d?")
-_AT = re.compile(r"(.+?),? (?:at|around) (.+)|(?:at )?(.+?) on (.+)")
-_STEPS = {"last": -1, "this": 0, "next": 1}
-_COUNTED = re.compile(r"in \d.*|\d.* ago")
-_MONTH = "|".join("jan feb mar apr may jun jul aug sep oct nov dec".split())  # noqa: SIM905
+Moment = datetime.datetime
+
+_DAY = 24 * 60  # in minutes
+_EARLY_HOURS = range(1, 7)
+_EITHER = Direction.PAST, Direction.FUTURE  # a value is then given only if both agree on it
 
 
-def date(text: str, context: Context) -> str | None:
+def date(text: str, context: Context, direction: Direction | None = None) -> str | None:
     """Returns the day, or the day and the time if the text gives both."""
-    text = context.with_digits(text)
-    found = _moment(_BEFORE.sub("", text), context)
-    if found is None or (text.startswith("since ") and _date_of(found) > context.now.date()):
+    return _agreed(text, context, direction, "date_value")
+
+
+def date_or_time(text: str, context: Context, direction: Direction | None = None) -> str | None:
+    """Returns what the text gives: a day, a time, or both."""
+    return _agreed(text, context, direction, "datetime_value")
+
+
+def time(text: str, context: Context) -> str | None:
+    """An hour without a part of the day is returned as it was said."""
+    found = only(MOMENTS.readings(normalised(text), context)["time_value"])
+    return found and str(found.isoformat())
+
+
+def _agreed(text: str, context: Context, direction: Direction | None, symbol: str) -> str | None:
+    text = normalised(text)
+    values = {
+        only(MOMENTS.readings(text, context._replace(direction=each))[symbol])
+        for each in _directions(direction, context)
+    }
+    found = only(values)
+    return found and str(found.isoformat())
+
+
+def _directions(of_slot: Direction | None, context: Context) -> tuple[Direction | None, ...]:
+    """Returns the directions in which to read a day, by its slot's and by the utterance's tense."""
+    if of_slot is Direction.PAST:
+        return (of_slot,)
+    tense = tense_of(context)
+    if of_slot is Direction.FUTURE:
+        return _EITHER if tense is Tense.PAST else (of_slot,)
+    by_tense = {
+        Tense.PAST: (Direction.PAST,),
+        Tense.FUTURE: (Direction.FUTURE,),
+        Tense.UNCLEAR: _EITHER,
+    }
+    return by_tense.get(tense, (None,))
+
+
+MOMENTS = Grammar(DAYS)
+
+# ---- A part of a day
+
+MOMENTS.alias("any_part", "part|part_noun")
+
+
+@MOMENTS.rule("near_part", "step part_noun")
+def _this_part(context: Context, step: int, part_noun: Hours) -> tuple[int, Hours] | None:
+    return (0, part_noun) if step == 0 else None
+
+
+@MOMENTS.rule("part_of_today", "near_part")
+def _part_of_today(context: Context, near_part: tuple[int, Hours]) -> Hours | None:
+    days, part = near_part
+    return part if days == 0 else None
+
+
+@MOMENTS.rule("part_of_day", "day _of|,? part=any_part", "part _of|on day")
+def _part_of_day(context: Context, day: Date, part: Hours) -> tuple[Date, Hours]:
+    return day, part
+
+
+@MOMENTS.rule("part_of_day", "near_part")
+def _near_part(context: Context, near_part: tuple[int, Hours]) -> tuple[Date, Hours]:
+    days, part = near_part
+    return context.today + datetime.timedelta(days), part
+
+
+# ---- A day with a time
+
+
+def _combined(context: Context, day: Date, clock: Clock) -> Moment | None:
+    """A past slot's day may be today, but a time that is still to come cannot be meant."""
+    days = (clock.minute_of_day() or 0) // _DAY
+    moment = Moment.combine(day + datetime.timedelta(days), clock.time())
+    is_still_to_come = day == context.today and moment > context.now
+    return None if context.direction is Direction.PAST and is_still_to_come else moment
+
+
+@MOMENTS.rule("moment", "day _,|of? clock", "clock _,|of? day", "day=numeric_date _t clock")
+def _at_a_time(context: Context, day: Date, clock: Clock) -> Moment | None:
+    """`Friday at midnight` and `Friday at 1 at night` may be on Friday or on Saturday."""
+    is_in_day = 0 <= (clock.minute_of_day() or 0) < _DAY
+    return _combined(context, day, clock) if is_in_day else None
+
+
+@MOMENTS.rule(
+    "moment",
+    "part_of_day _,|of? clock=any_clock",
+    "clock=any_clock _,|of? part_of_day",
+)
+def _in_a_part(context: Context, part_of_day: tuple[Date, Hours], clock: Clock) -> Moment | None:
+    """In English, `Friday night at 1` is on Saturday."""
+    day, part = part_of_day
+    placed = within(context, clock._replace(part=None), part)
+    if not placed or (clock.part and clock.time() != placed.time()):
         return None
-    return found.isoformat()
+    if context.table.has_conventions:
+        return _combined(context, day, placed)
+    return _at_a_time(context, day, placed)
 
 
-def _date_of(moment: datetime.date) -> datetime.date:
-    return moment.date() if isinstance(moment, datetime.datetime) else moment
+@MOMENTS.rule("moment", "day=numeric_date _t clock=written_clock zone")
+def _in_a_zone(context: Context, day: Date, clock: Clock, zone: datetime.timezone) -> Moment | None:
+    moment = _at_a_time(context, day, clock)
+    return moment and moment.replace(tzinfo=zone)
 
 
-def _moment(text: str, context: Context) -> datetime.date | None:
-    if context.is_english and (match := _AT.fullmatch(text)):
-        day_text, clock_text = match.group(1, 2) if match[1] else match.group(4, 3)
-        part = re.search(r" (morning|afternoon|evening|night)$|^tonight$", day_text)
-        clock = on_the_clock(f"{clock_text} {part[0].strip()}") if part else None
-        if (clock := clock or on_the_clock(clock_text)) and (day := _day(day_text, context)):
-            is_after_midnight = day_text.endswith("night") and clock.hour < 6
-            return datetime.datetime.combine(day, clock) + datetime.timedelta(is_after_midnight)
-        if clock_text.isdecimal():  # it is no hour, and dateparser would drop it
-            return None
-    return _day(text, context)
+@MOMENTS.rule("zone", "_utc", "sign=+|- hours=two_digits _: minutes=two_digits")
+def _zone(
+    context: Context, sign: str = "+", hours: int = 0, minutes: int = 0
+) -> datetime.timezone | None:
+    offset = datetime.timedelta(hours=hours, minutes=minutes)
+    return datetime.timezone(offset if sign == "+" else -offset) if hours <= 14 else None
 
 
-def date_or_time(text: str, context: Context) -> str | None:
-    return date(text, context) or time(text, context)
+@MOMENTS.rule("from_now", "shift", "_now")
+def _from_now(context: Context, shift: Length | None = None) -> Moment | None:
+    """A count of whole days gives a day, without the hour."""
+    now = context.now.replace(microsecond=0)
+    if shift is None:
+        return now
+    return None if shift.is_in_days else shifted(now, shift)
 
 
-def _day(text: str, context: Context) -> datetime.date | None:
-    today = context.now.date()
-    if context.is_english and (match := _WEEKDAY.fullmatch(text)):
-        return _weekday(match, today)
-    if context.is_english and (match := _DAY_OF_MONTH.fullmatch(text)):
-        return _day_of_month(int(match[1]), match[2], today)
-    order = _order(text, context)
-    if order is None or duration(text, context) or (context.is_english and on_the_clock(text)):
-        return None
-    words, parsed = context.in_english(text), context.parse_date(text, **order)
-    if not parsed or not parsed.date_obj:
-        return None
-    moment: datetime.datetime = parsed.date_obj
-    weekdays = {name.lower() for name in re.findall(rf"\b({'|'.join(_DAYS)})\w*day", words)}
-    if weekdays - {_DAYS[moment.weekday()]}:
-        return None
-    is_counted = bool(re.search(r"\d|\ban?\b", text) and _COUNTED.fullmatch(words))
-    if parsed.period == "time":  # dateparser would take a stray number for the day or the month
-        has_day = re.search(rf"day|ago|^in |{_MONTH}|\d[-/.]\d+[-/.]\d", words)
-        return (
-            moment.replace(microsecond=0)
-            if has_day and (is_counted or _tells_time(words))
-            else None
-        )
-    if not (is_counted or parsed.period in ("day", "part_of_day")) or _BARE.fullmatch(words):
-        return None
-    # dateparser puts today's day and month a year ahead.
-    is_today = (moment.day, moment.month) == (today.day, today.month) and not is_counted
-    return today if is_today and not re.search(r"\d{4}|\d[-/.]\d+[-/.]\d", text) else moment.date()
+MOMENTS.alias("moment", "_from? from_now")
+
+# ---- What each kind accepts
+
+MOMENTS.alias("when", "day|moment")
+MOMENTS.alias("date_value", "_for|of|until|about? when _trailing?", "when _' _possessive")
+MOMENTS.alias("datetime_value", "date_value")
 
 
-def _tells_time(words: str) -> bool:
-    return re.search(r"\d:\d\d|\d ?[ap]m", words) is not None
+@MOMENTS.rule("when", "part_of_day")
+def _only_the_day(context: Context, part_of_day: tuple[Date, Hours]) -> Date:
+    return part_of_day[0]
 
 
-def _order(text: str, context: Context) -> dict[str, str] | None:
-    """`9/3` needs a territory in English, since Britain and America read it differently."""
-    if not (match := _ONLY_NUMBERS.search(text)) or re.search(r"\d{3}[-/.]", text):
-        return {}
-    first, second = int(match[1]), int(match[2])
-    if min(first, second) > 12 and match[0] == text:
-        return None
-    if max(first, second) > 12 or first == second:
-        return {"DATE_ORDER": "DMY" if first > 12 else "MDY"}
-    if context.is_english and not context.locale.territory:
-        return None
-    pattern = context.locale.date_formats["short"].pattern
-    return {"DATE_ORDER": "DMY" if pattern.index("d") < pattern.index("M") else "MDY"}
+@MOMENTS.rule("when", "_since moment")
+def _since(context: Context, moment: Moment) -> Moment | None:
+    return moment if moment.replace(tzinfo=None) <= context.now else None
 
 
-def _weekday(match: re.Match[str], today: datetime.date) -> datetime.date:
-    """Weeks begin on Monday. `next Friday` is that of next week, and `last Friday` the latest."""
-    ahead, word = _DAYS.index(match["day"]) - today.weekday(), match["after"] or match["before"]
-    if match["after"] or match["week"] or word == "next":
-        ahead += 7 * _STEPS.get(word, 0)
-    elif word == "last":
-        ahead = -(-ahead % 7 or 7)
-    elif match["weeks"]:
-        ahead += 7 * (1 if match["weeks"] == "a" else int(match["weeks"]))
-    else:
-        ahead = ahead % 7 or 7 * (word != "this")
-    return today + datetime.timedelta(ahead)
+MOMENTS.alias("lone_clock", "_for|until|since? any_clock _trailing?")
 
 
-def _day_of_month(day: int, which: str | None, today: datetime.date) -> datetime.date | None:
-    step = _STEPS[which] if which else int(day < today.day)
-    year, month = divmod(today.year * 12 + today.month - 1 + step, 12)
-    in_range = datetime.MINYEAR <= year <= datetime.MAXYEAR
-    exists = in_range and 1 <= day <= calendar.monthrange(year, month + 1)[1]
-    return datetime.date(year, month + 1, day) if exists else None
+@MOMENTS.rule("time_value", "clock=lone_clock")
+def _time(context: Context, clock: Clock) -> datetime.time:
+    return clock.time()
+
+
+@MOMENTS.rule("datetime_value", "clock=lone_clock")
+def _time_without_a_day(context: Context, clock: Clock) -> datetime.time | None:
+    """A lone `um 3` mostly means the afternoon, and only English has a rule that says otherwise."""
+    is_doubtful = clock.is_terse and clock.hour in _EARLY_HOURS
+    return None if is_doubtful and not context.table.has_conventions else clock.time()
+
+
+@MOMENTS.rule("time_value", "clock=lone_clock _,? part=part_of_today")
+@MOMENTS.rule("time_value", "part=part_of_today _,|of? clock=lone_clock")
+def _time_today(context: Context, clock: Clock, part: Hours) -> datetime.time | None:
+    placed = within(context, clock, part)
+    return placed and placed.time()
+
+
+@MOMENTS.rule("time_value", "_for|until|from? shift _trailing?", "_now")
+def _time_from_now(context: Context, shift: Length | None = None) -> datetime.time | None:
+    is_within_hours = shift is None or shift.largest <= HOUR.largest
+    moment = _from_now(context, shift)
+    return moment.time() if moment and is_within_hours else None

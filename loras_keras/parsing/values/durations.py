@@ -1,38 +1,101 @@
 """Lengths of time."""
 
-import re
+from fractions import Fraction
 
+from loras_keras.parsing.values.calendar_words import calendar_words
+from loras_keras.parsing.values.chart import Grammar, only
 from loras_keras.parsing.values.context import Context
+from loras_keras.parsing.values.languages.table import HOUR, MINUTE, Length
+from loras_keras.parsing.values.numbers import NUMBERS, plain
+from loras_keras.parsing.values.vocabulary import normalised, scanner_of
 
-_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
-_MONTHS = {"month": 1, "year": 12}
-_PART = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_SECONDS | _MONTHS)})\b ?")
-_ENGLISH = {
-    r"^(?:for|of|lasting) ": "",
-    r"\b(?:a )?quarter (?:of )?(?:an )?hour": "15 minutes",
-    r"(\d+) and a half": r"\1.5",
-    r"\bhalf (?:an? )?(?=hour|minute|day|year)": "0.5 ",
-    r"\ban? (?=sec|min|hour|day|week|month|year)": "1 ",
-    r"(\d+) (\w+) and a half": r"\1.5 \2",
-    r"(?<=\d)-(?=[a-z])": " ",
-}
+_HALF = Fraction(1, 2)
 
 
 def duration(text: str, context: Context) -> dict[str, int | float] | None:
     """Returns `seconds`, and `months` for the months and years, whose length varies."""
-    # `second` is an ordinal too.
-    text = context.with_digits(
-        re.sub(r"(?i)\bsecond\b", "sec", text) if context.is_english else text
-    )
-    if re.search(r"\d,\d", text) and context.locale.number_symbols["latn"]["decimal"] == ",":
-        text = text.replace(",", ".")
-    for pattern, replacement in _ENGLISH.items() if context.is_english else ():
-        text = re.sub(pattern, replacement, text)
-    text = context.in_english(text)
-    if not text or _PART.sub("", text):
+    if not (found := only(DURATIONS.readings(normalised(text), context)["duration_value"])):
         return None
-    result = {}
-    for key, units in ("months", _MONTHS), ("seconds", _SECONDS):
-        if parts := [float(n) * units[unit] for n, unit in _PART.findall(text) if unit in units]:
-            result[key] = int(total) if (total := float(sum(parts))).is_integer() else total
-    return result
+    parts = {"months": found.months, "seconds": found.seconds}
+    return {name: plain(size) for name, size in parts.items() if size} or {"seconds": 0}
+
+
+DURATIONS = Grammar(NUMBERS, scanner_of(calendar_words))
+
+DURATIONS.alias("duration", "measure", "_about|exactly duration")
+DURATIONS.alias("duration_value", "_for|of|lasting|filler? _the|a? duration _roughly|long?")
+
+
+@DURATIONS.rule(
+    "measure",
+    "count _more|counter|-? unit",
+    "count=fraction _of? _a unit",
+    "count=fraction|mixed _of unit",
+    "count=two_digits unit",
+    "_a count=fraction unit",
+    "_a|the? _entire unit",
+    "_another count=number? unit",
+)
+def _counted(context: Context, unit: Length, count: Fraction | int = 1) -> Length:
+    return unit.times(count)
+
+
+@DURATIONS.rule(
+    "measure",
+    "count=whole|a unit _and fraction",
+    "count=whole|a unit _and_half",
+    "count=whole _counter _and_half unit",
+)
+def _and_a_fraction(
+    context: Context, count: int, unit: Length, fraction: Fraction = _HALF
+) -> Length:
+    return unit.times(count + fraction)
+
+
+@DURATIONS.rule("duration", "count=whole|a unit _and? minutes=two_digits")
+def _hours_and_minutes(context: Context, count: int, unit: Length, minutes: int) -> Length | None:
+    if unit != HOUR or minutes > 59:
+        return None
+    return MINUTE.times(60 * count + minutes)
+
+
+# `two_digits` is the `05`, `forty` or `oh five` that follows an hour.
+
+
+@DURATIONS.rule("two_digits", "digits")
+def _written_pair(context: Context, digits: str) -> int | None:
+    return int(digits) if len(digits) == 2 else None
+
+
+@DURATIONS.rule("two_digits", "cardinal", "oh cardinal")
+def _spoken_pair(context: Context, cardinal: int, oh: int | None = None) -> int | None:
+    is_pair = cardinal >= 10 if oh is None else 0 < cardinal < 10
+    return cardinal if is_pair else None
+
+
+@DURATIONS.rule("duration", "measure _,? _and? duration")
+def _added(context: Context, measure: Length, duration: Length) -> Length | None:
+    """The units must get smaller, since `2 hours 3 hours` is a correction or a list."""
+    if duration.largest >= measure.smallest:
+        return None
+    months, seconds = measure.months + duration.months, measure.seconds + duration.seconds
+    return Length(months, seconds, measure.largest, duration.smallest)
+
+
+# A `shift` is a length of time from now, which is negative if it goes back.
+DURATIONS.alias(
+    "shift", "_in length=duration|single_unit", "_in? length=duration|single_unit _later"
+)
+
+
+@DURATIONS.rule("shift", "length=duration|single_unit _ago", "_ago_first length=duration")
+def _back(context: Context, length: Length) -> Length:
+    return length.times(-1)
+
+
+@DURATIONS.rule("shift", "opening? count=number closing")
+def _counted_phrase(
+    context: Context, count: Fraction, closing: tuple[str, Length], opening: str = ""
+) -> Length | None:
+    needed, unit = closing
+    return unit.times(count) if opening == needed else None
