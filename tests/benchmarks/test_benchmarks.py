@@ -183,9 +183,18 @@ def test_values(script, tmp_path, monkeypatch, capsys):
     }
     (tmp_path / "nlupp_banking").mkdir()
     (tmp_path / "nlupp_banking/fold0.json").write_text(json.dumps([{"slots": slots}]))
+    row = {"language": "en-US", "kind": "number", "now": "2027-03-16T09:00:00", "expected": 1}
+    tuning, held_out = {"text": "one"}, {"text": "two"}
+    rows = tuning, {"text": "ten"}, held_out, tuning | {"expected": 2, "convention": "another"}
+    (tmp_path / "values").mkdir()
+    (tmp_path / "values/en_de.jsonl").write_text("\n".join(json.dumps(row | own) for own in rows))
     monkeypatch.setenv("LORAS_DATA_DIR", str(tmp_path))
-    script("values").main("0", "0")
-    assert rows_of(capsys.readouterr().out)[-1] == ["all", "2", "50.0%", "50.0%", "0.0%"]
+    script("values").main(["--half", "tuning"])
+    header, ours = rows_of(capsys.readouterr().out)
+    assert header[1:3] == ["English (2)", "NLU++ (2)"]
+    assert ours[:3] == ["ours", "50.0 / 0.0 / 50.0", "50.0 / 50.0 / 0.0"]
+    with pytest.raises(SystemExit):
+        script("values").main(["--mistakes"])
 
 
 @pytest.mark.slow
