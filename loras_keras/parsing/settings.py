@@ -12,7 +12,7 @@ from ruamel.yaml.error import YAMLError
 
 from loras_keras.errors import InputError
 from loras_keras.methods import METHODS
-from loras_keras.parsing.data.text_files import read_lines
+from loras_keras.parsing.data.documents import parse_yaml, read_text
 
 logger = logging.getLogger(__name__)
 
@@ -127,9 +127,10 @@ def read_config(path: Path, smoothing: str | None = None) -> dict[str, Any]:
     There `data` and `export` belong to the pipeline, `train` holds more settings, and `methods`
     holds those of each smoothing method. If no method is named, a section for `loras` names it.
     """
+    parse_yaml(path, text := read_text(path, None))  # enforces the limits before aliases expand
     try:
-        document = YAML(typ="safe", pure=True).load("\n".join(read_lines(path, None)))
-    except (YAMLError, RecursionError) as error:
+        document = YAML(typ="safe", pure=True).load(text)
+    except (YAMLError, ValueError, TypeError, LookupError) as error:
         mark = getattr(error, "problem_mark", None)
         cause = getattr(error, "problem", None) or type(error).__name__
         raise InputError(

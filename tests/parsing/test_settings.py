@@ -4,6 +4,10 @@ from loras_keras.errors import InputError
 from loras_keras.parsing.settings import make_settings, read_config
 from tests.helpers import ROOT
 
+MERGES = "a0: &a0 {k: v}\n" + "".join(
+    f"a{n + 1}: &a{n + 1} {{<<: [{f'*a{n}, ' * 9}]}}\n" for n in range(11)
+)
+
 
 @pytest.mark.parametrize(
     ("values", "message"),
@@ -47,7 +51,9 @@ def test_a_section_of_a_config_does_not_choose_the_method(tmp_path, caplog):
     ("text", "message"),
     [
         ("seed: 1\nalpha: [\n", r"c.yaml:\d: not valid YAML"),
-        ("seed: 1\nseed: 2\n", "c.yaml:2: not valid YAML: found duplicate key"),
+        ("seed: 1\nseed: 2\n", "c.yaml:2: the key 'seed' is given twice"),
+        ("seed: 2027-13-45\n", "c.yaml:1: not valid YAML"),
+        pytest.param(MERGES, "aliases expand the file", id="aliases"),
         ("seed = 1\n", "must hold `key: value` lines"),
         ("train:\n  epoch: 3\n", "c.yaml: unknown setting 'epoch'"),
         ("methods:\n  lora:\n    alpha: 0.2\n", "got 'lora'"),

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Exit, Option
 
 from loras_keras.errors import InputError, printable
 from loras_keras.parsing.cli import findings
@@ -61,6 +61,9 @@ def check(
     columns: Columns = None,
     skip_invalid: SkipInvalid = False,
     as_json: AsJson = False,
+    strict: Annotated[
+        bool, Option("--strict", help="Exit with 1 if a finding harms training or the scores.")
+    ] = False,
     labels: Annotated[
         bool,
         Option("--labels", help="Also train a model, to find intents that are probably wrong."),
@@ -73,17 +76,21 @@ def check(
     """Count the data, and find what would harm training.
 
     Lists duplicates, conflicting labels, labels that differ only in case, rare intents, rows
-    shared between splits, and what is not used. Exits with 0 if the data can be read, else 2.
+    shared between splits, and what is not used. Exits with 2 if the data cannot be read,
+    and else with 0, unless --strict finds harm.
     """
     if (out or assignments) and not labels:
         raise InputError("--out and --set are for --labels")
     gc.disable()  # rows hold no cycles, and looking for some takes a quarter of the time
     collector = collect(data, **reading(format, encoding, columns, skip_invalid))
-    report = checking.check(collector)
+    report = checking.check(collector, data)
     gc.enable()
     if labels:
         report["suspect_labels"] = _suspect_labels(collector.examples, out, assigned(assignments))
     print(json.dumps(report) if as_json else findings.of_check(report))
+    if strict and (harmful := findings.harmful(report)):
+        logger.warning(f"The data fails --strict on: {', '.join(harmful)}")
+        raise Exit(1)
 
 
 def _suspect_labels(

@@ -4,9 +4,23 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from loras_keras.parsing.data.checking import RARE
-from loras_keras.parsing.data.collector import SHIFTED, brief, capped, listing
+from loras_keras.parsing.data.collector import brief, capped, listing
 
 _SHOWN, _PLACES = 10, 4
+_HARMFUL = (
+    "skipped",
+    "too_long",
+    "cut_words",
+    "conflicts",
+    "similar_labels",
+    "shared_between_splits",
+    "rare_intents",
+)
+
+
+def harmful(report: dict[str, Any]) -> list[str]:
+    """Returns the kinds of finding in a report that harm training or make the scores untrue."""
+    return [kind for kind in _HARMFUL if report[kind]]
 
 
 def of_check(report: dict[str, Any]) -> str:
@@ -25,7 +39,6 @@ def of_check(report: dict[str, Any]) -> str:
     kinds: dict[str, tuple[str, Callable[[Any], str]]] = {
         "skipped": ("Skipped rows", str),
         "too_long": ("Rows too long to train on, which --skip-invalid skips", noted),
-        "probably_shifted": (f"Rows {SHIFTED}", noted),
         "cut_words": ("Slots that cut a word, as UTF-16 offsets do after an emoji", noted),
         "suspect_labels": (
             "Intents that are probably wrong",
@@ -53,6 +66,10 @@ def of_check(report: dict[str, Any]) -> str:
         "rare_intents": (
             f"Rare intents, with under {RARE} different utterances to train on",
             lambda r: f"{brief(r['intent'], 60)}: {r['utterances']} ({r['origin']})",
+        ),
+        "unmarked_entities": (
+            "Entities that Rasa's pipeline finds without examples; mark some, or they are lost",
+            noted,
         ),
         "duplicates": ("Utterances with duplicate rows", lambda d: quoted(d, d["origins"])),
         "not_used": ("Not used", noted),

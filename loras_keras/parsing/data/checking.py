@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from loras_keras.parsing.data.collector import (
@@ -17,12 +18,14 @@ from loras_keras.parsing.data.collector import (
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.lexicon import key_of
 from loras_keras.parsing.data.limits import is_inside_word, why_too_long
+from loras_keras.parsing.data.readers.rasa import pretrained_entities
 from loras_keras.parsing.data.trees.tree import (
     INTENT,
     SLOT,
     Tree,
     folded,
     is_slot,
+    meanings,
     squeeze,
     subtrees,
 )
@@ -46,8 +49,8 @@ def cut_words(rows: Sequence[Example]) -> list[dict[str, str]]:
     ]
 
 
-def check(collector: Collector) -> Report:
-    """Returns what `loras check --json` prints."""
+def check(collector: Collector, sources: Iterable[str] = ()) -> Report:
+    """Returns what `loras check --json` prints of the data that was read from `sources`."""
     rows, lexicon = collector.examples, collector.lexicon
     labels: Counter[str] = Counter()
     first_rows: dict[str, Example] = {}
@@ -57,12 +60,11 @@ def check(collector: Collector) -> Report:
             first_rows.setdefault(node.label, row)
     by_utterance = _grouped(rows, lambda row: folded(row.utterance))
     repeated = [group for group in by_utterance if len(group) > 1]
-    variants = [_by_labels(group) for group in repeated]
+    variants = [_grouped(group, _labelling) for group in repeated]
     intents = Counter(row.tree.name for row in rows if row.tree.name)
 
     def notes(heading: str) -> list[dict[str, str]]:
-        notes = collector.notes_under(heading)
-        return [{"what": subject, "origin": origin} for subject, origin in notes]
+        return [{"what": what, "origin": at} for what, at in collector.notes_under(heading)]
 
     return {
         "rows": len(rows),
@@ -117,11 +119,27 @@ def check(collector: Collector) -> Report:
             if (cause := why_too_long(row.utterance))
         ],
         "cut_words": cut_words(rows),
-        "probably_shifted": notes(SHIFTED),
+        "probably_shifted": [
+            {"what": sign + rest, "origin": origin[:-2]}
+            for origin, sign, rest in (text.partition(SHIFTED) for text, _ in collector.problems)
+            if sign
+        ],
+        "unmarked_entities": _unmarked_entities(sources, labels),
         "not_used": notes(NOT_USED),
         "not_read": notes(NOT_READ),
         "kept_as_text": notes(KEPT_AS_TEXT),
     }
+
+
+def _unmarked_entities(sources: Iterable[str], labels: Iterable[str]) -> list[dict[str, str]]:
+    """Returns the entities that Rasa finds without examples, and that the parser would not."""
+    marked = {name for label in labels if label.startswith(SLOT) for name, _ in meanings(label)}
+    found = (item for source in sources for item in pretrained_entities(Path(source).expanduser()))
+    return [
+        {"what": f"{entity}, from {extractor}", "origin": origin}
+        for extractor, entity, origin in dict.fromkeys(found)
+        if entity not in marked
+    ]
 
 
 def _grouped(items: Iterable[Any], key: Callable[[Any], object]) -> list[list[Any]]:
@@ -137,18 +155,6 @@ def _split(row: Example) -> str:
 
 def _spelling(label: str) -> str:
     return _SPACING.sub("", unicodedata.normalize("NFKC", label).casefold())
-
-
-def _by_labels(group: list[Example]) -> list[list[Example]]:
-    """Groups the copies of an utterance by their labelling, which exact copies compute once."""
-    cache: dict[str, tuple[Tree, object]] = {}
-
-    def labelling(row: Example) -> object:
-        if row.utterance not in cache or cache[row.utterance][0] != row.tree:
-            cache[row.utterance] = row.tree, _labelling(row)
-        return cache[row.utterance][1]
-
-    return _grouped(group, labelling)
 
 
 def _labelling(row: Example) -> tuple[object, ...]:

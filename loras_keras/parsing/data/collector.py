@@ -1,21 +1,21 @@
 """Collects what the readers find: examples, problems, and what they leave aside."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from loras_keras.errors import InputError, SeveralProblemsError, printable
 from loras_keras.parsing.data.example import Example
-from loras_keras.parsing.data.fields import label_of
 from loras_keras.parsing.data.lexicon import Lexicon
-from loras_keras.parsing.data.trees.spans import TagScheme
+from loras_keras.parsing.data.limits import MAX_LINE_CHARACTERS
+from loras_keras.parsing.data.trees.spans import SlotSpan, TagScheme, flat_tree
 from loras_keras.parsing.data.trees.tree import Tree
 
 MAX_LISTED = 20
 _MAX_CAUSE_CHARACTERS = 400
 
 NOT_USED, NOT_READ, KEPT_AS_TEXT = "not used", "not read", "kept as text"
-SHIFTED = "probably shifted by a separator in the text, which needs quotation marks"
+SHIFTED = "a separator in the text seems to have moved the cells after"
 
 
 class NotDataError(InputError):
@@ -50,6 +50,7 @@ class Collector:
         has_markup: Whether the current file or sheet marks any slot inside an utterance.
         tag_scheme: How the tags of the current file begin a slot.
         lexicon: The synonyms, values and patterns so far. All examples share it.
+        declared: Where each intent was defined, in formats that list them.
     """
 
     columns: Mapping[str, str]
@@ -65,15 +66,13 @@ class Collector:
     has_markup: bool = False
     tag_scheme: TagScheme = field(default_factory=TagScheme)
     lexicon: Lexicon = field(default_factory=Lexicon)
+    declared: dict[str, str] = field(default_factory=dict)
     _num_entries: int = 0
 
     @property
-    def progress(self) -> tuple[int, int, int]:
-        """The numbers of examples, problems and lexicon entries, to show if a file added any."""
-        return len(self.examples), len(self.problems), self._num_entries
-
-    def go_back(self, progress: tuple[int, int, int]) -> None:
-        del self.examples[progress[0] :], self.problems[progress[1] :]
+    def num_found(self) -> int:
+        """Counts the examples, problems and lexicon entries, to show if a file added any."""
+        return len(self.examples) + len(self.problems) + self._num_entries
 
     def row(self, origin: str) -> Self:
         self.origin = origin
@@ -93,24 +92,42 @@ class Collector:
             Example(utterance, tree, split or self.split, self.origin, self.lexicon)
         )
 
+    def add_pieces(self, pieces: Iterable[tuple[Any, Any]], intent: object) -> None:
+        """Adds an utterance that comes in pieces: each a text, and its slot's name if it is one."""
+        utterance, slots = "", []
+        for text, name in pieces:
+            if not isinstance(text, str):
+                raise InputError('a piece of the utterance has no "text"')
+            if name:
+                end = len(utterance) + len(text)
+                slots.append(SlotSpan(len(utterance), end, label_of(name, "slot's name")))
+            utterance += text
+        tree = flat_tree(text_of(utterance, "utterance"), label_of(intent, "intent"), slots)
+        self.add(utterance, tree)
+
     def add_synonym(self, entity: str, spelling: object, canonical: str) -> None:
         spelling = self._entry(spelling, "synonym")
         if earlier := self.lexicon.add_synonym(entity, spelling, canonical):
             self.note(f"{spelling!r} as a synonym of {canonical!r}, since it means {earlier!r}")
 
     def add_value(
-        self, entity: str, value: object, synonyms: object = None, maps: bool = True
+        self, entity: object, value: object, synonyms: list[Any] | None = None, maps: bool = True
     ) -> None:
         """Adds a known value. Unless it `maps`, its synonyms are only further values."""
-        if not isinstance(synonyms, list | None):
-            raise InputError(f"the synonyms must be a list, got {synonyms!r:.40}")
+        name = label_of(entity, "entity's name")
         spellings = [self._entry(text, "value") for text in (value, *(synonyms or ()))]
-        self.lexicon.values.setdefault(entity, []).extend(spellings)
+        self.lexicon.values.setdefault(name, []).extend(spellings)
         for spelling in spellings if maps and synonyms is not None else ():
-            self.add_synonym(entity, spelling, spellings[0])
+            self.add_synonym(name, spelling, spellings[0])
 
-    def add_pattern(self, entity: str, pattern: object) -> None:
-        self.lexicon.patterns.setdefault(entity, {})[self._entry(pattern, "pattern")] = self.origin
+    def add_pattern(self, entity: object, pattern: object) -> None:
+        patterns = self.lexicon.patterns.setdefault(label_of(entity, "entity's name"), {})
+        patterns[self._entry(pattern, "pattern")] = self.origin
+
+    def set_language(self, code: object) -> None:
+        """The first file that names a language decides."""
+        if code and isinstance(code, str):
+            self.lexicon.language = self.lexicon.language or code
 
     def _entry(self, value: object, role: str) -> str:
         self._num_entries += 1
@@ -124,14 +141,18 @@ class Collector:
         """Records a problem with a whole file."""
         self.problems.append(Problem(str(error), False))
 
-    def take_back(self, kept: int) -> str | None:
-        """Forgets the problems after the first `kept`, and returns the first of them."""
-        self.problems, later = self.problems[:kept], self.problems[kept:]
-        return later[0].message if later else None
-
     def note(self, subject: str, heading: str = NOT_USED, origin: str | None = None) -> None:
         """Records that something in the data was left aside, so that the user can be told."""
         self.notes.setdefault((heading, brief(subject, 80)), origin or self.origin)
+
+    def note_keys(self, keys: Iterable[str], used: Container[str], origin: str = "") -> None:
+        for key in keys:
+            if key not in used:
+                self.note(f"the key {key!r}", origin=getattr(key, "origin", origin))  # as in YAML
+
+    def declare(self, intent: object, origin: str) -> None:
+        """Records that a file defines an intent, so that it is named if it gets no examples."""
+        self.declared.setdefault(str(intent).strip(), origin)
 
     def notes_under(self, heading: str) -> list[tuple[str, str]]:
         """Returns the subject and the origin of each note that has this heading."""
@@ -163,3 +184,31 @@ def capped(items: Sequence[str], limit: int = MAX_LISTED) -> list[str]:
 
 def brief(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def text_of(value: object, role: str) -> str:
+    """Returns a value that is usable text. `role` says in an error what the value is for."""
+    if value is None or (isinstance(value, str) and not value.strip()):
+        raise InputError(f"the {role} is blank")
+    if not isinstance(value, str):
+        raise InputError(f'"{role}" must be text, got {value!r:.40}')
+    if len(value) > MAX_LINE_CHARACTERS:
+        raise InputError(
+            f"the {role} is longer than the limit of {MAX_LINE_CHARACTERS:,} characters"
+        )
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise InputError(
+            f'"{role}" holds half of a surrogate pair, which is no character'
+        ) from None
+    return value
+
+
+def label_of(value: object, role: str) -> str:
+    """Returns the name of an intent or a slot, which a file may give as an integer."""
+    return text_of(str(value) if type(value) is int else value, role).strip()
+
+
+def lowered(fields: dict[str, Any]) -> dict[str, Any]:
+    return {str(key).strip().lower(): value for key, value in fields.items()}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from loras_keras.errors import InputError
+from loras_keras.parsing.data.collector import Collector, capped
 
 # The usual names of each role, in their normalised form. An earlier name wins over a later one.
 _NAMES = {
@@ -85,9 +86,9 @@ def is_usual_name(cell: str) -> bool:
     return normalised(cell[:40]) in _ALL_USUAL
 
 
-def check_one_text(names: Sequence[str], roles: Roles, columns: Mapping[str, str]) -> None:
+def check_one_text(names: Sequence[str], columns: Mapping[str, str], place: str = "") -> None:
     """Asks where several columns could be the text: by their names, or by an annotated twin."""
-    keys = [normalised(name) for name in names]
+    keys, roles = [normalised(name) for name in names], find_roles(names, columns)
     if "utterance" in columns or "utterance" not in roles or "utterance" in keys:
         return
     twins = {_ANNOTATED.sub("", key) for key in keys if _ANNOTATED.search(key)}
@@ -101,6 +102,20 @@ def check_one_text(names: Sequence[str], roles: Roles, columns: Mapping[str, str
     if len(set(map(normalised, rivals))) > 1:
         marked = ", and its marked form with --column annotated=NAME" if twins else ""
         raise InputError(
-            f"the text could be in {' or '.join(map(repr, rivals))}; name it with --column "
+            f"{place}the text could be in {' or '.join(map(repr, rivals))}; name it with --column "
             f"utterance=NAME{marked}"
         )
+
+
+def lacking(names: Sequence[str], kind: str, collector: Collector) -> str:
+    """Says which `kind` of name an example needs, and which names there are."""
+    columns, needed = collector.columns, []
+    roles = find_roles(names, columns)
+    if not has_utterance(roles):
+        needed.append(f"{kind} `{columns.get('utterance') or 'utterance'}`")
+    if collector.labelled and not roles.keys() & {"intent", "tree"}:
+        needed.append(
+            f"{kind} `{columns.get('intent') or columns.get('tree') or 'intent` or `tree'}`"
+        )
+    shown = capped([f"{name.strip()[:30]!r}" for name in names if name.strip()], 6)
+    return f"{' and '.join(needed) or 'rows under it'}, only {', '.join(shown) or 'blanks'}"

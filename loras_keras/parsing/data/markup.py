@@ -2,13 +2,12 @@
 
 import json
 import re
+from typing import Any
 
 from loras_keras.errors import InputError
-from loras_keras.parsing.data.collector import KEPT_AS_TEXT, Collector
-from loras_keras.parsing.data.entities import slot_name
-from loras_keras.parsing.data.fields import label_of, lowered
+from loras_keras.parsing.data.collector import KEPT_AS_TEXT, Collector, label_of, lowered
 from loras_keras.parsing.data.trees.spans import SlotSpan
-from loras_keras.parsing.data.trees.tree import Tree, Words, meanings
+from loras_keras.parsing.data.trees.tree import ROLE, Tree, Words, meanings
 
 _VALUE = r"(?:\\[][]|[^][]|\[[^][]*+\](?![({]))++"
 _RASA = (
@@ -23,6 +22,8 @@ _SIGN = re.compile(r"\][({]|\]\[\{|\[[^\W\d][^][:\n]*+(?<= ): ")
 _BROKEN = re.compile(r'\][({]|\[(?:IN|SL):|\{\s*"entity"')
 _NEVER_CLOSED = re.compile(r"\[[^][(:]*+(?:\(|(?<= ): )")
 _MISTYPED = re.compile(r"\]\s+\([\w./-]+\)|\)\[[\w./-]+\]|\[[^\W\d][\w./-]*+\s*:[^][]*+\]")
+_SLOT_KEYS = ("slot_name", "slot", "entity", "label", "type", "name", "category")
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def has_markup(text: str) -> bool:
@@ -57,6 +58,22 @@ def unmarked(
         utterance += value
     _check_brackets(outside_slots + text[position:], collector, only_rasa)
     return utterance + text[position:], slots
+
+
+def slot_name(entity: dict[str, Any], words: str, collector: Collector) -> str:
+    """Returns the name, with its role, of an entity that marks `words`. Its value is a synonym."""
+    key = next((key for key in _SLOT_KEYS if entity.get(key) is not None), None)
+    if key is None:
+        raise InputError(f'the slot at {words[:40]!r} has no name; give it the key "entity"')
+    name = label_of(label_of(entity[key], "slot's name").strip("\"'"), "slot's name")
+    if entity.get("group"):
+        collector.note("entity groups")
+    if (value := entity.get("value")) not in (None, "", words) and words.strip():
+        if isinstance(value, str) and not _DAY.match(value):  # `tomorrow` is no synonym of a day
+            collector.add_synonym(name, words, label_of(value, "value"))
+        else:
+            collector.note("the slots' resolved values")
+    return name + ROLE + label_of(entity["role"], "role") if entity.get("role") else name
 
 
 def _entities(text: str, position: int, value: str, collector: Collector) -> tuple[list[str], int]:

@@ -2,25 +2,45 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from loras_keras.errors import InputError, printable
-from loras_keras.parsing.data.collector import Collector, capped, listing
-from loras_keras.parsing.data.columns import checked_columns, normalised
+from loras_keras.parsing.data.collector import (
+    NOT_READ,
+    Collector,
+    NotDataError,
+    UnreadableError,
+    capped,
+    listing,
+)
+from loras_keras.parsing.data.columns import checked_columns, find_roles, is_complete, normalised
 from loras_keras.parsing.data.datasets import demo, named
 from loras_keras.parsing.data.example import Example
-from loras_keras.parsing.data.files import read_file
-from loras_keras.parsing.data.folders import read_folder
 from loras_keras.parsing.data.limits import why_too_long
-from loras_keras.parsing.data.readers import READERS
-from loras_keras.parsing.data.splits import split_in_name, split_named
+from loras_keras.parsing.data.markup import has_markup
+from loras_keras.parsing.data.readers import READERS, DataFile, Reader
+from loras_keras.parsing.data.splits import split_named, split_of_folder, splits_of_files
 from loras_keras.parsing.data.trees.logical_form import LogicalForm
+from loras_keras.parsing.data.trees.spans import TagScheme
 
 logger = logging.getLogger(__name__)
 
 Source = str | os.PathLike[str]
 Data = Source | Sequence[Source | Example]
+_TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")  # such a file in a folder must be data
+_SPLIT_ORDER = ("train", None, "valid", "test")
+# What to do with a file of a known format that no reader takes.
+_REFUSED = {
+    ".lu": "export this LUIS app as JSON, as `bf luis:convert` does",
+    **dict.fromkeys([".xls", ".xlsb", ".ods", ".numbers"], "save it as .xlsx or CSV"),
+    **dict.fromkeys([".gz", ".tgz", ".tar", ".bz2", ".xz", ".7z"], "unpack it first"),
+    **dict.fromkeys([".parquet", ".rds", ".pkl", ".pdf", ".docx"], "export the rows as CSV"),
+}
+# A file, its split, and the errors which only show that it holds something else.
+_Entry = tuple[Path, str | None, tuple[type[InputError], ...]]
 
 
 def read(
@@ -105,30 +125,39 @@ def collect(
         READERS.named(format)  # an unknown name raises an error that lists the formats
         format = format.strip().lower()
     collector = Collector(checked_columns(columns), format, encoding, labelled)
-    has_files = False
-    for source in [data] if isinstance(data, str | os.PathLike) else data:
-        progress = collector.progress
+    sources = [data] if isinstance(data, str | os.PathLike) else list(data)
+    paths = {
+        source: Path(source).expanduser()
+        for source in sources
+        if not isinstance(source, Example) and not named.is_name(source)
+    }
+    splits = splits_of_files([*filter(os.path.isfile, paths.values())], collector)
+    for source in sources:
+        num_found = collector.num_found
         try:
             if isinstance(source, Example):
                 collector.examples.append(source)
-            elif _is_named(source):
+            elif named.is_name(source):
                 collector.examples += _read_named(str(source))
             else:
-                has_files = True
-                _read_path(Path(source).expanduser(), collector)
-            if progress == collector.progress:
+                _read_path(paths[source], splits.get(paths[source]), collector)
+            if num_found == collector.num_found:
                 raise InputError(f"{source}: holds no rows")
         except InputError as error:
             collector.fail(error)
-    if has_files and labelled and all(problem.of_row for problem in collector.problems):
+    if paths and labelled and all(problem.of_row for problem in collector.problems):
         _check_columns_exist(collector)
-    if skip_invalid and has_files:
+    if skip_invalid and paths:
         _skip_long_rows(collector)
     collector.raise_problems(skip_invalid)
     if not collector.examples:
         raise InputError("the data holds no rows")
     if labelled:
         _check_one_kind(collector.examples)
+        used = {row.tree.name for row in collector.examples if collector.declared}
+        for intent, origin in collector.declared.items():
+            if intent not in used:
+                collector.note(f"the intent {intent!r}, which has no examples", origin=origin)
     return collector
 
 
@@ -141,31 +170,23 @@ def select(examples: Sequence[Example], split: str, source: str) -> list[Example
     return selected
 
 
-def _is_named(source: Source) -> bool:
-    return isinstance(source, str) and (source == "demo" or named.is_public_set(source))
-
-
 def _read_named(name: str) -> list[Example]:
     if os.path.exists(name):
-        logger.warning("Reading the data set %s; for your own folder write ./%s", name, name)
-    if name == "demo":
-        return list(demo.generate())
-    collector = Collector({})
-    for path in named.fetch(name):
-        _read_path(path, collector)
-    if collector.problems:
-        raise InputError(collector.problems[0].message)
-    return collector.examples
+        raise InputError(
+            f"{name} is ambiguous: it is both a built-in data set and a path here; write ./{name} "
+            "for your own data, or rename that"
+        )
+    return list(demo.generate()) if name == "demo" else collect(named.fetch(name)).examples
 
 
-def _read_path(path: Path, collector: Collector) -> None:
+def _read_path(path: Path, split: str | None, collector: Collector) -> None:
     if not os.path.exists(path):
         raise InputError(f"{path}: no such file or folder; name one, or a data set ({named.NAMES})")
     if path.is_dir():
-        read_folder(path, collector)
+        _read_folder(path, collector)
     else:
-        collector.split = split_in_name(path.stem)
-        read_file(path, collector)
+        collector.split = split
+        _read_file(path, collector)
 
 
 def _skip_long_rows(collector: Collector) -> None:
@@ -199,3 +220,127 @@ def _warn(collector: Collector) -> None:
     for heading in dict.fromkeys(heading for heading, _ in collector.notes):
         notes = [f"{subject} ({origin})" for subject, origin in collector.notes_under(heading)]
         logger.warning("%s: %s", heading, printable(", ".join(capped(notes))))
+
+
+def _read_file(path: Path, collector: Collector, reader: Reader | None = None) -> None:
+    """Reads a file in the format that the user named, or else in the one that it shows."""
+    file = DataFile(path, collector.encoding)
+    if reader is None:
+        reader = READERS[collector.format] if collector.format else _recognise(file)
+    if not reader.opens_path:
+        if not file.text or file.text.isspace():
+            return
+        collector.has_markup, collector.tag_scheme = has_markup(file.text), TagScheme(file.text)
+    reader.read(file, collector)
+
+
+def _recognise(file: DataFile) -> Reader:
+    refusal = _REFUSED.get(file.suffix)
+    for reader in _readers(None).values():
+        if refusal and file.suffix not in reader.suffixes:
+            continue
+        # What is not text may suit another reader, but a pipe cannot be read again.
+        with suppress(UnreadableError) if file.path.is_file() else nullcontext():
+            if reader.recognises(file) if reader.recognises else file.suffix in reader.suffixes:
+                return reader
+    raise NotDataError(f"{file.path}: {file.suffix} files are not read; {refusal}")
+
+
+def _readers(format: str | None) -> dict[str, Reader]:
+    """Returns the reader of `format`, or else all readers in the order in which they are asked."""
+    return {name: READERS[name] for name in reversed(list(READERS)) if format in (None, name)}
+
+
+def _read_folder(folder: Path, collector: Collector) -> None:
+    """Reads the data files in a folder, and notes the files that it passes over."""
+    format, causes, num_found = collector.format, [], collector.num_found
+    entries = _entries(folder, collector)
+    for path, collector.split, harmless_errors in entries:
+        try:
+            _read_file(path, collector, _reader_of_folder(path, format))
+        except harmless_errors as error:
+            causes.append(str(error))
+            collector.note(path.name, NOT_READ, str(path.parent))
+        except InputError as error:
+            collector.fail(error)
+    if num_found == collector.num_found and (causes or not entries):
+        cause = causes[0] if causes else f"expected {', '.join(sorted(_suffixes(format)))} files"
+        raise InputError(
+            f"{folder}: found no {format or 'data'} files with utterances and intents; {cause}"
+        )
+
+
+def _suffixes(format: str | None) -> set[str]:
+    return {suffix for reader in _readers(format).values() for suffix in reader.suffixes}
+
+
+def _reader_of_folder(folder: Path, format: str | None) -> Reader | None:
+    """Returns the reader for which the whole folder is one data set, if there is one."""
+    readers = _readers(format).values() if folder.is_dir() else ()
+    return next((reader for reader in readers if reader.recognises_folder(folder)), None)
+
+
+def _entries(folder: Path, collector: Collector) -> list[_Entry]:
+    """All the data of another tool's project is for training, whatever the files' names."""
+    if _reader_of_folder(folder, collector.format):
+        return [(folder, split_of_folder(folder), ())]
+    tables = [path for suffix in _TABLE_SUFFIXES for path in folder.glob(f"*{suffix}")]
+    for name, reader in _readers(collector.format).items():
+        data = reader.project_data(folder)
+        if data and not any(_names_columns(table, collector) for table in tables):
+            outside = f"the {name.title()} project outside {data.name}/"
+            collector.note(outside, NOT_READ, str(folder))
+            entries = _listed(data, name, None, collector, set())
+            return [(path, None, errors) for path, _, errors in entries]
+    return list(_listed(folder, collector.format, split_of_folder(folder), collector, set()))
+
+
+def _names_columns(table: Path, collector: Collector) -> bool:
+    """Says whether a table or JSON lines begin with the names of an utterance and a label."""
+    with suppress(UnreadableError):
+        names = (re.split(r'[\t,;|"]', line) for line in DataFile(table, collector.encoding).head)
+        return any(is_complete(find_roles(row, collector.columns), True) for row in names)
+    return False
+
+
+def _listed(
+    folder: Path, format: str | None, split: str | None, collector: Collector, visited: set[Path]
+) -> Iterator[_Entry]:
+    """Lists a folder, training rows first. Beside tables, subfolders hold other things."""
+    if folder.resolve() in visited:
+        return
+    visited.add(folder.resolve())
+    try:
+        paths = [path for path in folder.iterdir() if not path.name.startswith((".", "~$"))]
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}; check the path") from None
+    suffixes = _suffixes(format)
+    surely_data = {
+        path
+        for path in paths
+        if _reader_of_folder(path, format)
+        or (path.is_file() and path.suffix.lower() in suffixes.intersection(_TABLE_SUFFIXES))
+    }
+    tables = {path.stem for path in surely_data}
+
+    def may_be_data(path: Path) -> bool:
+        """Beside tables, such files are mostly notes, or the workbook that a table came from."""
+        is_companion = path.suffix.lower() in (".txt", ".md", ".zip") or path.stem in tables
+        if path.name.endswith("_metrics.json"):  # the scores beside the Snips benchmark's data
+            return False
+        is_known = path.suffix.lower() in (*suffixes, ".lu")  # the last, to be refused by name
+        return is_known and path.is_file() and not (tables and is_companion and not format)
+
+    paths = [p for p in paths if p in surely_data or p.stem.upper() not in ("README", "LICENSE")]
+    splits = splits_of_files([p for p in paths if p in surely_data or may_be_data(p)], collector)
+    splits |= {path: split_of_folder(path) for path in paths if path.is_dir()}
+    for path in sorted(paths, key=lambda path: (_SPLIT_ORDER.index(splits.get(path)), path)):
+        path_split = splits.get(path) or split
+        if path in surely_data:
+            yield path, path_split, ()
+        elif path.is_dir() and not tables:
+            yield from _listed(path, format, path_split, collector, visited)
+        elif may_be_data(path):
+            yield path, path_split, (NotDataError, UnreadableError) if tables else (NotDataError,)
+        else:
+            collector.note(path.name, NOT_READ, str(folder))

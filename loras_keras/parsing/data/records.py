@@ -1,17 +1,32 @@
-"""Makes an example of a table's row or a JSON object, once its fields have their roles."""
+"""Makes an example of a table's row or a JSON object, by the roles of its fields."""
 
 import ast
 import json
 import re
 import warnings
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from loras_keras.errors import InputError
-from loras_keras.parsing.data.collector import KEPT_AS_TEXT, Collector
-from loras_keras.parsing.data.entities import slot_at_offsets, slots_with_values
-from loras_keras.parsing.data.fields import label_of, text_of
-from loras_keras.parsing.data.markup import has_markup, unmarked
+from loras_keras.parsing.data.collector import (
+    KEPT_AS_TEXT,
+    Collector,
+    NotDataError,
+    label_of,
+    lowered,
+    text_of,
+)
+from loras_keras.parsing.data.columns import (
+    check_one_text,
+    find_roles,
+    is_complete,
+    lacking,
+    normalised,
+)
+from loras_keras.parsing.data.jsonl import VERSION
+from loras_keras.parsing.data.limits import is_inside_word
+from loras_keras.parsing.data.markup import has_markup, slot_name, unmarked
 from loras_keras.parsing.data.splits import split_named
 from loras_keras.parsing.data.trees.alignment import Span, align
 from loras_keras.parsing.data.trees.logical_form import parse_form
@@ -22,9 +37,13 @@ from loras_keras.parsing.data.trees.spans import (
     respaced,
     tagged_text,
 )
-from loras_keras.parsing.data.trees.tree import INTENT, Tree, parse_tree
+from loras_keras.parsing.data.trees.tree import INTENT, Tree, parse_tree, squeeze
 
 _TAG = re.compile(r"\s*(?:O(?:\s|$)|[BISU]-)", re.IGNORECASE)
+_STARTS = ("start", "start_offset", "start_char", "begin")
+_ENDS = ("end", "end_offset", "end_char")
+_INTEGER = re.compile(r"(-?[0-9]{1,18})(?:\.0)?")
+_NOT_IN_NUMBER = r"(?!(?<=\d[.,:])\d){}(?!(?<=\d)[.,:]\d)"  # `2` is not in `2.50`
 
 
 def add_record(fields: Mapping[str, Any], collector: Collector, marks_slots: bool = True) -> None:
@@ -33,10 +52,8 @@ def add_record(fields: Mapping[str, Any], collector: Collector, marks_slots: boo
     Brackets in the utterance are only text, unless the format `marks_slots` with them.
     """
     if not collector.labelled:
-        roles = ("utterance",) if "utterance" in fields else fields.keys()
-        utterance, _ = _utterance_and_slots(
-            {role: fields[role] for role in roles}, collector, marks_slots
-        )
+        texts = {"utterance": fields["utterance"]} if "utterance" in fields else fields
+        utterance, _ = _utterance_and_slots(texts, collector, marks_slots)
         collector.add(utterance, flat_tree(utterance, "", []))
         return
     if "tree" in fields:
@@ -82,9 +99,7 @@ def _utterance_and_slots(
                 f"expected the tags O, B-name and I-name, got {fields['tags']!r:.40}; "
                 "`--column tags=` leaves them aside"
             )
-        return utterance, tagged_text(
-            utterance, words or utterance.split(), tags, collector.tag_scheme
-        )
+        return utterance, tagged_text(utterance, tags, collector.tag_scheme, words)
     if "utterance" not in fields or fields.get("annotated") in (None, ""):
         return unmarked(utterance, collector) if marks_slots else (utterance, [])
     text, slots = unmarked(text_of(fields["annotated"], "annotated utterance"), collector)
@@ -119,26 +134,24 @@ def _slots(value: object, utterance: str, collector: Collector) -> list[SlotSpan
     items = _as_list(value)
     first = items[0] if isinstance(items, list) and items else items
     if isinstance(first, str) and _TAG.match(first):
-        return tagged_text(
-            utterance, utterance.split(), _words(items, "tags"), collector.tag_scheme
-        )
+        return tagged_text(utterance, _words(items, "tags"), collector.tag_scheme)
     if isinstance(items, str) and items[:1].isdigit():
         return listed_offsets(text_of(items, "list of slots"))
     if isinstance(items, dict) and not any(
         isinstance(items.get(key), int) for key in ("start", "end")
     ):
-        return slots_with_values(items, utterance)
+        return _slots_with_values(items, utterance)
     if not isinstance(items, list):
         raise InputError(
             f'expected slots such as [{{"start": 0, "end": 5, "entity": "city"}}], got '
             f"{value!r:.40}; `--column spans=` leaves them aside"
         )
-    return [slot_at_offsets(item, utterance, collector) for item in items]
+    return [_slot_at_offsets(item, utterance, collector) for item in items]
 
 
 def _tree_spans(value: object) -> list[Span] | None:
     """Returns the offsets of a tree's slots, if the row gives them."""
-    if value is None or value == "":
+    if value in (None, ""):
         return None
     spans = _as_list(value)
     if not isinstance(spans, list) or not all(
@@ -146,3 +159,146 @@ def _tree_spans(value: object) -> list[Span] | None:
     ):
         raise InputError(f'"spans" must be a list of [start, end] integers, got {spans!r:.40}')
     return [(start, end) for start, end in spans]
+
+
+def _slot_at_offsets(item: object, utterance: str, collector: Collector) -> SlotSpan:
+    entity: dict[str, Any] = {}
+    if isinstance(item, dict):
+        entity = lowered(item)
+    elif isinstance(item, list | tuple) and len(item) == 3:
+        entity = dict(zip(("start", "end", "entity"), item, strict=True))
+    start, end = _offset(entity, _STARTS), _offset(entity, _ENDS)
+    if start is None or end is None:
+        start, end = _utf16_offsets(entity, utterance)
+    words = utterance[start:end]
+    name = slot_name(entity, words, collector)
+    stated = entity.get("text", entity.get("value"))
+    if (
+        isinstance(stated, str)
+        and 0 <= start < end <= len(utterance)
+        and squeeze(stated) != squeeze(words)
+        and ("text" in entity or _is_just_beside(stated, utterance, start, end))
+    ):
+        raise InputError(
+            f"the span [{start}, {end}] of {name} holds {words!r:.40}, not {stated!r:.40}; "
+            "offsets count characters from 0, and the end is not included"
+        )
+    return SlotSpan(start, end, name)
+
+
+def _slots_with_values(values: Mapping[Any, Any], utterance: str) -> list[SlotSpan]:
+    """Places `{"city": "Paris"}`. The longest values go first, so `York` is not in `New York`."""
+    wanted = Counter(
+        (label_of(_spelled(value), f"value of {name}"), name)
+        for name, given in values.items()
+        for value in (given if isinstance(given, list) else [given])
+        if value not in (None, "")
+    )
+    slots: list[SlotSpan] = []
+    for (value, name), count in sorted(wanted.items(), key=lambda item: -len(item[0][0])):
+        pattern = _NOT_IN_NUMBER.format(r"\s+".join(map(re.escape, value.split())))
+        free = [
+            SlotSpan(*match.span(), label_of(name, "slot's name"))
+            for match in re.finditer(pattern, utterance, re.IGNORECASE)
+            if not any(is_inside_word(utterance, edge) for edge in match.span())
+            and not any(slot.start < match.end() and match.start() < slot.end for slot in slots)
+        ]
+        if len(free) != count:
+            raise InputError(
+                f"the value {value!r:.40} of {name} has {len(free)} free places in the utterance; "
+                'list the slots as [{"start": 0, "end": 5, "entity": "city"}]'
+            )
+        slots += free
+    return slots
+
+
+def _spelled(value: object) -> object:
+    """pandas writes the whole numbers of a column with gaps as `2.0`."""
+    return str(value).removesuffix(".0") if isinstance(value, float) else value
+
+
+def _utf16_offsets(entity: dict[str, Any], utterance: str) -> tuple[int, int]:
+    """LUIS and CLU count UTF-16 units, and LUIS's `endPos` is the last of them."""
+    is_clu = "category" in entity and "offset" in entity
+    keys = ("offset", "length") if is_clu else ("startPos", "endPos")
+    first, second = (_offset(entity, (key.lower(),)) for key in keys)
+    if first is None or second is None:
+        raise InputError(f'a slot needs the integers "start" and "end", got {entity!r:.60}')
+    units, after = utterance.encode("utf-16-le"), first + second if is_clu else second + 1
+    if not 0 <= first < after <= len(units) // 2:
+        raise InputError(f"{keys[0]} {first} and {keys[1]} {second} do not lie in the utterance")
+    start, end = (len(units[: 2 * n].decode("utf-16-le", "replace")) for n in (first, after))
+    return start, end
+
+
+def _offset(entity: dict[str, Any], keys: tuple[str, ...]) -> int | None:
+    """Returns the integer under the first of `keys`. Exports also write 8 as 8.0 or "8"."""
+    match = _INTEGER.fullmatch(str(next((entity[key] for key in keys if key in entity), None)))
+    return int(match[1]) if match else None
+
+
+def _is_just_beside(value: str, utterance: str, start: int, end: int) -> bool:
+    """Tells offsets that miss their value from a value that is a synonym."""
+    around = utterance[max(start - len(value) + 1, 0) : end + len(value) - 1]
+    return len(value) >= end - start and value in around
+
+
+def check_holds_examples(rows: Iterable[tuple[str, Any]], collector: Collector) -> None:
+    """Refuses a file in which no object has the keys of an example, with the first one's fault."""
+    first_fault = None
+    for origin, row in rows:
+        try:
+            _roles(_as_object(row, collector), collector)
+            return
+        except InputError as error:
+            first_fault = first_fault or f"{origin}: {error}"
+    if first_fault:
+        raise NotDataError(first_fault)
+
+
+def add_objects(rows: Iterable[tuple[str, Any]], collector: Collector) -> None:
+    """Reads objects, each of which comes with its place."""
+    layouts: dict[tuple[str, ...], dict[str, str]] = {}
+    for origin, value in rows:
+        with collector.row(origin):
+            row = _as_object(value, collector)
+            keys = tuple(key for key in row if row[key] is not None)
+            if keys not in layouts:
+                collector.columns_seen.update(map(normalised, row))
+                texts = [key for key in keys if isinstance(row[key], str)]
+                check_one_text(texts, collector.columns)
+                layouts[keys] = roles = _roles(row, collector)
+                used = (*roles.values(), "version") if "tree" in roles else roles.values()
+                collector.note_keys(keys, used)
+            if "tree" in layouts[keys]:
+                _check_version(row)
+            add_record({role: row[key] for role, key in layouts[keys].items()}, collector)
+
+
+def _as_object(row: object, collector: Collector) -> dict[str, Any]:
+    if isinstance(row, InputError):
+        raise row
+    if isinstance(row, str) and not collector.labelled:
+        return {"utterance": row}
+    if not isinstance(row, dict):
+        raise InputError(f"expected one JSON object for each example, got {row!r:.40}")
+    return row
+
+
+def _roles(row: dict[str, Any], collector: Collector) -> dict[str, str]:
+    """Returns the key of each role, if the object has all that an example needs."""
+    keys = [key for key in row if row[key] is not None]
+    roles = find_roles(keys, collector.columns, in_json=True)
+    if is_complete(roles, collector.labelled):
+        return {role: keys[index] for role, index in roles.items()}
+    _check_version(row)
+    advice = "--column ROLE=NAME names another key"
+    raise InputError(f"expected an object with {lacking(keys, 'a key', collector)}; {advice}")
+
+
+def _check_version(row: dict[str, Any]) -> None:
+    if (version := lowered(row).get("version", VERSION)) != VERSION:
+        raise InputError(
+            f"the row has format version {version!r:.40}, and this loras_keras reads "
+            f"version {VERSION}; upgrade it"
+        )

@@ -1,15 +1,26 @@
 """Finds the split that a word, a file, a folder or a sheet names."""
 
 import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from loras_keras.errors import InputError
+from loras_keras.parsing.data.collector import Collector
 
 _SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["valid", "validation", "val", "eval", "dev"], "valid"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
+_ONLY_SPLITS = re.compile(r"(?i)([\W_](eval|val|valid)|\.[a-z]+)$")  # no topic is named so
+_FILLERS = {"data", "dataset", "set", "split", "rows", "examples", "utterances", "nlu", "spis", "v"}
+
+
+class _Name(NamedTuple):
+    split: str | None  # what one of its words may mean
+    topic: tuple[str, ...]  # its other words
+    is_last: bool  # whether that word ends it, but for a language's code
 
 
 def split_named(name: object) -> str | None:
@@ -20,11 +31,34 @@ def split_named(name: object) -> str | None:
     return _SPLITS.get(word)
 
 
-def split_in_name(name: str) -> str | None:
-    """Returns the split in a file's name, such as `weather_eval` or `TestData`, if it has one."""
-    words = {word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", name)}
-    splits = {_SPLITS[word] for word in words if word in _SPLITS}
-    return splits.pop() if len(splits) == 1 else None
+def splits_of_names(names: Iterable[str]) -> dict[str, str | None]:
+    """Returns the split that each name clearly means, among the names that are read together.
+
+    `bank_test` is one beside `bank` or `train`, and `blood_test` is none beside `billing`.
+    """
+    parsed = {text: _parsed(text) for text in names}
+    ends = {name.split if name.is_last else None for name in parsed.values()}
+    is_divided = "train" in ends or None not in ends
+    twins = {(name.split, name.topic) for name in parsed.values()}
+
+    def is_clear(text: str, name: _Name) -> bool:
+        if name.split == "train":
+            return not name.topic or len(parsed) == 1 or sum(bool(split) for split, _ in twins) > 1
+        if not name.topic or ("train", name.topic) in twins:
+            return True
+        has_sign = is_divided or (None, name.topic) in twins or _ONLY_SPLITS.search(text)
+        return name.is_last and bool(has_sign)
+
+    return {text: name.split if is_clear(text, name) else None for text, name in parsed.items()}
+
+
+def splits_of_files(paths: Sequence[Path], collector: Collector) -> dict[Path, str | None]:
+    """Returns the split of each file, and notes the names that only seem to give one."""
+    splits = splits_of_names(path.stem for path in paths)
+    for path in paths:
+        if len(splits) > 1 and _parsed(path.stem).split != splits[path.stem]:
+            collector.note(f"{path.stem} as the name of a split", origin=str(path))
+    return {path: splits[path.stem] for path in paths}
 
 
 def split_of_folder(folder: Path) -> str | None:
@@ -34,4 +68,14 @@ def split_of_folder(folder: Path) -> str | None:
 
 def split_of_sheet(title: str) -> str | None:
     """Only a whole name such as `Test` or `dev set` counts, since sheets may be named by intent."""
-    return _SPLITS.get(re.sub(r"[\W_]*(set|data|rows|split)?$", "", title.strip().lower()))
+    return None if (name := _parsed(title)).topic else name.split
+
+
+def _parsed(name: str) -> _Name:
+    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(train|test|dev)(?=set\b|data\b)", r"\1 ", spaced))
+    words = [word for word in words if word not in _FILLERS]
+    splits = {_SPLITS[word] for word in words if word in _SPLITS}
+    last = next((word for word in reversed(words) if len(word) > 2), "")
+    topic = tuple(word for word in words if word not in _SPLITS)
+    return _Name(splits.pop() if len(splits) == 1 else None, topic, last in _SPLITS)

@@ -71,6 +71,7 @@ def test_check_finds_each_kind_with_its_place(loras):
         "too_long": [],
         "cut_words": [],
         "probably_shifted": [],
+        "unmarked_entities": [],
         "not_used": [{"what": "the column 'notes'", "origin": "a.csv:1"}],
         "not_read": [],
         "kept_as_text": [],
@@ -107,3 +108,11 @@ def test_problems_get_a_line_each_unless_skipped(loras):
     result = loras("convert --skip-invalid --format csv --encoding ascii", table)
     assert (result.returncode, len(result.stdout.splitlines())) == (0, 6)
     assert "Skipped 2 of 8 rows" in result.stderr
+
+
+@pytest.mark.parametrize(("extra", "status"), [("row 1,go,a note", 0), ("row 1,Go,", 1)])
+def test_strict_fails_only_on_what_does_harm(loras, extra, status):
+    rows = "".join(f"row {n},go,\n" for n in range(5))
+    result = loras("check --strict --json", f"Frage,intent,notes\n{rows}{extra}")
+    assert (result.returncode, json.loads(result.stdout)["rows"]) == (status, 6)
+    assert ("conflicts, similar_labels, rare_intents" in result.stderr) == bool(status)

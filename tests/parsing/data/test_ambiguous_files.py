@@ -8,7 +8,7 @@ import pytest
 from loras_keras.data import read
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.checking import check
-from loras_keras.parsing.data.reading import collect
+from loras_keras.parsing.data.reading import collect, gather
 from loras_keras.parsing.data.spreadsheets import Spreadsheet
 
 GREETING = [("utterance", "intent"), ("hi", "greet")]
@@ -106,13 +106,144 @@ def test_several_columns_that_could_be_the_text(save, header):
     assert read(path, columns={"utterance": header.split(",")[1]})[0].utterance == "b"
 
 
-def test_check_names_shifted_and_long_rows_and_skipping_leaves_the_long_out(save):
-    lines = ["text,intent,notes", "thanks, bye,goodbye", "ok,then,hi", "a,hi,", "b,hi,"]
-    path = save("a.csv", "\n".join([*lines, "a " * 300 + ",hi,"]))
-    report = check(collect(path))
-    assert [item["origin"][-2:] for item in report["probably_shifted"]] == [":2", ":3"]
-    assert [item["origin"][-2:] for item in report["too_long"]] == [":6"]
-    assert len(read(path, skip_invalid=True)) == 4
+def test_check_names_shifted_and_long_rows_and_skipping_leaves_them_out(save):
+    lines = ["text,intent,notes", "a,hi,", "b,hi,", "a " * 300 + ",hi,"]
+    report = check(collect(save("a.csv", "\n".join(lines))))
+    assert [item["origin"][-2:] for item in report["too_long"]] == [":4"]
+    path = save("a.csv", "\n".join([*lines, "thanks, bye,goodbye"]))
+    report = check(collect(path, skip_invalid=True))
+    assert (report["rows"], report["probably_shifted"][0]["origin"][-2:]) == (2, ":5")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "text,intent,notes\nthanks, bye,goodbye",
+        "text;intent;notes\nthanks; bye;goodbye;\nsee you;bye;",
+        "text, intent, notes\nthanks, bye, goodbye\nciao, goodbye",
+        "text,intent,notes\nthanks,bye,goodbye\nciao,goodbye,",
+        "intent,text,notes\ngoodbye,thanks, bye",
+    ],
+)
+def test_a_row_that_a_separator_in_its_text_has_shifted_is_an_error(save, text):
+    with pytest.raises(InputError, match=r"a\.csv:2: a separator .* after 'thanks'; put the text"):
+        read(save("a.csv", text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'text,intent,notes\n"thanks", bye,goodbye',
+        "text,intent,notes\nthanks, bye, a note",
+        "text,intent,suggested\nthanks,bye,hi\nyo,hi,",
+        "text,intent,parent\nthanks,bye,hi\nyo,hi,hi\nhey,hi,hi",
+    ],
+)
+def test_rows_that_only_look_shifted(save, text):
+    assert rows(save("a.csv", text))[0] == ("thanks", "[IN:bye ]")
+
+
+@pytest.mark.parametrize(
+    ("text", "utterances"),
+    [
+        ('text\tintent\n"say ""hi"""\ta\n"b, c"\ta\n5" nail\ta', ['say "hi"', "b, c", '5" nail']),
+        ('text\tintent\n"Dune" please\ta\n"hi"\ta', ['"Dune" please', '"hi"']),
+        ('text\tintent\n"open\ta\nsize 27"\ta', ['"open', 'size 27"']),
+        ('"hi"\t[IN:a " hi " ]', ['"hi"']),
+        ('text\tintent\n"two\nlines"\ta', ["two\nlines"]),
+    ],
+)
+def test_a_tsv_file_quotes_its_cells_or_does_not(save, text, utterances):
+    assert [row.utterance for row in read(save("a.tsv", text))] == utterances
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.txt", "| utterance | intent |\n|---|---|\n| hi | greet |\n"),
+        ("a.md", "# Rows\n\n| **Text** | Intent |\n| :-- | :-: |\n| hi | greet\n"),
+        ("a.txt", "text | intent\n-----+-------\nhi   | greet\n"),
+        ("a.csv", "Our rows, March 2027\nAuthor:,Ann\n\ntext,intent\n====,====\nhi,greet\n"),
+    ],
+)
+def test_titles_and_rules_are_no_rows(save, name, text):
+    assert rows(save(name, text)) == [("hi", "[IN:greet ]")]
+
+
+def test_a_bar_in_a_markdown_cell_is_escaped_or_an_error(save):
+    table = "| text | intent |\n|--|--|\n| a \\| b | go |\n"
+    assert rows(save("a.md", table)) == [("a | b", "[IN:go ]")]
+    with pytest.raises(InputError, match=r"a\.md:3: expected 3 columns"):
+        read(save("a.md", table.replace("\\", "")))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "hi,greet\nquestion,category\nbye,leave"),
+        ("a.tsv", "hi\t[IN:a ]\tx\n\ntext\ttree\nbye\t[IN:b ]"),
+        ("a.xlsx", {"S": [("hi", "greet"), (), *GREETING]}),
+    ],
+)
+def test_an_example_above_the_header_is_an_error(save, name, content):
+    with pytest.raises(InputError, match=r":1: this looks like an example, but stands above"):
+        read(save(name, content))
+
+
+def test_a_header_that_comes_again_under_other_names_is_no_example(save):
+    with pytest.raises(InputError, match=r"a\.csv:3: the header comes again, with other names"):
+        read(save("a.csv", "text,intent\nhi,go\nutterance,label\nho,go"))
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [
+        ("parcel #88 now", "YAML reads only 'parcel'"),
+        ("press the # key", "YAML reads only 'press the'"),
+        ("!help me", "YAML reads only 'me'"),
+        ("hi\n    - there", "the next item is indented more"),
+        ("note: this", "expected text"),
+    ],
+)
+@pytest.mark.parametrize(
+    "head", ["nlu:\n- intent: a\n  examples:", "type: intent\nname: a\nutterances:"]
+)
+def test_a_text_that_yaml_would_cut_is_an_error(save, head, typed, cause):
+    with pytest.raises(InputError, match=rf"a\.yml:4: {cause}"):
+        read(save("a.yml", f"{head}\n  - {typed}\n"))
+    found = read(save("a.yml", f"{head}\n  - 'parcel #88' # a note\n  - hi  # a note\n"))
+    assert [row.utterance for row in found] == ["parcel #88", "hi"]
+    assert {type(row.utterance) for row in found} == {str}
+
+
+@pytest.mark.parametrize(
+    "splits",
+    [
+        {"blood_test_requests": None, "dev_tools": None, "train_tickets": "train", "bills": None},
+        {"blood_test": None, "web_dev": None, "bills": None},
+        {"train_tickets": None, "bills": None},
+        {"blood_test_requests": None},
+        {"train": "train", "dev_tools": None, "oos_test": "test"},
+        {"bank": None, "bank_test": "test", "TestData": "test", "devset": "valid"},
+        {"train_bank": "train", "test_bank": "test", "bank.dev": "valid", "a_eval": "valid"},
+        {"a_dev_EN": "valid", "b_test_v2": "test"},
+    ],
+)
+def test_a_name_gives_a_split_only_where_it_clearly_means_one(save, tmp_path, splits, caplog):
+    paths = [save(f"{name}.csv", f"text,intent\n{name},go") for name in splits]
+    for data in tmp_path, paths:
+        assert {row.utterance: row.split for row in gather(data)} == splits
+    assert ("dev_tools as the name of a split" in caplog.text) == ("dev_tools" in splits)
+
+
+@pytest.mark.parametrize("name", ["demo", "snips", "topv2/weather"])
+def test_a_folder_with_a_data_sets_name_is_ambiguous(save, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / name).mkdir(parents=True)
+    save(f"{name}/a.csv", "text,intent\nhi,greet")
+    with pytest.raises(InputError, match=f"{name} is ambiguous.* write ./{name} for"):
+        read(name)
+    assert rows(f"./{name}") == [("hi", "[IN:greet ]")]
 
 
 def test_a_span_twice_is_one_and_check_names_a_cut_word(save):

@@ -60,9 +60,9 @@ def test_a_failed_download_says_what_to_do(served):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("snips", "seq.in is missing; put it there, or unset LORAS_DATA_DIR"),
-        ("topv2/cooking", "no domain 'cooking'"),
-        ("topv2/alarm@25spis", "it has reminder and weather"),
+        ("snips", "label is missing; put it there, or unset LORAS_DATA_DIR"),
+        ("topv2/cooking", "no topv2/cooking; the domains are alarm, event,"),
+        ("topv2/alarm@25spis", "has reminder and weather"),
         ("snipz", "no such file or folder; name one, or a data set"),
     ],
 )

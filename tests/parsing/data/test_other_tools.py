@@ -1,4 +1,4 @@
-"""Exports of Dialogflow, LUIS, Snips and Rasa, with what they say besides their examples."""
+"""Exports of other tools, with what they say besides their examples."""
 
 import json
 import zipfile
@@ -253,3 +253,116 @@ def test_converting_names_the_slots_that_cut_a_word(tmp_path, caplog):
     row = {"text": "to Zurich", "intent": "go", "entities": [[3, 8, "city"]]}
     convert([str(write(tmp_path, {"a.json": [row]}))])
     assert "city 'Zuric' (" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"intents": [{"tag": "go", "patterns": ["to [Rome](city)", ""], "responses": ["ok"]}]},
+        {"intents": [{"intent": "go", "text": ["to [Rome](city)"], "responses": []}]},
+        {"intents": {"go": {"examples": ["to [Rome](city)"], "responses": []}}},
+        {"data": [{"name": "go", "training_phrases": ["to [Rome](city)"], "responses": []}]},
+        {"go": {"patterns": ["to [Rome](city)"], "responses": []}},
+        [{"Tag": "go", "Patterns": ["to [Rome](city)"], "responses": []}, {"tag": "none"}],
+    ],
+)
+def test_intents_with_their_examples(tmp_path, caplog, document):
+    assert trees(read(write(tmp_path, {"intents.json": document}))) == ["[IN:go [SL:city Rome ] ]"]
+    assert "the key 'responses'" in caplog.text
+    assert ("'none', which has no examples" in caplog.text) == isinstance(document, list)
+
+
+def test_a_list_of_tokens_is_not_taken_for_utterances(tmp_path):
+    with pytest.raises(InputError, match='"utterance" must be text'):
+        read(write(tmp_path, {"a.json": [{"intent": "go", "text": ["to", "Rome"]}]}))
+
+
+@pytest.mark.parametrize("version", ["1.3.0", "2.1.0", "6.0.0", "7.0.0", "8.0.0"])
+def test_each_luis_schema_is_read_or_refused_by_its_version(tmp_path, version):
+    whole = {"entity": "room", "startPos": 5, "endPos": 14}
+    part = {"entity": "beds", "startPos": 5, "endPos": 7}
+    spans = [whole | {"children": [part]}] if version == "7.0.0" else [whole, part]
+    same = [part | {"entity": "room"}, part]
+    app = {
+        "luis_schema_version": version,
+        "entities": [{"name": "room", "children": [{"name": "beds"}]}],
+        "utterances": [
+            {"text": "book two singles", "intent": "go", "entities": each} for each in (spans, same)
+        ],
+    }
+    path = write(tmp_path, {"a.json": app})
+    if version[0] in "18":
+        with pytest.raises(InputError, match=f"a.json:1: has version '{version}' of the LUIS"):
+            read(path)
+    else:
+        assert trees(read(path)) == ["[IN:go [SL:beds two ] ]"] * 2
+
+
+def test_a_clu_project_and_its_utterance_file(tmp_path, caplog):
+    spans = [{"category": "city", "offset": 6, "length": 3}]
+    rows = [{"text": "🙂 to NYC", "intent": "go", "dataset": "Test", "entities": spans}]
+    city = {
+        "category": "city",
+        "list": {"sublists": [{"listKey": "New York", "synonyms": [{"values": ["NYC"]}]}]},
+        "regex": {"expressions": [{"regexPattern": "[A-Z]{3}"}]},
+    }
+    assets = {"intents": [{"category": "None"}], "entities": [city], "utterances": rows}
+    project = {"projectFileVersion": "2022-05-01", "metadata": {"language": "en-us"}}
+    for document in rows, project | {"assets": assets}:
+        (row,) = read(write(tmp_path, {"a.json": document}))
+        assert (str(row.tree), row.split) == ("[IN:go [SL:city NYC ] ]", "test")
+    assert (row.lexicon.canonical("city", "nyc"), row.lexicon.language) == ("New York", "en-us")
+    assert list(row.lexicon.patterns["city"]) == ["[A-Z]{3}"]
+    assert "'None', which has no examples" in caplog.text
+
+
+def test_watsons_dialog_and_action_skills(tmp_path):
+    example = {"text": "to NYC", "mentions": [{"entity": "city", "location": [3, 6]}]}
+    values = [{"value": "New York", "synonyms": ["NYC"]}, {"value": "code", "patterns": ["Z+"]}]
+    skill = {
+        "intents": [{"intent": "intent_1", "examples": [example]}],
+        "entities": [{"entity": "city", "values": values}],
+        "counterexamples": [{"text": "tell a joke"}],
+    }
+    rows = read(write(tmp_path, {"a.json": skill}))
+    assert trees(rows) == ["[IN:intent_1 [SL:city NYC ] ]", "[IN:out_of_scope ]"]
+    assert rows[0].lexicon.values == {"city": ["New York", "NYC"]}
+    assert list(rows[0].lexicon.patterns["city"]) == ["Z+"]
+    actions = [{"title": "Fly", "condition": {"intent": "intent_1"}}, {"title": "Fallback"}]
+    rows = read(write(tmp_path, {"a.json": {"workspace": skill | {"actions": actions}}}))
+    assert rows[0].tree.name == "Fly"
+    with pytest.raises(InputError, match="@city stands for any value"):
+        read(write(tmp_path, {"a.json": skill | {"counterexamples": [{"text": "to @city"}]}}))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.json", {"interactionModel": {"languageModel": {}}}, "is an Alexa interaction model"),
+        ("a.lu", "# go\n- to {@city=Rome}\n", r"\.lu files are not read; export this LUIS app"),
+        (
+            "a.json",
+            {"projectFileVersion": "1", "metadata": {"projectKind": "CustomEntityRecognition"}},
+            "of the kind 'CustomEntityRecognition'",
+        ),
+    ],
+)
+def test_other_exports_are_refused_by_name(tmp_path, name, content, cause):
+    for path in write(tmp_path, {name: content}), tmp_path:
+        with pytest.raises(InputError, match=cause) as raised:
+            read(path)
+        assert "--column" not in str(raised.value)
+
+
+@pytest.mark.parametrize("named", ["", "data", "data/nlu.yml"])
+def test_check_names_the_entities_that_rasa_finds_without_examples(tmp_path, capsys, named):
+    config = (
+        "pipeline:\n- name: SpacyNLP\n- name: DucklingEntityExtractor\n"
+        "  dimensions: [time, city]\n- name: SpacyEntityExtractor\n"
+    )
+    write(tmp_path, {"data/nlu.yml": RASA, "config.yml": config})
+    check([str(tmp_path / named)], as_json=True)
+    assert json.loads(capsys.readouterr().out)["unmarked_entities"] == [
+        {"what": "time, from DucklingEntityExtractor", "origin": f"{tmp_path}/config.yml:3"},
+        {"what": "any entity, from SpacyEntityExtractor", "origin": f"{tmp_path}/config.yml:5"},
+    ]

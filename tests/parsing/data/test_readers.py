@@ -88,6 +88,32 @@ SAMPLES = {
         ("8", "88"),
         "a.json:2",
     ),
+    "clu": Sample(
+        {
+            "a.json": '{"projectFileVersion": "2022-05-01", "assets": {"utterances": [\n'
+            '{"text": "to Zürich", "intent": "go", "entities": [{"category": "city", "offset": 3, '
+            '"length": 6}]},\n{"text": "hello", "intent": "greet"}]}}'
+        },
+        ("6", "66"),
+        "a.json:2",
+    ),
+    "watson": Sample(
+        {
+            "a.json": '{"intents": [{"intent": "go", "examples": [\n{"text": "to Zürich", '
+            '"mentions": [{"entity": "city", "location": [3, 9]}]}]},\n'
+            '{"intent": "greet", "examples": [{"text": "hello"}]}]}'
+        },
+        ("9", "99"),
+        "a.json:2",
+    ),
+    "intents": Sample(
+        {
+            "a.json": '{"intents": [\n{"tag": "go", "patterns": ["to [Zürich](city)"]},\n'
+            '{"tag": "greet", "patterns": ["hello"]}]}'
+        },
+        UNCLOSED,
+        "a.json:2",
+    ),
     "snips_yaml": Sample(
         {
             "a.yaml": "type: intent\nname: go\nutterances:\n- to [city](Zürich)\n---\n"

@@ -99,7 +99,7 @@ def test_format_and_encoding_can_be_named(tmp_path):
         ({"a.tsv": TSV + "\nhi\t[IN:A\n"}, "a.tsv:6: unbalanced brackets"),
         ({"a.tsv": TSV + "hi [IN:A ]\n"}, "a.tsv:5: expected 2 columns"),
         ({"a.tsv": TSV + "\t[IN:A ]\n"}, "a.tsv:5: the utterance is blank"),
-        ({"a.csv": "text,tree\nhi, you,[IN:A ]\n"}, "a.csv:2: expected 2 columns"),
+        ({"a.csv": "text,tree\nhi, you,[IN:A ]\n"}, "a.csv:2: a separator in the text"),
         ({"a.csv": 'text,tree\n"hi,[IN:A ]\nho,[IN:B ]\n'}, "a.csv:2: unbalanced quotation"),
         ({"a.csv": "text,tree,split\nhi,[IN:A ],tset\n"}, "a.csv:2: unknown split 'tset'"),
         ({"a.csv": "text,tree,text\n"}, "a.csv:1: two columns are named 'text'"),
@@ -107,18 +107,18 @@ def test_format_and_encoding_can_be_named(tmp_path):
         ({"a.tsv": "weather\thi\t[IN:A ]\n"}, "a.tsv:1: found no header"),
         ({"a.tsv": "utterance\ttree\n"}, "holds no rows"),
         ({"a.tsv": TSV + "x" * 100_001}, "a.tsv:5: longer than the limit"),
-        ({"a.xlsx": ""}, "a.xlsx: not a readable .xlsx workbook"),
+        ({"a.xlsx": ""}, "a.xlsx: not a readable archive.*save it again"),
         ({"a.jsonl": JSONL + "{"}, "a.jsonl:4: expected one JSON object"),
         ({"a.jsonl": "[" * 90_000}, "a.jsonl:1: .*too deeply nested"),
-        ({"a.jsonl": '{"utterance": "hi"}'}, 'a.jsonl:1: the key "tree" is missing'),
-        ({"a.jsonl": '{"utterance": 7}'}, '"utterance" must be text'),
-        ({"a.jsonl": r'{"utterance": "\ud83d"}'}, "half of a surrogate pair"),
+        ({"a.jsonl": '{"utterance": "hi"}'}, "a.jsonl:1: .* a key `intent` or `tree`"),
+        ({"a.jsonl": '{"utterance": 7, "intent": "a"}'}, '"utterance" must be text'),
+        ({"a.jsonl": r'{"utterance": "\ud83d", "intent": "a"}'}, "half of a surrogate pair"),
         ({"a.jsonl": JSONL.replace("[[1, 5]]", "[1, 5]")}, '"spans" must be a list'),
         ({"a.jsonl": '{"version": 2}'}, "format version 2.*upgrade"),
         (BIO | {"seq.out": "O\nO\n"}, "seq.out:1: 1 tags for the 5 words"),
         (BIO | {"seq.out": "O O O O O\nX\n"}, "seq.out:2: expected the tag O, B-name or I-name"),
         (BIO | {"seq.out": "O B-a I-b O O\nO\n"}, "seq.out:1: I-b at 'train' continues no slot"),
-        (BIO | {"label": "Play\n"}, "label:2: the line is blank or missing"),
+        (BIO | {"label": "Play\n"}, "label:2: is missing, but the other files go on"),
         ({"seq.in": "hi\n"}, "seq.out: No such file"),
     ],
 )
@@ -153,10 +153,6 @@ def test_held_out_rows_are_recognised_however_they_are_filed(tmp_path):
         assert {row.split for row in read(tmp_path / name)} == {"test"}
     for name in ("test_bot", "test/rows.tsv"):
         assert {row.split for row in read(tmp_path / name)} == {None}
-
-
-def test_quotation_marks_that_no_spreadsheet_would_add_are_text(tmp_path):
-    assert read(write(tmp_path, {"a.tsv": '"hello"\t[IN:HI ]'}))[0].utterance == '"hello"'
 
 
 def test_a_slot_without_words_reads_back(tmp_path):

@@ -32,6 +32,9 @@ OTHER_SAMPLES = {
     "luis": {
         "a.json": '{"luis_schema_version": "7", "utterances": [{"text": "a", "intent": "b"}]}'
     },
+    "clu": {"a.json": '[{"text": "a", "intent": "b", "dataset": "Train"}]'},
+    "watson": {"a.json": '{"intents": [{"intent": "b", "examples": [{"text": "a"}]}]}'},
+    "intents": {"a.json": '{"intents": [{"tag": "b", "patterns": ["a"]}]}'},
     "snips_yaml": {"a.yaml": "type: intent\nname: go\nutterances:\n- go [to](york)\n"},
     "rasa_markdown": {"a.md": "## intent:go\n- go [york](to)\n"},
     "dialogflow": {"go_usersays_en.json": '[{"data": [{"text": "go"}]}]'},

@@ -87,9 +87,9 @@ def test_snips(data_dir, intent):
         ("format_samples/wnut17train.conll", ":1: has words and tags but no intents"),
         ("vowel_deterding", "no data files with utterances and intents"),
         ("vowel_hillenbrand/h95_data.csv", "a column `utterance` and a column `intent` or `tree`"),
-        ("vowel_hillenbrand/h95_data.RDS", "no utterances with intents"),
+        ("vowel_hillenbrand/h95_data.RDS", ".rds files are not read"),
         ("phoneme_elena/phoneme.csv", "found no header with a column `utterance`"),
-        ("fsdd/recordings.tar.gz", "no utterances with intents.*unpack it"),
+        ("fsdd/recordings.tar.gz", ".gz files are not read; unpack it"),
     ],
 )
 def test_other_files_are_told_what_they_lack(data_dir, name, message):

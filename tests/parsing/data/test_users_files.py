@@ -95,7 +95,7 @@ def test_a_doubtful_bracket_is_a_mistake_only_among_marked_slots(write, typed):
         ("a.csv", "text,intent\n[[a](b) c](d),go", ":2: a slot is unclosed, empty or nested"),
         ("a.csv", "text,intent\nto [york](),go", ":2: the slot's name is blank"),
         ("a.csv", "text,intent\nto [york]{entity: city},go", ":2: expected JSON such as"),
-        ("a.csv", "text,intent\nhi, you,go", ":2: expected 2 columns separated by ','"),
+        ("a.csv", "text,intent\nhi,you,go", ":2: expected 2 columns separated by ','"),
         ("a.csv", "text,intent\nhi,", ":2: the intent is blank"),
         ("a.csv", "text,label\nhi,[IN:go ]", ":2: the intent is a whole tree.*--column tree="),
         ("a.csv", "text,intent,tags\nto york,go,O", ":2: 1 tags for the 2 words"),
@@ -108,7 +108,7 @@ def test_a_doubtful_bracket_is_a_mistake_only_among_marked_slots(write, typed):
         ("a.jsonl", offsets("to york", (2, 3, "a")), ":1: .*holds no text"),
         ("a.jsonl", offsets("to york", (3, 6, "a", "york")), ":1: .*holds 'yor', not 'york'"),
         ("a.jsonl", offsets("to york", (3, 6.5, "a")), ':1: .*the integers "start" and "end"'),
-        ("a.json", '[\n{"text": "hi", "intent": "go"},\n{"text": "{"}]', ':3: .*"intent"'),
+        ("a.json", '[\n{"text": "hi", "intent": "go"},\n{"text": "{"}]', ":3: .*`intent`"),
         ("a.json", '[\n{"text": "hi",}]', ":2: not valid JSON at column 15"),
         ("a.json", '{"go": [],\n"go": []}', ":1: the key 'go' is given twice"),
         ("a.json", '{"go": [\n{"data": [{"txt": "a"}]}]}', ':2: a piece .* has no "text"'),
@@ -185,7 +185,7 @@ def test_what_is_not_used_is_named_once(write, caplog):
     assert len(read(".")) == 6
     assert caplog.messages == [
         "not used: entity groups (a.yml:5), the lookup 'y', which has no examples (a.yml:6), "
-        "responses (a.yml:7), the column 'Notes' (c.csv:1)"
+        "the key 'responses' (a.yml:7), the column 'Notes' (c.csv:1)"
     ]
 
 
@@ -291,7 +291,7 @@ ALIASES = "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12)
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        pytest.param("a.yml", "a0: &a0 x\n" + ALIASES + NLU, ":7: aliases expand", id="aliases"),
+        pytest.param("a.yml", "a0: &a0 x\n" + ALIASES + NLU, ":1: aliases expand", id="aliases"),
         pytest.param("a.yml", "nlu: &a [*a]", ":1: too deeply nested", id="cycle"),
         pytest.param("a.yml", "nlu:\n" + "- " * 5000, ".*too deeply nested", id="deep yaml"),
         pytest.param("a.yml", NLU + "x" * 100_001, ":5: longer than the limit", id="line"),

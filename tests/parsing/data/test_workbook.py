@@ -50,7 +50,7 @@ def test_every_sheet_with_data_is_read_and_the_others_are_named(tmp_path, caplog
         ("to york", None, "[Travel]:4"),
         ("hi", "test", "[Test]:3"),
     ]
-    assert "not read: the sheet 'About'" in caplog.text
+    assert "the sheet 'About'" in caplog.text
     assert "the hidden sheet 'Old'" in caplog.text
 
 
@@ -110,3 +110,40 @@ def test_expanding_and_damaged_workbooks_are_refused(tmp_path, old, new, message
 def test_a_workbook_without_a_header_says_what_is_missing(tmp_path):
     with pytest.raises(InputError, match=r"\[A\]:1: found no header with a column `intent` or"):
         read(saved(book(A=[["Text", "Thema"], ["hi", "greet"]]), tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("merges", "under"),
+    [
+        (["B1:C1", "A1:A2"], [[None, "English", "German"], ["greet", "hi", "hallo"]]),
+        (["B1:C1"], [["greet", "hi", "hallo"]]),
+        (["A1:A2"], [[None, "English"], ["greet", "hi"]]),
+    ],
+)
+def test_a_heading_that_is_merged_over_others_is_refused(tmp_path, merges, under):
+    workbook = book(A=[HEADER[::-1], *under])
+    for cells in merges:
+        workbook["A"].merge_cells(cells)
+    with pytest.raises(InputError, match=r"\[A\]:1: the heading '\w+' is merged over several"):
+        read(saved(workbook, tmp_path), skip_invalid=True)
+
+
+def test_headings_may_be_merged_for_their_looks(tmp_path):
+    workbook = book(A=[HEADER, [], ["hi", "greet"]])
+    for cells in "A1:A2", "B1:C2", "B3:C3":
+        workbook["A"].merge_cells(cells)
+    assert [row.utterance for row in read(saved(workbook, tmp_path))] == ["hi"]
+
+
+def test_far_cells_are_named_and_cost_no_work(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("loras_keras.parsing.data.readers.workbook._MAX_CELLS", 10)
+    workbook = book(A=[HEADER, ["hi", "greet"], ["ho", "greet"]])
+    for place, text in {"XFD2": "note", "A50000": "bye", "B50000": "leave"}.items():
+        workbook["A"][place] = text
+    merge = b'</sheetData><mergeCells><mergeCell ref="XFD2:XFD50000"/></mergeCells>'
+    rows = read(rewritten(saved(workbook, tmp_path), b"</sheetData>", merge))
+    assert [row.utterance for row in rows] == ["hi", "ho", "bye"]
+    assert "the cells beyond column ZZ" in caplog.text
+    workbook["A"]["Z2"] = "note"
+    with pytest.raises(InputError, match=r"past the limit of .* 10 cells"):
+        read(saved(workbook, tmp_path))

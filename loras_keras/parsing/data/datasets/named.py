@@ -1,5 +1,6 @@
 """The public data sets that have a name, and where their files come from."""
 
+import fnmatch
 import os
 import re
 from importlib import resources
@@ -19,26 +20,13 @@ _SOURCES = {
     "overnight": "https://raw.githubusercontent.com/rhythmcao/semantic-parsing-dual/"
     "bd419acf391a9f5fe9eeedbcf7799b350138a6da/data/overnight/",
 }
-_DOMAINS = ("alarm", "event", "messaging", "music", "navigation", "reminder", "timer", "weather")
-_FEW_SHOT_DOMAINS = ("reminder", "weather")
-_OVERNIGHT_DOMAINS = (
-    "basketball",
-    "blocks",
-    "calendar",
-    "housing",
-    "publications",
-    "recipes",
-    "restaurants",
-    "socialnetwork",
-)
-_SPIS = ("10", "25", "50", "100", "250", "500", "1000")
-_NAME = re.compile(r"snips|atis|topv2(?:/(?P<domain>\w+)(?:@(?P<size>\w*))?)?|overnight/\w+")
+_NAME = re.compile(r"demo|snips|atis|topv2(?:/\w+(?:@\w*)?)?|overnight/\w+")
 
 NAMES = "demo, snips, atis, topv2, topv2/weather, topv2/weather@25spis, overnight/housing"
 
 
-def is_public_set(name: str) -> bool:
-    return _NAME.fullmatch(name) is not None
+def is_name(source: object) -> bool:
+    return isinstance(source, str) and _NAME.fullmatch(source) is not None
 
 
 def fetch(name: str) -> list[Path]:
@@ -50,26 +38,23 @@ def fetch(name: str) -> list[Path]:
 
 
 def _files(name: str) -> list[str]:
-    if name in ("snips", "atis"):
-        files = ("seq.in", "seq.out", "label")
-        return [f"{name}/{split}/{file}" for split in ("train", "valid", "test") for file in files]
-    if name.startswith("overnight/"):
-        if name.removeprefix("overnight/") not in _OVERNIGHT_DOMAINS:
-            raise InputError(f"there is no {name}; the domains are {', '.join(_OVERNIGHT_DOMAINS)}")
-        return [f"{name}_{split}.tsv" for split in ("train", "test")]
-    domain, _, size = name.removeprefix("topv2").removeprefix("/").partition("@")
-    if domain and domain not in _DOMAINS:
-        raise InputError(f"TOPv2 has no domain {domain!r}; use one of {', '.join(_DOMAINS)}")
-    if "@" not in name:
-        domains = [domain] if domain else _DOMAINS
-        return [f"topv2/{d}_{split}.tsv" for split in ("train", "eval", "test") for d in domains]
-    if domain not in _FEW_SHOT_DOMAINS or size not in [f"{n}spis" for n in _SPIS]:
+    """Picks a set's files from those that have a checksum."""
+    family, domain, size = re.split("[/@]", name + "//")[:3]
+    known, splits = sorted(_checksums()), ("train", "valid", "eval", "test")
+    if "@" in name:
+        few = [f"topv2/low_resource_splits/{domain}_{split}_{size}.tsv" for split in splits[:2]]
+        files = [*few, f"topv2/{domain}_test.tsv"] if few[0] in known else []
+    else:
+        patterns = [f"{family}/{domain or '*'}_{s}.tsv" for s in splits]
+        patterns += [f"{family}/{split}/*" for split in splits]
+        files = [file for pattern in patterns for file in fnmatch.filter(known, pattern)]
+    if not files:
+        domains = re.findall(rf"{family}/(\w+)_test", " ".join(known))
         raise InputError(
-            f"TOPv2 has no sample {name!r}; it has {' and '.join(_FEW_SHOT_DOMAINS)} at "
-            f"{', '.join(_SPIS)} SPIS, as in topv2/weather@25spis"
+            f"there is no {name}; the domains are {', '.join(domains)}, and TOPv2 has reminder and "
+            "weather at 10, 25, 50, 100, 250, 500 and 1000 SPIS, as in topv2/weather@25spis"
         )
-    few = [f"topv2/low_resource_splits/{domain}_{split}_{size}.tsv" for split in ("train", "valid")]
-    return [*few, f"topv2/{domain}_test.tsv"]
+    return files
 
 
 def _checksums() -> dict[str, str]:

@@ -3,16 +3,13 @@
 from dataclasses import replace
 
 from loras_keras.parsing.data.readers import (
-    bio,
+    benchmarks,
     conll,
-    delimited,
     dialogflow,
     json_files,
-    mtop,
     rasa,
-    rasa_markdown,
-    sempre,
-    snips_yaml,
+    snips,
+    tables,
     workbook,
 )
 from loras_keras.parsing.data.readers.reader import DataFile, Reader
@@ -20,28 +17,29 @@ from loras_keras.utils.registry import Registry
 
 __all__ = ["READERS", "DataFile", "Reader"]
 
-# A file that fits several readers goes to the last of them.
+_JSON_LINES = replace(json_files.READER, suffixes=json_files.LINES_SUFFIXES)
+_JSON_DOCUMENT = replace(json_files.READER, suffixes=(".json",))
+
+# A file goes to the last reader that recognises it. Those of tables take what is left.
 READERS: Registry[Reader] = Registry(
     "format",
     {
-        "json": json_files.READER,
-        "jsonl": replace(json_files.READER, suffixes=json_files.LINES_SUFFIXES),
-        "massive": replace(json_files.READER, suffixes=json_files.LINES_SUFFIXES),
-        "snips": replace(json_files.READER, suffixes=(".json",)),
-        "luis": replace(json_files.READER, suffixes=(".json",)),
+        "overnight": replace(tables.READER, suffixes=(".tsv",)),
+        "top": tables.READER,
+        "tsv": replace(tables.READER, suffixes=(".tsv", ".txt")),
+        "csv": replace(tables.READER, suffixes=(".csv",)),
         "conll": conll.READER,
         "xsid": replace(conll.READER, suffixes=conll.SUFFIXES),
+        "sempre": benchmarks.SEMPRE_READER,
+        "mtop": benchmarks.MTOP_READER,
+        "json": json_files.READER,
+        **dict.fromkeys(["jsonl", "massive"], _JSON_LINES),
+        **dict.fromkeys(["intents", "snips", "luis", "clu", "watson"], _JSON_DOCUMENT),
+        "rasa_markdown": rasa.MARKDOWN_READER,
         "rasa": rasa.READER,
-        "snips_yaml": snips_yaml.READER,
-        "sempre": sempre.READER,
-        "mtop": mtop.READER,
-        "overnight": replace(delimited.READER, read=delimited.read_forms, suffixes=(".tsv",)),
-        "top": delimited.READER,
-        "tsv": replace(delimited.READER, suffixes=(".tsv", ".txt")),
-        "csv": replace(delimited.READER, suffixes=(".csv",)),
-        "rasa_markdown": rasa_markdown.READER,
+        "snips_yaml": snips.YAML_READER,
         "xlsx": workbook.READER,
         "dialogflow": dialogflow.READER,
-        "bio": bio.READER,
+        "bio": conll.BIO_READER,
     },
 )

@@ -1,4 +1,4 @@
-"""Reads CoNLL and xSID: a word and its tag on each line, and a blank line after each utterance."""
+"""Reads tagged words: CoNLL and xSID with a word a line, and the three files of SNIPS and ATIS."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,14 +8,15 @@ from statistics import mode
 from typing import NamedTuple
 
 from loras_keras.errors import InputError
-from loras_keras.parsing.data.collector import Collector, NotDataError
-from loras_keras.parsing.data.fields import text_of
+from loras_keras.parsing.data.collector import Collector, NotDataError, label_of, text_of
+from loras_keras.parsing.data.documents import split_lines
 from loras_keras.parsing.data.readers.reader import DataFile, Reader
-from loras_keras.parsing.data.splits import split_named
-from loras_keras.parsing.data.trees.spans import flat_tree, respaced, tagged
+from loras_keras.parsing.data.splits import split_named, split_of_folder
+from loras_keras.parsing.data.trees.spans import TagScheme, flat_tree, respaced, tagged, tagged_text
 from loras_keras.parsing.data.trees.tree import squeeze
 
 SUFFIXES = (".conll", ".iob", ".bio")
+_BIO_FILES = ("seq.in", "seq.out", "label")
 _COMMENT = re.compile(r"#\s*+([\w.-]++) *+[=:](?!\t)(.*)")
 _ENDS_IN_TAG = re.compile(r"\S[ \t]++(?:O|[BIESLU]-\S++)\s*+$")
 
@@ -33,11 +34,13 @@ class _Columns(NamedTuple):
     word: int  # the index of the word, which is 1 where the lines are numbered
 
 
-def resembles_conll(file: DataFile, collector: Collector) -> bool:
-    if file.suffix in SUFFIXES:
-        return True
+def recognises_conll(file: DataFile) -> bool:
+    """A table may end its rows in tags too, but not its first line, which is a header."""
+    if file.suffix in (*SUFFIXES, ".csv"):
+        return file.suffix in SUFFIXES
     rows = [line for line in file.head if len(line.split()) > 1 and not line.startswith("#")]
-    return sum(_ENDS_IN_TAG.search(line) is not None for line in rows) > len(rows) / 2 or any(
+    tagged_rows = [_ENDS_IN_TAG.search(line) is not None for line in rows]
+    return (sum(tagged_rows) > len(rows) / 2 and tagged_rows[0]) or any(
         (match := _COMMENT.match(line)) and match[1].lower() == "intent" for line in file.head
     )
 
@@ -48,6 +51,8 @@ def read_conll(file: DataFile, collector: Collector) -> None:
     blocks = [block for is_filled, lines in groups if is_filled for block in _blocks(lines)]
     blocks = [block for block in blocks if block.rows or "text" in block.comments]
     columns = _columns(blocks)
+    tags = (cells[-1] for block in blocks for _, cells in block.rows)
+    collector.tag_scheme = TagScheme(" ".join(tags))
     if collector.labelled and blocks and not any(_intent(block, columns) for block in blocks):
         raise NotDataError(
             f"{file.path}:{blocks[0].line}: has words and tags but no intents; put a line "
@@ -142,4 +147,35 @@ def _add(path: Path, block: _Block, columns: _Columns, collector: Collector) -> 
     collector.add(text, flat_tree(text, intent, respaced(slots, utterance, text) or []), split)
 
 
-READER = Reader(read_conll, (*SUFFIXES, ".txt"), resembles=resembles_conll)
+def is_bio(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in _BIO_FILES[:2])
+
+
+def read_bio(file: DataFile, collector: Collector) -> None:
+    folder = file.path
+    if not folder.is_dir():  # any of the three files stands for its folder
+        folder = folder.parent
+        collector.split = split_of_folder(folder)
+    paths = [folder / name for name in _BIO_FILES]
+    texts = [DataFile(path, file.encoding).text.rstrip() for path in paths]
+    files, scheme = [*map(split_lines, paths, texts)], TagScheme(texts[1])
+    if len(lengths := sorted({*map(len, files)})) > 1:  # then no row is sure to have its own label
+        shortest = paths[files.index(min(files, key=len))]
+        raise InputError(f"{shortest}:{lengths[0] + 1}: is missing, but the other files go on")
+    for number, (text, tags, intent) in enumerate(zip(*files, strict=True), 1):
+        if (utterance := text.strip()) or (tags + intent).strip():
+            with collector.row(f"{paths[1]}:{number}"):
+                slots = tagged_text(utterance, tags.split(), scheme)
+                collector.origin = f"{paths[0]}:{number}"
+                tree = flat_tree(utterance, label_of(intent, "intent in `label`"), slots)
+                collector.add(text_of(utterance, "utterance"), tree)
+
+
+READER = Reader(read_conll, (*SUFFIXES, ".txt"), recognises_conll)
+BIO_READER = Reader(
+    read_bio,
+    _BIO_FILES,
+    recognises=lambda file: file.path.name in _BIO_FILES,
+    opens_path=True,
+    recognises_folder=is_bio,
+)

@@ -1,38 +1,62 @@
-"""Reads the YAML files and the project folders of Rasa 2 and 3."""
+"""Reads Rasa's projects and training data: YAML, and the Markdown and JSON of Rasa 1."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ruamel.yaml.nodes import Node, ScalarNode, SequenceNode
-
 from loras_keras.errors import InputError
-from loras_keras.parsing.data.collector import Collector, NotDataError
-from loras_keras.parsing.data.readers.json_files import is_json, read_json
-from loras_keras.parsing.data.readers.rasa_items import SECTIONS, add_item
-from loras_keras.parsing.data.readers.rasa_json import section_name
-from loras_keras.parsing.data.readers.rasa_markdown import read_markdown
+from loras_keras.parsing.data.collector import Collector, NotDataError, label_of, text_of
+from loras_keras.parsing.data.documents import (
+    Object,
+    Scalar,
+    is_json,
+    objects_in,
+    origin_of,
+    parse_json,
+    parse_yaml,
+    read_text,
+    split_lines,
+    whole_text,
+)
+from loras_keras.parsing.data.lexicon import ANY_ENTITY
+from loras_keras.parsing.data.markup import unmarked
 from loras_keras.parsing.data.readers.reader import DataFile, Reader
-from loras_keras.parsing.data.yaml_text import entries, line_of, parse_yaml
+from loras_keras.parsing.data.records import add_objects
+from loras_keras.parsing.data.trees.spans import flat_tree
 
+JSON_KEY = "rasa_nlu_data"
+# For each list in JSON: its section, and the keys of an entry's name and of its items.
+_JSON_LISTS = {
+    "entity_synonyms": ("synonym", "value", "synonyms"),
+    "lookup_tables": ("lookup", "name", "elements"),
+    "regex_features": ("regex", "name", "pattern"),
+}
 _YAML_SUFFIXES = (".yml", ".yaml")
 _SUFFIXES = (*_YAML_SUFFIXES, ".json", ".md")
-_PROJECT_FILES = ("domain.yml", "domain.yaml", "domain", "config.yml", "config.yaml")
+_CONFIGS = ("config.yml", "config.yaml")
+_PROJECT_FILES = ("domain.yml", "domain.yaml", "domain", *_CONFIGS)
+_PRETRAINED = re.compile("(?i)duckling|SpacyEntityExtractor|ner_spacy")
 _NLU = re.compile(r"""(?:^[ \t]*+|[{,] *+)["']?nlu["']? *:(?:\s|\[|$)""", re.I | re.M)
 _INTENT = re.compile(r"- intent:.*\n[ \t]++examples:")
+_ESCAPES = re.compile(r"(?<!\\)(?:\\u[0-9a-fA-F]{4}|\\U000[0-9a-fA-F]{5})+")
+
+_SECTION = r"[ \t]*+(?:intent|synonym|lookup|regex)[ \t]*+:"
+_MARKDOWN = re.compile(rf"(?mi)^[ \t]*+##{_SECTION}")
+_MISTYPED = re.compile(rf"(?mi)^#*+{_SECTION}")
+_HEADING = re.compile(r"##\s*+(\w+)\s*+:(.*)")
+_RULE = re.compile(r"[-*_ ]{3,}")
+_ITEM = re.compile(r"[-+]|\*(?!\*)")
 
 
-def recognises_rasa(file: DataFile) -> bool:
-    return file.suffix in _YAML_SUFFIXES and not _is_only_json(file.text)
+def recognises_yaml(file: DataFile) -> bool:
+    is_plain = file.suffix not in (".csv", ".tsv") and not is_json(file.text)
+    return file.suffix in _YAML_SUFFIXES or (is_plain and _NLU.search(file.text) is not None)
 
 
-def resembles_rasa(file: DataFile, collector: Collector) -> bool:
-    return _NLU.search(file.text) is not None
-
-
-def _is_only_json(text: str) -> bool:
-    """JSON is YAML too, and it is read as YAML if it has the key `nlu`."""
-    return is_json(text) and not _NLU.search(text)
+def recognises_markdown(file: DataFile) -> bool:
+    if file.suffix == ".md":
+        return bool(_MARKDOWN.search(file.text) or _MISTYPED.search(file.text))
+    return any(map(_MARKDOWN.match, file.head))
 
 
 def project_data(folder: Path) -> Path | None:
@@ -42,87 +66,187 @@ def project_data(folder: Path) -> Path | None:
     return folder / "data" if any(path.suffix.lower() in _SUFFIXES for path in files) else None
 
 
+def pretrained_entities(source: Path) -> Iterator[tuple[str, str, str]]:
+    """Yields the extractor, name and place of what a project leaves to Duckling and spaCy."""
+    projects = [source, *(p.parent for p in (source, *source.parents) if p.name == "data")]
+    configs = (project / name for project in projects for name in _CONFIGS)
+    path = next(filter(Path.is_file, configs), None)
+    if not path or not _PRETRAINED.search(text := read_text(path, None)):
+        return
+    for config in objects_in(path, parse_yaml(path, text), "its documents"):
+        for component in config.objects("pipeline"):
+            if _PRETRAINED.search(name := str(component.get("name"))):
+                for entity in component.listed("dimensions") or ["any entity"]:
+                    yield name, str(entity), component.origin
+
+
 def read_rasa(file: DataFile, collector: Collector) -> None:
     path, text = file.path, file.text
     if file.suffix == ".md":
         read_markdown(file, collector)
         return
-    if _is_only_json(text):
-        read_json(file, collector)
+    if is_json(text) and JSON_KEY in text:
+        for document in objects_in(path, parse_json(path, text), "the file"):
+            read_rasa_json(document, collector)
         return
-    documents = (
-        [entries(path, document) for document in parse_yaml(path, text)]
-        if _NLU.search(text)
-        else []
-    )
+    documents = parse_yaml(path, text) if _NLU.search(text) else []
     if not documents and _INTENT.search(text):
         raise InputError(f"{path}:1: has intents with examples, but no line `nlu:` above them")
+    documents = [document for document in documents if isinstance(document, Object)]
     # endpoints.yml has a key `nlu` too, with the address of a server.
-    if not any(
-        "nlu" in sections and "url" not in entries(path, sections["nlu"]) for sections in documents
-    ):
+    if not any("nlu" in sections and "url" not in sections["nlu"] for sections in documents):
         raise NotDataError(f"{path}: has no `nlu:` list of intents with their examples")
     for sections in documents:
-        for key, node in sections.items():
-            if key == "nlu" and isinstance(node, SequenceNode):
-                for item in node.value:
-                    _read_item(path, item, collector)
-            elif key == "nlu" and node.value:
-                collector.fail(
-                    f"{path}:{line_of(node)}: `nlu:` must hold a list of `- intent:` items"
-                )
-            elif key not in ("nlu", "version"):
-                collector.note(section_name(key), origin=f"{path}:{line_of(node)}")
+        for item in sections.objects("nlu"):
+            _read_item(item, collector)
+        collector.note_keys(sections, ("nlu", "version"), sections.origin)
 
 
-def _read_item(path: Path, node: Node, collector: Collector) -> None:
-    item, origin = entries(path, node), f"{path}:{line_of(node)}"
-    if not (section := next((name for name in SECTIONS if name in item), None)):
+def _read_item(item: Object, collector: Collector) -> None:
+    section, origin = next((name for name in _SECTIONS if name in item), ""), item.origin
+    collector.note_keys(item, (section, "examples"), origin)
+    if not section:
         collector.fail(f"{origin}: expected `- intent:`, `- synonym:`, `- lookup:` or `- regex:`")
-        return
-    for key in item:
-        if key not in (section, "examples"):
-            collector.note(section_name(key), origin=origin)
-    if not isinstance(name := item[section].value, str):
+    elif not isinstance(name := item[section], str):
         collector.fail(f"{origin}: the {section} needs a name, and `examples:` under it")
-    elif "examples" not in item or not item["examples"].value:
+    elif not (examples := item.get("examples")):
         collector.note(f"the {section} {name!r}, which has no examples", origin=origin)
+    elif isinstance(examples, list):
+        for example in examples:
+            with collector.row(origin_of(example, origin)):
+                if isinstance(example, Object) and "text" in example:
+                    collector.note_keys(example, ("text",))
+                    example = example["text"]
+                _add_item(section, name, whole_text(example), collector)
+    elif isinstance(examples, Scalar) and _is_by_line(examples):
+        _read_block(section, name, examples, collector)
     else:
-        for line, text in _examples(path, item["examples"], collector):
-            with collector.row(f"{path}:{line}"):
-                add_item(section, name, text, collector)
+        place = origin_of(examples, origin)
+        collector.fail(f"{place}: write `examples: |`, and then one example a line")
 
 
-def _examples(path: Path, node: Node, collector: Collector) -> Iterator[tuple[int, str]]:
-    if isinstance(node, SequenceNode):
-        for example in node.value:
-            fields, origin = entries(path, example), f"{path}:{line_of(example)}"
-            if isinstance(text := fields.get("text", example), ScalarNode):
-                for key in sorted(fields.keys() - {"text"}):
-                    collector.note(section_name(key), origin=origin)
-                yield line_of(example), text.value
+def _is_by_line(text: Scalar) -> bool:
+    """Without `|`, YAML joins the lines of a text."""
+    return text.node.style == "|" or text.node.end_mark.line == text.node.start_mark.line
+
+
+def _read_block(section: str, name: str, block: Scalar, collector: Collector) -> None:
+    path, _, above = block.origin.rpartition(":")
+    first = int(above) + (block.node.style == "|")
+    for line, text in enumerate(map(str.strip, block.split("\n")), first):
+        with collector.row(origin := f"{path}:{line}"):
+            if text.startswith("examples:"):
+                collector.fail(f"{origin}: the intent above is indented too far; move it left")
+            elif text.startswith("-"):
+                _add_item(section, name, text[1:], collector)
+            elif text.startswith("#"):
+                collector.note("examples that are commented out")
+            elif text:
+                raise InputError(f"an example must begin with `- `, got {text[:40]!r}")
+
+
+def read_markdown(file: DataFile, collector: Collector) -> None:
+    path, section, name = file.path, None, ""
+    if not _MARKDOWN.search(file.text):
+        raise NotDataError(f"{path}: has no heading `## intent:NAME` with examples under it")
+    for number, line in enumerate(map(str.strip, split_lines(path, _uncommented(file))), 1):
+        if heading := _HEADING.fullmatch(line):
+            section, name = heading[1].lower(), heading[2].strip()
+            if section == "intent":
+                collector.declare(name, f"{path}:{number}")
+        elif (line.startswith("##") and section) or _MISTYPED.match(line):
+            section = line
+        if section and section not in _SECTIONS:
+            expected = ", ".join(f"`## {known}:`" for known in _SECTIONS)
+            raise InputError(f"{path}:{number}: expected one of {expected}, got {line[:40]!r}")
+        if not line or line.startswith("#") or _RULE.fullmatch(line):
+            continue
+        if section is None:
+            if _ITEM.match(line):
+                collector.note("the list above the first heading", origin=f"{path}:{number}")
+            continue
+        with collector.row(f"{path}:{number}"):
+            if _ITEM.match(line):
+                _add_item(section, name, line[1:], collector)
+            elif section == "lookup":
+                _add_lookup_file(name, line, path, collector)
             else:
-                collector.reject(origin, "expected `- text: ...`, or a `|` after `examples:`")
-        return
-    is_block = isinstance(node, ScalarNode) and node.style == "|"
-    is_folded = node.end_mark.line > node.start_mark.line
-    if not is_block and (not isinstance(node, ScalarNode) or is_folded or node.style == ">"):
-        collector.fail(f"{path}:{line_of(node)}: write `examples: |`, and then one example a line")
-        return
-    for index, text in enumerate(map(str.strip, node.value.split("\n")), 1):
-        line = line_of(node) + index * is_block
-        if text.startswith("examples:"):
-            collector.fail(
-                f"{path}:{line}: the intent above is indented like an example; move it left"
-            )
-        elif text.startswith("-"):
-            yield line, text[1:]
-        elif text.startswith("#"):
-            collector.note("examples that are commented out", origin=f"{path}:{line}")
-        elif text:
-            collector.reject(
-                f"{path}:{line}", f"an example must begin with `- `, got {text[:40]!r}"
-            )
+                raise InputError(f"an example must begin with `- `, got {line[:40]!r}")
 
 
-READER = Reader(read_rasa, _SUFFIXES, recognises_rasa, resembles_rasa, project_data=project_data)
+def _uncommented(file: DataFile) -> str:
+    """Removes the comments, and keeps their line breaks."""
+
+    def breaks(comment: re.Match[str]) -> str:
+        if not comment[0].endswith("-->"):
+            line = file.text.count("\n", 0, comment.start()) + 1
+            raise InputError(f"{file.path}:{line}: the comment is never closed; end it with -->")
+        return "\n" * comment[0].count("\n")
+
+    return re.sub(r"(?s)<!--.*?(?:-->|\Z)", breaks, file.text)
+
+
+def read_rasa_json(document: Object, collector: Collector) -> None:
+    data, first = document.child(JSON_KEY), len(collector.examples)
+    add_objects(((row.origin, row) for row in data.objects("common_examples")), collector)
+    for intent in dict.fromkeys(row.tree.name for row in collector.examples[first:]):
+        _note_intent(intent, collector)
+    for key, (section, name_key, items_key) in _JSON_LISTS.items():
+        for entry in data.objects(key):
+            with collector.row(entry.origin):
+                name, listed = label_of(entry.get(name_key), name_key), entry.get(items_key) or []
+                if section == "lookup" and isinstance(listed, str):
+                    _add_lookup_file(name, listed, document.path, collector)
+                    continue
+                for item in listed if isinstance(listed, list) else [listed]:
+                    _SECTIONS[section](name, item, collector)
+    collector.note_keys(filter(data.get, data), ("common_examples", *_JSON_LISTS), data.origin)
+
+
+def _add_item(section: str, name: str, text: str, collector: Collector) -> None:
+    """Rasa reads `\\u00e9` as `é`, and writes an emoji as two such escapes."""
+
+    def unescaped(match: re.Match[str]) -> str:
+        halves = match[0].encode().decode("raw_unicode_escape").encode("utf-16", "surrogatepass")
+        return halves.decode("utf-16", "surrogatepass")
+
+    if section != "regex":
+        name, text = (_ESCAPES.sub(unescaped, part) for part in (name, text))
+    _SECTIONS[section](label_of(name, section), text, collector)
+
+
+def _note_intent(name: str, collector: Collector) -> None:
+    """In Rasa, `faq/hours` is the answer `hours` of the retrieval intent `faq`."""
+    if name.count("/") == 1 and name not in collector.lexicon.retrieval_intents:
+        collector.lexicon.retrieval_intents.append(name)
+
+
+def _add_lookup_file(name: str, written: str, beside: Path, collector: Collector) -> None:
+    """Rasa 1 gives a table's path from the root of the project. It may not lead out of that."""
+    relative = Path(written.strip().replace("\\", "/"))
+    places = (folder / relative for folder in beside.resolve().parents[:3])
+    is_inside = not relative.is_absolute() and ".." not in relative.parts
+    if not is_inside or not (path := next(filter(Path.is_file, places), None)):
+        raise InputError(
+            f"the lookup table {written!r:.80} is not a file in this project; give its path from "
+            "the project's folder, or list its values here"
+        )
+    for line in filter(str.strip, DataFile(path, collector.encoding).lines):
+        collector.add_value(name, line)
+
+
+def _add_example(intent: str, text: str, collector: Collector) -> None:
+    utterance, slots = unmarked(text_of(text, "utterance"), collector, only_rasa=True)
+    collector.add(utterance, flat_tree(utterance, intent, slots))
+    _note_intent(intent, collector)
+
+
+_SECTIONS: dict[str, Callable[[str, str, Collector], None]] = {
+    "intent": _add_example,
+    "synonym": lambda name, text, collector: collector.add_synonym(ANY_ENTITY, text, name),
+    "lookup": lambda name, text, collector: collector.add_value(name, text),
+    "regex": lambda name, text, collector: collector.add_pattern(name, text),
+}
+
+READER = Reader(read_rasa, _SUFFIXES, recognises_yaml, project_data=project_data)
+MARKDOWN_READER = Reader(read_markdown, (".md",), recognises_markdown)

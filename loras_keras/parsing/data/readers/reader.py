@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from loras_keras.parsing.data.collector import Collector, UnreadableError
+from loras_keras.parsing.data.collector import Collector
+from loras_keras.parsing.data.documents import read_text, split_lines
 from loras_keras.parsing.data.limits import MAX_LINE_CHARACTERS
-from loras_keras.parsing.data.text_files import read_text, split_lines
 
 HEAD_LINES = 50  # how far down a header, or another sign of a format, is looked for
 
@@ -23,12 +23,10 @@ class DataFile:
     def suffix(self) -> str:
         return self.path.suffix.lower()
 
-    @property
+    @cached_property
     def text(self) -> str:
         """The text, with `\\n` for every line end and without a byte-order mark."""
-        if isinstance(self._text_or_error, UnreadableError):
-            raise self._text_or_error
-        return self._text_or_error
+        return read_text(self.path, self.encoding)
 
     @cached_property
     def lines(self) -> list[str]:
@@ -39,21 +37,13 @@ class DataFile:
         """The first lines, which are enough to recognise most formats."""
         return split_lines(self.path, self.text[: 2 * MAX_LINE_CHARACTERS])[:HEAD_LINES]
 
-    @cached_property
-    def _text_or_error(self) -> str | UnreadableError:
-        try:
-            return read_text(self.path, self.encoding)
-        except UnreadableError as error:  # it is kept, since a pipe cannot be read again
-            return error
-
 
 @dataclass(frozen=True)
 class Reader:
     """Reads one file format. Most readers need only `read` and `suffixes`.
 
-    A file goes to the reader that `recognises` it, or else to one that it `resembles`. Readers
-    are asked from the last registered to the first, so a new one can take its files from a more
-    general one. A reader that has neither test recognises every file with one of its suffixes.
+    Readers are asked once each, from the last registered to the first, and the first that
+    recognises a file reads it. So a new one can take its files from a more general one.
 
     Attributes:
         read: Adds the file's examples to the collector. It handles each row inside
@@ -62,16 +52,12 @@ class Reader:
             a folder may then pass over.
         suffixes: The suffixes, in lower case, of the files that it takes from a folder. A format
             whose files have fixed names lists those names.
-        recognises: Says whether a file is surely in this format.
-        resembles: Says whether a file may be in this format. It also gets the collector, which
-            knows the user's names for columns.
+        recognises: Says whether a file is in this format. By default, its suffix decides.
         opens_path: Whether `read` opens `file.path` itself, as for an archive or a folder. If
             not, the file must be text, and a blank file is passed over.
         recognises_folder: Says whether a folder is one data set, which `read` then gets whole.
         project_data: Returns the subfolder with the examples, if a folder is a project of the
             tool that writes this format.
-        table_suffixes: Those of the suffixes that only data has. Such a file in a folder must be
-            readable, and the text files and subfolders beside it are passed over.
 
     Example:
 
@@ -90,8 +76,6 @@ class Reader:
     read: Callable[[DataFile, Collector], None]
     suffixes: tuple[str, ...]
     recognises: Callable[[DataFile], bool] | None = None
-    resembles: Callable[[DataFile, Collector], bool] | None = None
     opens_path: bool = False
     recognises_folder: Callable[[Path], bool] = lambda folder: False
     project_data: Callable[[Path], Path | None] = lambda folder: None
-    table_suffixes: tuple[str, ...] = ()

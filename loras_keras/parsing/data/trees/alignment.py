@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 
 from loras_keras.errors import InputError
+from loras_keras.parsing.data.trees.spans import check_span
 from loras_keras.parsing.data.trees.tree import Tree, Words, enclosing, is_slot, leaves, squeeze
 
 Span = tuple[int, int]
@@ -18,12 +19,8 @@ def align(tree: Tree, utterance: str, spans: Sequence[Span | None] | None = None
     if spans is not None:
         if len(spans) != len(tree.slots):
             raise InputError(f"the tree has {len(tree.slots)} slots but {len(spans)} spans")
-        for start, end in filter(None, spans):
-            if not 0 <= start <= end <= len(utterance):
-                raise InputError(
-                    f"the span [{start}, {end}] does not lie in the utterance's "
-                    f"{len(utterance)} characters"
-                )
+        for span in filter(None, spans):
+            check_span(utterance, *span)
     elif match := _in_order(tree, utterance, 0):
         placed, end = match
         if not utterance[end:].strip():

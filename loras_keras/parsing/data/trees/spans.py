@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from itertools import groupby, pairwise
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.trees.tree import ALSO, INTENT, SLOT, Tree, Words, enclosing, squeeze
 
 _OFFSETS = re.compile(r"\s*([0-9]{1,9}):([0-9]{1,9}):(.+?)\s*")
+_TAG = re.compile(r"""(?<![\w-])(?:O\b|([BI])-([^]\s"',;|]+))""", re.IGNORECASE)
 
 
 class SlotSpan(NamedTuple):
@@ -24,13 +26,13 @@ class SlotSpan(NamedTuple):
 class TagScheme:
     """How a file's tags begin a slot. IOB1 uses `I-`, and `B-` only between two of one name."""
 
-    is_iob1: bool = False
-    seen: set[str] = field(default_factory=set)
+    text: str = ""  # the file's, or only its tags
 
-    def observe(self, tags: Sequence[str]) -> None:
-        for before, tag in pairwise(["O", *tags]):
-            if tag[2:] and tag[2:] != before[2:]:
-                self.seen.add(tag[:2].upper())
+    @cached_property
+    def is_iob1(self) -> bool:
+        tags = chain([("", "")], (match.groups("") for match in _TAG.finditer(self.text)))
+        pairs = pairwise(tags)
+        return all(kind.upper() != "B" or name == before for (_, before), (kind, name) in pairs)
 
 
 def flat_tree(utterance: str, intent: str, slots: Sequence[SlotSpan]) -> Tree:
@@ -54,15 +56,17 @@ def flat_tree(utterance: str, intent: str, slots: Sequence[SlotSpan]) -> Tree:
 def trimmed(utterance: str, slot: SlotSpan) -> SlotSpan:
     """Checks a slot's place, and takes the spaces at its edges out of it."""
     start, end, name = slot
-    if not 0 <= start <= end <= len(utterance):
-        raise InputError(
-            f"the span [{start}, {end}] of {name} does not lie in the utterance's "
-            f"{len(utterance)} characters"
-        )
+    check_span(utterance, start, end)
     value = utterance[start:end]
     if not value.strip():
         raise InputError(f"the span [{start}, {end}] of {name} holds no text")
     return SlotSpan(end - len(value.lstrip()), start + len(value.rstrip()), name)
+
+
+def check_span(utterance: str, start: int, end: int) -> None:
+    if not 0 <= start <= end <= len(utterance):
+        size = f"{len(utterance)} characters"
+        raise InputError(f"the span [{start}, {end}] does not lie in the utterance's {size}")
 
 
 def respaced(slots: Sequence[SlotSpan], source: str, target: str) -> list[SlotSpan] | None:
@@ -81,14 +85,13 @@ def tagged(words: Sequence[str], tags: Sequence[str], scheme: TagScheme) -> list
     """Returns the slots that BIO tags mark, as places in `" ".join(words)`."""
     if len(words) != len(tags):
         raise InputError(f"{len(tags)} tags for the {len(words)} words")
-    scheme.observe(tags)
     slots: list[SlotSpan] = []
     open_slot, start = None, 0
     for word, tag in zip(words, tags, strict=True):
         kind, name, end = tag[:2].upper(), tag[2:], start + len(word)
         if kind != "O" and (kind not in ("B-", "I-", "S-", "E-", "U-", "L-") or not name):
             raise InputError(f"expected the tag O, B-name or I-name, got {tag[:40]!r}")
-        if kind in ("B-", "S-", "U-") or (scheme.is_iob1 and kind == "I-" and name != open_slot):
+        if kind in ("B-", "S-", "U-") or (kind == "I-" and name != open_slot and scheme.is_iob1):
             slots.append(SlotSpan(start, end, name))
         elif name == open_slot:
             slots[-1] = slots[-1]._replace(end=end)
@@ -100,9 +103,10 @@ def tagged(words: Sequence[str], tags: Sequence[str], scheme: TagScheme) -> list
 
 
 def tagged_text(
-    utterance: str, words: Sequence[str], tags: Sequence[str], scheme: TagScheme
+    utterance: str, tags: Sequence[str], scheme: TagScheme, words: list[str] | None = None
 ) -> list[SlotSpan]:
     """Returns the slots that BIO tags mark in an utterance, however it spaces its words."""
+    words = words or utterance.split()
     slots = respaced(tagged(words, tags, scheme), " ".join(words), utterance)
     if slots is None:
         raise InputError(f"the tokens {' '.join(words)!r:.80} do not spell the utterance")
