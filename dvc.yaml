@@ -35,6 +35,7 @@ stages:
         - methods.${item}
       outs:
         - runs/${item}/model
+        - runs/${item}/model.rows
         - runs/${item}/curves:
             cache: false
 
@@ -44,6 +45,7 @@ stages:
       cmd: python -m pipelines demo.evaluate runs/${item}
       deps:
         - runs/${item}/model
+        - runs/${item}/model.rows
         - pipelines/demo/evaluate.py
         - loras_keras/calibration
         - loras_keras/classifier
@@ -76,6 +78,7 @@ stages:
       runs/none/model runs/uniform/model runs/loras/model runs/structural/model
     deps:
       - runs/none/model
+      - runs/none/model.rows
       - runs/uniform/model
       - runs/loras/model
       - runs/structural/model

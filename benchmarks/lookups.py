@@ -16,6 +16,7 @@ import loras_keras as lk
 from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.parser import model_of
 from loras_keras.parsing.predictor import Predictor
+from loras_keras.parsing.training.lookup_tables import everyday_values
 from loras_keras.utils.tables import markdown_table
 
 ROWS = 300
@@ -33,6 +34,7 @@ def main(out: str, split: str = "test") -> None:
                 lexicon.values.setdefault(slot.name, []).append(
                     row.utterance[slot.start : slot.end]
                 )
+        lexicon.everyday = everyday_values(lexicon, pool[:ROWS], model.network.tokenizer)
         model.network.use_lexicon(lexicon)
         model.predictor = Predictor(model.network)
         scores = lk.evaluate(parser, "snips", split)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from loras_keras.comparison.result import Comparison
     from loras_keras.label_errors.find import find_label_errors
     from loras_keras.label_errors.result import LabelErrors
+    from loras_keras.parsing.evaluation.diff import diff
     from loras_keras.parsing.evaluation.evaluate import evaluate
     from loras_keras.parsing.evaluation.report.page import report
     from loras_keras.parsing.evaluation.threshold import choose_threshold
@@ -38,6 +39,7 @@ __all__ = [
     "compare",
     "cross_validate",
     "data",
+    "diff",
     "evaluate",
     "export",
     "find_label_errors",
@@ -60,6 +62,7 @@ _OF_LIBRARY = {
 _OF_PARSER = {
     "choose_threshold": "parsing.evaluation.threshold",
     "cross_validate": "parsing.training.cross_validation",
+    "diff": "parsing.evaluation.diff",
     "evaluate": "parsing.evaluation.evaluate",
     "export": "parsing.serving.export",
     "Parser": "parsing.parser",

@@ -1,5 +1,6 @@
 import contextlib
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -146,6 +147,12 @@ def with_random_embeddings(loss):
     shape = loss.label_embeddings.shape
     loss.label_embeddings.assign(np.random.default_rng(1).normal(size=shape))
     return loss
+
+
+def copy_model(source, destination):
+    """Copies a model folder, and the rows beside it."""
+    shutil.copytree(f"{source}.rows", f"{destination}.rows")
+    return shutil.copytree(source, destination)
 
 
 def example(utterance, tree, split=None, spans=None):

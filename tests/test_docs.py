@@ -2,7 +2,6 @@
 
 import doctest
 import re
-import shutil
 from pathlib import Path
 
 import keras
@@ -15,7 +14,7 @@ from loras_keras.methods import METHODS
 from loras_keras.parsing.backbones import FAMILIES
 from loras_keras.parsing.networks import NETWORKS
 from loras_keras.parsing.settings import Settings, make_settings
-from tests.helpers import ROOT
+from tests.helpers import ROOT, copy_model
 from tests.test_interface import PUBLIC
 
 TEXTS = {
@@ -36,7 +35,7 @@ def _empty_folder(tmp_path, monkeypatch, request):
     def train(data, out, **settings):
         assert lk.data.read(data)
         make_settings(settings)
-        shutil.copytree(request.getfixturevalue("model_folder"), out)
+        copy_model(request.getfixturevalue("model_folder"), out)
         return lk.Parser.load(out)
 
     monkeypatch.chdir(tmp_path)
@@ -58,7 +57,7 @@ def run_page(page):
 def test_the_example_in_the_docstring(name, request):
     docstring = PUBLIC[name].__doc__
     if '("model"' in docstring:
-        shutil.copytree(request.getfixturevalue("model_folder"), "model")
+        copy_model(request.getfixturevalue("model_folder"), "model")
     names = {"lk": lk, "np": np, "keras": keras}
     example = doctest.DocTestParser().get_doctest(docstring, names, name, None, 0)
     assert doctest.DocTestRunner().run(example).failed == 0

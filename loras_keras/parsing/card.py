@@ -8,11 +8,20 @@ from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.grammars import GRAMMARS
 from loras_keras.parsing.settings import Settings
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 class Card(BaseModel):
-    """`family`, `network` and `grammar` are names in the registries of those parts."""
+    """`family`, `network` and `grammar` are names in the registries of those parts.
+
+    Attributes:
+        confidence_weights: Of the regression that judges a tree with slots, after its intent.
+        slotless_weights: Of the one that judges a tree without slots.
+        slot_weights: Of the one that judges a slot.
+        slotless_intents: The intents that had no slot in training, and so cannot miss one.
+        least_in_scope: The `in_scope` under which a message is taken to be out of scope.
+        checksums: The SHA-256 of each other file of the folder.
+    """
 
     format_version: int = FORMAT_VERSION
     family: str
@@ -25,13 +34,22 @@ class Card(BaseModel):
     revision: str | None = None  # of the backbone on the hub
     settings: Settings
     confidence_weights: tuple[float, ...] = Field(min_length=4, max_length=4)
+    slotless_weights: tuple[float, ...] = Field(min_length=4, max_length=4)
     slot_weights: tuple[float, ...] = Field(min_length=4, max_length=4)
+    slotless_intents: list[str]
     intent_temperature: float = Field(gt=0)
+    least_in_scope: float = Field(ge=0, le=1)
     threshold: float | None = Field(None, ge=0, le=1)
     threshold_on: Literal["tree", "intent"] = "tree"
     lexicon: Lexicon = Field(default_factory=Lexicon)
     data_fingerprint: str
     history: list[dict[str, float]]
+    checksums: dict[str, str] = {}
+
+    @property
+    def scope_limit(self) -> float:
+        """The `least_in_scope`, unless a threshold of 0 has turned every fallback off."""
+        return 0.0 if self.threshold == 0 else self.least_in_scope
 
     @field_validator("rules")
     @classmethod

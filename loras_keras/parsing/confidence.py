@@ -7,7 +7,6 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, log_expit, log_softmax, softmax
 
 from loras_keras.parsing.grammars.grammar import Grammar
-from loras_keras.parsing.parse import Parse
 
 LEAST_DOUBT = 1e-6
 
@@ -35,31 +34,26 @@ def steps_after_intent(log_probabilities: np.ndarray, grammar: Grammar) -> np.nd
     return log_probabilities[1:] if grammar.intents else log_probabilities
 
 
-def gated_confidence(parse: Parse, on: str) -> float:
-    """Returns what a threshold on the `tree`, or on the `intent` alone, is compared with."""
-    if on == "tree":
-        return parse.confidence
-    return parse.in_scope * dict(parse.intents).get(parse.intent, 0.0)
-
-
-def fit_confidence(steps: Sequence[np.ndarray], correct: Sequence[bool]) -> tuple[float, ...]:
+def fit_confidence(
+    steps: Sequence[np.ndarray], correct: Sequence[bool], prior: tuple[float, ...] = _PRIOR
+) -> tuple[float, ...]:
     """Returns the weights of `features`: a logistic regression with a Gaussian prior on its slopes.
 
     Platt's (1999) targets stand in for 0 and 1, so that rows that are few, all right or all wrong
     give no certainty.
     """
     if not correct:
-        return _PRIOR
+        return prior
     x, right = np.array([features(row) for row in steps]), sum(correct)
     targets = np.where(correct, (right + 1) / (right + 2), 1 / (len(correct) - right + 2))
-    stiffness = (np.arange(len(_PRIOR)) > 0) / _PRIOR_DEVIATION**2
+    stiffness = (np.arange(len(prior)) > 0) / _PRIOR_DEVIATION**2
 
     def cost(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        z, pull = x @ weights, stiffness * (weights - _PRIOR)
+        z, pull = x @ weights, stiffness * (weights - prior)
         likelihood = targets @ log_expit(z) + (1 - targets) @ log_expit(-z)
-        return pull @ (weights - _PRIOR) / 2 - likelihood, pull + (expit(z) - targets) @ x
+        return pull @ (weights - prior) / 2 - likelihood, pull + (expit(z) - targets) @ x
 
-    return tuple(minimize(cost, _PRIOR, jac=True).x.tolist())
+    return tuple(minimize(cost, prior, jac=True).x.tolist())
 
 
 def intent_chances(logits: np.ndarray, temperature: float) -> np.ndarray:

@@ -48,8 +48,8 @@ class Parse:
         log_probability: The network's own log-probability of the tree.
         error: Why the utterance could not be parsed, or `None`.
         intents: The ten likeliest root intents, as pairs of a name and a calibrated probability.
-        fallback: Whether not to act on this parse: it has an `error`, or its `confidence` is under
-            the model's threshold.
+        fallback: Whether not to act on this parse: it has an `error`, the model takes it to be out
+            of scope, or its `confidence` is under the model's threshold.
         in_scope: The chance that the message is one of the model's intents at all.
 
     Example:

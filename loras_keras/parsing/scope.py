@@ -12,13 +12,17 @@ from loras_keras.parsing.data.folds import NO_FOLD
 from loras_keras.parsing.grammars.grammar import Grammar
 from loras_keras.parsing.predictor import Guess
 
+LEAST_IN_SCOPE = 0.5  # under it, a message is taken to be out of scope
 LEAST_DISTANCE = 1e-3  # nearer vectors are those of one text
 _OUT_OF_SCOPE = {normalised(name) for name in ("out_of_scope", "oos", "nlu_fallback")}
 
 
 def means_out_of_scope(intent: str) -> bool:
-    """Says whether an intent is the one under which a team collects unrelated messages."""
-    return normalised(intent) in _OUT_OF_SCOPE
+    """Says whether an intent is the one under which a team collects unrelated messages.
+
+    Rasa's `out_of_scope/weather` is one too.
+    """
+    return normalised(intent.partition("/")[0]) in _OUT_OF_SCOPE
 
 
 def out_of_scope_mask(grammar: Grammar) -> np.ndarray:

@@ -1,8 +1,9 @@
 """The model folder: JSON and safetensors files, which replace an older folder all at once."""
 
+import hashlib
 import json
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,21 +13,17 @@ import safetensors
 import safetensors.numpy
 
 from loras_keras.errors import InputError
-from loras_keras.parsing import migrations
+from loras_keras.parsing import migrations, saved_rows
 from loras_keras.parsing.backbones import FAMILIES
 from loras_keras.parsing.card import FORMAT_VERSION, Card
-from loras_keras.parsing.data.example import Example
-from loras_keras.parsing.data.folds import NO_FOLD
-from loras_keras.parsing.data.jsonl import to_json
 from loras_keras.parsing.networks import NETWORKS
 from loras_keras.parsing.networks.parser_network import ParserNetwork
+from loras_keras.parsing.saved_rows import SavedRows, rows_folder
 from loras_keras.parsing.scope import Scope
 from loras_keras.parsing.tokenizers import TOKENIZERS
 from loras_keras.utils import atomic
 
 CARD = "parser.json"
-ROWS = "held_out.jsonl"
-_TRAINED_ON = "trained_on.txt"
 _TOKENIZER = "tokenizer.json"
 _WEIGHTS = "weights.safetensors"
 _LABEL_EMBEDDINGS = "label_embeddings"
@@ -38,8 +35,10 @@ def check_destination(folder: Path, overwrite: bool) -> None:
         raise InputError(f"{folder} is a file; name a folder for the model")
     if folder.resolve() == Path.cwd():
         raise InputError(f"{folder} is the current folder; name a new one for the model")
-    if folder.exists() and (names := {path.name for path in folder.iterdir()} - {".DS_Store"}):
-        if names - {ROWS, _TRAINED_ON} != {CARD, _TOKENIZER, _WEIGHTS}:
+    if (rows := rows_folder(folder)).is_file() or _names_in(rows) - saved_rows.FILES:
+        raise InputError(f"{rows} is needed for the model's rows; move it, or name a new folder")
+    if names := _names_in(folder):
+        if names - saved_rows.FILES != {CARD, _TOKENIZER, _WEIGHTS}:
             raise InputError(f"{folder} holds other files than a model; name a new folder")
         if not overwrite:
             raise InputError(f"{folder} already holds a model; pass --overwrite to replace it")
@@ -52,9 +51,9 @@ def write(
     network: ParserNetwork,
     scope: Scope | None,
     label_embeddings: Any,
-    held_out: Sequence[Example],
-    trained_on: Mapping[str, int],
+    rows: SavedRows,
 ) -> None:
+    """Writes the model, and its rows beside it. Neither appears until both are complete."""
     weights = {
         name: np.ascontiguousarray(weight.numpy())
         for name, weight in network.named_weights().items()
@@ -63,19 +62,24 @@ def write(
         weights[_LABEL_EMBEDDINGS] = label_embeddings.numpy()
     if scope:
         weights |= {f"scope/{name}": array for name, array in scope._asdict().items()}
-    lines = (key if fold == NO_FOLD else f"{key} {fold}" for key, fold in trained_on.items())
-    texts = {
-        CARD: card.model_dump_json(indent=2),
-        _TOKENIZER: json.dumps(network.tokenizer.config()),
-        ROWS: "\n".join(map(to_json, held_out)),
-        _TRAINED_ON: "\n".join(sorted(lines)),
-    }
-    with atomic.replacing(folder) as draft:
+    with (
+        atomic.replacing(rows_folder(folder)) as rows_draft,
+        atomic.replacing(folder) as draft,
+    ):
         draft.mkdir()
-        for name, text in texts.items():
-            (draft / name).write_text(text + "\n", "utf-8")
+        (draft / _TOKENIZER).write_text(json.dumps(network.tokenizer.config()) + "\n", "utf-8")
         safetensors.numpy.save_file(weights, draft / _WEIGHTS)
-        shutil.copymode(draft / CARD, draft / _WEIGHTS)
+        shutil.copymode(draft / _TOKENIZER, draft / _WEIGHTS)
+        checksums = {name: _checksum(draft / name) for name in (_TOKENIZER, _WEIGHTS)}
+        card = card.model_copy(update={"checksums": checksums})
+        (draft / CARD).write_text(card.model_dump_json(indent=2) + "\n", "utf-8")
+        rows.write(rows_draft, card)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Deletes what a killed `write` left behind. No other run may be writing."""
+    for path in folder, rows_folder(folder):
+        atomic.remove_drafts(path)
 
 
 def write_threshold(folder: Path, card: Card, changes: dict[str, Any]) -> None:
@@ -102,6 +106,7 @@ def read_card(folder: Path) -> Card:
 
 def read(folder: Path) -> tuple[Card, ParserNetwork]:
     card = read_card(folder)
+    _check_checksums(folder, card)
     family = FAMILIES.named(card.family)
     with _reading(folder / _TOKENIZER) as path:
         kind = TOKENIZERS.named(card.tokenizer) if card.tokenizer else family.tokenizer_class
@@ -117,6 +122,8 @@ def read(folder: Path) -> tuple[Card, ParserNetwork]:
         keys = {migrations.current_weight_name(key, version): key for key in stored_names}
         for name, weight in network.named_weights().items():
             weight.assign(stored.get_tensor(keys[name]))
+    if not card.checksums:
+        _check_plausible(folder, network)
     return card, network
 
 
@@ -135,13 +142,35 @@ def read_scope(folder: Path) -> Scope | None:
         return Scope(*(stored.get_tensor(f"scope/{name}") for name in Scope._fields))
 
 
-def read_trained_on(folder: Path | None) -> dict[str, int]:
-    """Returns the `digest` and the fold of each training utterance, if the folder lists them."""
-    if folder is None or not (folder / _TRAINED_ON).exists():
-        return {}
-    with _reading(folder / _TRAINED_ON) as path:
-        lines = (line.partition(" ") for line in path.read_text("ascii").splitlines() if line)
-        return {key: int(fold or NO_FOLD) for key, _, fold in lines}
+def _names_in(folder: Path) -> set[str]:
+    return {path.name for path in folder.glob("*")} - {".DS_Store"}
+
+
+def _checksum(path: Path) -> str:
+    """Git may change a text's line ends, so JSON counts by what it says."""
+    if path.suffix == ".json":
+        return hashlib.sha256(json.dumps(json.loads(path.read_bytes())).encode()).hexdigest()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _check_checksums(folder: Path, card: Card) -> None:
+    for name in (_TOKENIZER, _WEIGHTS) if card.checksums else ():
+        with _reading(folder / name) as path:
+            if _checksum(path) != card.checksums[name]:
+                raise InputError(
+                    f"{path} is damaged, or is another model's: its checksum is not the one in "
+                    f"{CARD}; copy the model folder again"
+                )
+
+
+def _check_plausible(folder: Path, network: ParserNetwork) -> None:
+    """Formats 1 to 3 have no checksums, but no Transformer has a matrix that is half zeros."""
+    for name, weight in network.transformer_weights().items():
+        if name.endswith(("kernel", "embedding")) and np.mean(np.abs(weight.numpy()) > 0) < 0.6:
+            raise InputError(
+                f"{folder / _WEIGHTS} is damaged ({name} is blank); copy the model folder again"
+            )
 
 
 def _stored_card(folder: Path) -> dict[str, Any]:

@@ -1,20 +1,26 @@
 """A trained network with its card, as the rest of the package sees a parser."""
 
+import dataclasses
 import datetime
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Self
+
+import numpy as np
 
 from loras_keras.parsing import storage
 from loras_keras.parsing.card import Card
 from loras_keras.parsing.confidence import confidence, intent_chances, steps_after_intent
 from loras_keras.parsing.data.folds import NO_FOLD
-from loras_keras.parsing.data.trees.tree import meanings
+from loras_keras.parsing.data.trees.tree import Tree, meanings
+from loras_keras.parsing.fallback import falls_back
 from loras_keras.parsing.networks.parser_network import ParserNetwork
 from loras_keras.parsing.parse import Parse, Slot
 from loras_keras.parsing.predictor import Guess, Predictor
-from loras_keras.parsing.scope import Scope, ScopeFeatures, means_out_of_scope
+from loras_keras.parsing.saved_rows import SavedRows
+from loras_keras.parsing.scope import Scope, ScopeFeatures
 from loras_keras.parsing.settings import make_settings
 from loras_keras.parsing.values.resolving import resolve
 
@@ -37,6 +43,10 @@ class TrainedModel:
     @classmethod
     def load(cls, folder: Path) -> Self:
         return cls(*storage.read(folder), storage.read_scope(folder), folder.resolve())
+
+    @cached_property
+    def saved_rows(self) -> SavedRows:
+        return SavedRows.read(self.folder, self.card)
 
     def set_threshold(self, threshold: float | None, on: str = "tree") -> None:
         changes = {"threshold": threshold, "threshold_on": on}
@@ -67,26 +77,22 @@ class TrainedModel:
         card, grammar, log_p = self.card, self.network.grammar, guess.log_probabilities
         chances = intent_chances(guess.intents, card.intent_temperature).tolist()
         of_intent = guess.in_scope * (chances[guess.actions[0] - 1] if chances else 1)
-        if not self.scope:
-            of_tree = confidence(card.confidence_weights, log_p)
-        elif grammar.has_slots:
-            rest = steps_after_intent(log_p, grammar)
-            of_tree = of_intent * confidence(card.confidence_weights, rest)
+        if self.scope:
+            of_tree = of_intent * self._after_intent(guess.tree, log_p)
         else:
-            of_tree = of_intent
+            of_tree = confidence(card.confidence_weights, log_p)
         slots = []
         for slot, steps in zip(guess.tree.slots, grammar.slot_steps(guess.actions), strict=True):
             # Every slot of a right tree is right.
             of_slot = max(confidence(card.slot_weights, log_p[steps]), of_tree)
             value = utterance[slot.start : slot.end]
             for name, role in meanings(slot.label):
-                resolved = resolve(card.lexicon, name, value, now) if now else None
+                resolved = now and resolve(
+                    card.lexicon, name, value, now, utterance=utterance, start=slot.start
+                )
                 slots.append(Slot(name, value, slot.start, slot.end, of_slot, resolved, role))
         intents = sorted(zip(grammar.intents, chances, strict=True), key=lambda pair: -pair[1])
-        gated = {"tree": of_tree, "intent": of_intent}[card.threshold_on]
-        if self.scope and means_out_of_scope(guess.tree.name):
-            gated = 0
-        return Parse(
+        parse = Parse(
             utterance=utterance,
             tree=str(guess.tree),
             intent=guess.tree.name,
@@ -95,9 +101,17 @@ class TrainedModel:
             log_probability=float(log_p.sum()),
             error=None,
             intents=intents[:RANKED_INTENTS],
-            fallback=gated < (card.threshold or 0),
             in_scope=guess.in_scope,
         )
+        return dataclasses.replace(parse, fallback=falls_back(parse, card))
+
+    def _after_intent(self, tree: Tree, log_probabilities: np.ndarray) -> float:
+        """Returns the chance that the rest of a tree is right, if its intent is."""
+        card, grammar = self.card, self.network.grammar
+        if not grammar.has_slots or (not tree.slots and tree.name in card.slotless_intents):
+            return 1.0
+        weights = card.confidence_weights if tree.slots else card.slotless_weights
+        return confidence(weights, steps_after_intent(log_probabilities, grammar))
 
     def _in_scope(self, guesses: Sequence[Guess], folds: Sequence[int]) -> list[float]:
         if not self.scope:

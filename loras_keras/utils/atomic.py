@@ -4,11 +4,14 @@ import glob
 import os
 import shutil
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from loras_keras.errors import InputError
+
+_LONGEST_NAME = 40
 
 
 @contextmanager
@@ -54,10 +57,20 @@ def write_text(path: Path, text: str) -> None:
 
 
 def remove_drafts(path: Path) -> None:
-    """Deletes the drafts of `path` that a killed process left behind."""
+    """Deletes the drafts of `path` that a killed process left behind.
+
+    If the kill fell between the two renames of `replacing`, the earlier folder is put back.
+    """
+    path = path.resolve()
     for scratch in path.parent.glob(glob.escape(_prefix(path)) + "*"):
+        if (earlier := scratch / f"{path.name}~").exists() and not path.exists():
+            earlier.rename(path)
         shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _prefix(path: Path) -> str:
-    return f".{path.name[:40]}.unfinished."
+    """A long name is shortened, to a prefix that is still its own."""
+    name = path.name
+    if len(name) > _LONGEST_NAME:
+        name = f"{name[:_LONGEST_NAME]}{zlib.crc32(os.fsencode(name)):x}"
+    return f".{name}.unfinished."

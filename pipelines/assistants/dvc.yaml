@@ -38,3 +38,18 @@ stages:
     outs:
       - table.md:
           cache: false
+
+  thresholds:
+    cmd: ${stage} assistants.thresholds
+    deps:
+      - tasks.py
+      - thresholds.py
+      - ../common
+      - ../../loras_keras/calibration/threshold.py
+      - ../../loras_keras/parsing
+    params:
+      - tasks
+      - thresholds
+    outs:
+      - thresholds.md:
+          cache: false

@@ -42,3 +42,8 @@ tasks:
     {title: "MASSIVE Japanese, 1,000 rows", data: massive/ja-JP.jsonl, rows: 1000, samples: 3, systems: *other}
   massive_ko:
     {title: "MASSIVE Korean, 1,000 rows", data: massive/ko-KR.jsonl, rows: 1000, samples: 3, systems: *other}
+
+# Each case is a number of test rows to choose a threshold on, and the precision to ask for.
+thresholds:
+  tasks: [banking77, clinc150]
+  cases: [[300, 0.9], [300, 0.95], [1000, 0.95], [1000, 0.98]]

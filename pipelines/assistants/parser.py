@@ -1,5 +1,6 @@
 """Trains the parser on a task's training rows alone, and scores it."""
 
+import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -16,28 +17,39 @@ _PRECISION = 0.9
 def parser(task: Task, params: Values, seed: int) -> Values:
     """`params` are settings of `lk.train`. The threshold is chosen without further rows."""
     with tempfile.TemporaryDirectory() as scratch:
-        began = time.monotonic()
+        began = time.process_time()
         trained = lk.train(task.train, Path(scratch, "model"), seed=seed, **params)
-        seconds = time.monotonic() - began
-        try:
-            promised = lk.choose_threshold(trained, precision=_PRECISION)["answered"]
-        except lk.InputError:
-            promised = None
+        seconds = time.process_time() - began
         scores = lk.evaluate(trained, task.test)
-    has_slots = any(row.tree.slots for row in task.test)
+        has_slots = any(row.tree.slots for row in task.test)
+        return {
+            "intent_accuracy": scores["intent_accuracy"],
+            "frame_accuracy": scores["frame_accuracy"] if has_slots else None,
+            "ece": scores["tree_ece_calibrated"],
+            "fell_back": scores["fell_back"],
+            **_scope_scores(trained, task),
+            **_threshold_scores(trained, task),
+            "seconds": round(seconds),
+        }
+
+
+def _scope_scores(trained: lk.Parser, task: Task) -> Values:
+    if not task.unrelated:
+        return {}
+    related = trained.parse(row.utterance for row in task.test)
+    unrelated = trained.parse(task.unrelated)
+    is_related = [True] * len(related) + [False] * len(unrelated)
     return {
-        "intent_accuracy": scores["intent_accuracy"],
-        "frame_accuracy": scores["frame_accuracy"] if has_slots else None,
-        "ece": scores["tree_ece_calibrated"],
-        "scope_auroc": _scope_auroc(trained, task) if task.unrelated else None,
-        "promised": promised,
-        "answered": scores.get("answered"),
-        "answered_accuracy": scores.get("answered_accuracy"),
-        "seconds": round(seconds),
+        "scope_auroc": float(roc_auc_score(is_related, [p.in_scope for p in related + unrelated])),
+        "unrelated_refused": statistics.fmean(parse.fallback for parse in unrelated),
     }
 
 
-def _scope_auroc(trained: lk.Parser, task: Task) -> float:
-    parses = trained.parse([row.utterance for row in task.test] + task.unrelated)
-    related = [True] * len(task.test) + [False] * len(task.unrelated)
-    return float(roc_auc_score(related, [parse.in_scope for parse in parses]))
+def _threshold_scores(trained: lk.Parser, task: Task) -> Values:
+    """Returns none if the training rows cannot show the precision."""
+    try:
+        promised = lk.choose_threshold(trained, precision=_PRECISION)["answered"]
+    except lk.InputError:
+        return {}
+    scores = lk.evaluate(trained, task.test)
+    return {"promised": promised, **{key: scores[key] for key in ("answered", "answered_accuracy")}}

@@ -13,6 +13,7 @@ _ACCURACY = {
     "ece": "ECE, %",
     "scope_auroc": "Out-of-scope AUROC, %",
 }
+_FALLBACK = {"fell_back": "Fell back, %", "unrelated_refused": "Unrelated refused, %"}
 _THRESHOLD = {
     "promised": "Answered, as reported, %",
     "answered": "Answered on test rows, %",
@@ -29,10 +30,14 @@ def main() -> None:
             seconds = spread((run.get("seconds") for run in scores), digits=0, factor=1)
             accuracy.append([values["title"], system, *_cells(scores, _ACCURACY), seconds])
             if system == "default":
-                threshold.append([values["title"], *_cells(scores, _THRESHOLD)])
+                chosen = f"{sum('promised' in run for run in scores)} of {len(scores)}"
+                cells = *_cells(scores, _FALLBACK), chosen, *_cells(scores, _THRESHOLD)
+                threshold.append([values["title"], *cells])
     tables = (
         without_empty_columns(["Data", "System", *_ACCURACY.values(), "Seconds"], accuracy),
-        without_empty_columns(["Data", *_THRESHOLD.values()], threshold),
+        without_empty_columns(
+            ["Data", *_FALLBACK.values(), "Thresholds chosen", *_THRESHOLD.values()], threshold
+        ),
     )
     write_tables(Path("table.md"), tables)
 

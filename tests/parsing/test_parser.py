@@ -10,9 +10,11 @@ import tensorflow as tf
 import loras_keras as lk
 from loras_keras.errors import InputError
 from loras_keras.parsing import storage
+from loras_keras.parsing.data.holdout import digest
 from loras_keras.parsing.data.trees.tree import parse_tree
 from loras_keras.parsing.parser import model_of
-from tests.helpers import run_python
+from loras_keras.parsing.saved_rows import SavedRows
+from tests.helpers import copy_model, run_python
 
 AWKWARD = ["water [the] \\ balcony 😀", "東京の天気", "</s>", "a\0b\nc", "water  the   orchard"]
 
@@ -82,18 +84,16 @@ def test_tokenizer_and_decoder_run_from_a_saved_model_in_bare_tensorflow(parser,
     assert b"Xla" not in (tmp_path / "saved_model.pb").read_bytes().replace(b"_Xla", b"")
 
 
-def test_format_3_keeps_its_files_fields_and_weight_names(parser, model_folder):
+def test_format_4_keeps_its_files_fields_and_weight_names(parser, model_folder):
     """Stored models must open in every later release: a change here needs a migration."""
     assert sorted(path.name for path in model_folder.iterdir()) == [
-        "held_out.jsonl",
         "parser.json",
         "tokenizer.json",
-        "trained_on.txt",
         "weights.safetensors",
     ]
     card = json.loads((model_folder / "parser.json").read_text())
     assert (card["format_version"], card["network"], card["grammar"]) == (
-        3,
+        4,
         "pointer_generator",
         "top",
     )
@@ -105,10 +105,10 @@ def test_format_3_keeps_its_files_fields_and_weight_names(parser, model_folder):
     ("name", "content", "message"),
     [
         ("parser.json", None, "is not a model folder"),
-        ("parser.json", '{"format_version": 4}', "format version 4.*upgrade"),
+        ("parser.json", '{"format_version": 5}', "format version 5.*upgrade"),
         ("parser.json", '{"format_version": 1}', "parser.json is missing or damaged"),
         ("tokenizer.json", None, "tokenizer.json is missing or damaged"),
-        ("weights.safetensors", "cut", "weights.safetensors is missing or damaged"),
+        ("weights.safetensors", "cut", "weights.safetensors is damaged"),
     ],
 )
 def test_damaged_folders(model_folder, tmp_path, name, content, message):
@@ -118,10 +118,58 @@ def test_damaged_folders(model_folder, tmp_path, name, content, message):
         lk.Parser.load(copy)
 
 
+def half_zeroed(content):
+    return content[: len(content) // 2].ljust(len(content), b"\0")
+
+
+def with_two_tokens_swapped(content):
+    config = json.loads(content)
+    config["vocabulary"][-2:] = config["vocabulary"][:-3:-1]
+    return json.dumps(config).encode()
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [("weights.safetensors", half_zeroed), ("tokenizer.json", with_two_tokens_swapped)],
+)
+def test_a_file_that_still_reads_but_is_not_the_models_own(model_folder, tmp_path, name, change):
+    path = shutil.copytree(model_folder, tmp_path / "model") / name
+    path.write_bytes(change(path.read_bytes()))
+    with pytest.raises(InputError, match=f"{name} is damaged, or is another model's"):
+        lk.Parser.load(path.parent)
+
+
+def test_other_line_ends_are_no_damage(model_folder, tmp_path):
+    for path in shutil.copytree(model_folder, tmp_path / "model").glob("*.json"):
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert storage.read(tmp_path / "model")[0] == storage.read_card(model_folder)
+
+
+def test_the_folder_holds_no_row_and_no_hash_of_one(model_folder):
+    content = b"".join(path.read_bytes() for path in model_folder.iterdir())
+    for row in lk.data.read("demo")[::20]:
+        assert digest(row.utterance).encode() not in content
+        assert " " not in row.utterance or row.utterance.encode() not in content
+
+
+def test_rows_follow_their_model_and_no_other(model_folder, tmp_path):
+    renamed = copy_model(model_folder, tmp_path / "model").rename(tmp_path / "live")
+    card = storage.read_card(renamed)
+    assert SavedRows.read(renamed, card) == SavedRows.read(model_folder, card) != ([], {})
+    other = card.model_copy(update={"checksums": {"weights.safetensors": "0"}})
+    assert SavedRows.read(tmp_path / "model", other) == ([], {})
+    (tmp_path / "model.rows/notes.txt").touch()
+    with pytest.raises(InputError, match=r"model\.rows is needed for the model's rows"):
+        storage.check_destination(tmp_path / "model", overwrite=True)
+    shutil.rmtree(tmp_path / "model.rows")
+    with pytest.raises(InputError, match=r"not in .*live\.rows; copy that folder"):
+        lk.evaluate(lk.Parser.load(renamed))
+
+
 def test_a_failed_write_leaves_the_old_folder_whole(parser, model_folder, tmp_path, monkeypatch):
     copy = shutil.copytree(model_folder, tmp_path / "model")
     model = model_of(parser)
-    parts = copy, model.card, model.network, model.scope, None, [], {}
+    parts = copy, model.card, model.network, model.scope, None, SavedRows([], {})
     before = {path.name: path.read_bytes() for path in copy.iterdir()}
 
     def full_disk(*args):
@@ -133,5 +181,4 @@ def test_a_failed_write_leaves_the_old_folder_whole(parser, model_folder, tmp_pa
             storage.write(*parts)
     assert {path.name: path.read_bytes() for path in copy.iterdir()} == before
     storage.write(*parts)
-    assert (copy / "held_out.jsonl").read_text().strip() == ""
-    assert list(tmp_path.iterdir()) == [copy]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "model.rows"]

@@ -1,6 +1,5 @@
 """What keeps the tiny runs of the studies and the benchmarks cheap."""
 
-import shutil
 import warnings
 
 import pytest
@@ -9,6 +8,7 @@ import tensorflow as tf
 import loras_keras as lk
 from loras_keras.parsing.data.reading import gather
 from loras_keras.parsing.settings import make_settings
+from tests.helpers import copy_model
 from tests.pipelines.tiny_data import write_all
 
 __all__ = ["eager", "tiny_data", "trainings"]
@@ -41,7 +41,7 @@ def trainings(model_folder, parser, monkeypatch):
     def train(data, out, *, overwrite=False, resume=False, **settings):
         assert gather(data)
         calls.append(make_settings(settings))
-        shutil.copytree(model_folder, out)
+        copy_model(model_folder, out)
         return parser
 
     monkeypatch.setitem(vars(lk), "train", train)

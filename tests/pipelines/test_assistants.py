@@ -2,9 +2,10 @@
 
 from collections import Counter
 
+import numpy as np
 import pytest
 
-from pipelines.assistants import table
+from pipelines.assistants import table, thresholds
 from pipelines.assistants.tasks import draw
 from pipelines.common.params import read_params
 from tests.pipelines.stages import assert_table_is_rebuilt
@@ -13,6 +14,12 @@ from tests.pipelines.stages import assert_table_is_rebuilt
 def test_the_table_is_rebuilt_from_the_committed_scores(enter):
     enter("assistants")
     assert_table_is_rebuilt(table.main, "assistants.md")
+
+
+def test_splits_are_counted_as_refused_kept_or_missed():
+    confidences, correct = np.linspace(0.1, 1, 200), np.full(200, True)
+    assert thresholds.over_splits(confidences, correct, 50, 0.9)[:4] == ["0", "100", "0", "100.0%"]
+    assert thresholds.over_splits(confidences, correct, 20, 0.9)[:4] == ["100", "0", "0", ""]
 
 
 @pytest.mark.usefixtures("tiny_data")

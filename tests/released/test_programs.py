@@ -3,7 +3,6 @@
 import importlib
 import re
 import shlex
-import shutil
 from pathlib import Path
 
 import pytest
@@ -12,6 +11,7 @@ import typer
 import loras_keras as lk
 from loras_keras.parsing.cli.app import app
 from loras_keras.parsing.settings import make_settings
+from tests.helpers import copy_model
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,7 @@ def test_the_python_in_its_manual_runs(pages, model_folder, tmp_path_factory, mo
     def train(data, out, **settings):
         assert lk.data.read(data)
         make_settings(settings)
-        return lk.Parser.load(shutil.copytree(model_folder, out))
+        return lk.Parser.load(copy_model(model_folder, out))
 
     monkeypatch.setattr(lk, "train", train, raising=False)
     monkeypatch.setattr("loras_keras.parsing.training.cross_validation.train", train)

@@ -23,6 +23,7 @@ for command in (
     commands.train,
     scoring_commands.evaluate,
     scoring_commands.threshold,
+    scoring_commands.diff,
     scoring_commands.report,
     commands.parse,
     commands.serve,

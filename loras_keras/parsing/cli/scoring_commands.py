@@ -1,10 +1,11 @@
 """The commands that judge a trained parser on labelled rows."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import loras_keras as lk
 from loras_keras.errors import InputError
@@ -19,6 +20,7 @@ from loras_keras.parsing.cli.options import (
     Model,
     OtherData,
     SkipInvalid,
+    Sources,
     Split,
     assigned,
     reading,
@@ -35,11 +37,15 @@ def evaluate(
     split: Split = None,
     as_json: AsJson = False,
     errors: Annotated[
-        Path | None, Option(help="Write the wrong rows to this .xlsx, .csv or .tsv file.")
+        Path | None, Option(help="Write the mistakes to this .xlsx, .csv or .tsv file.")
     ] = None,
     beam: Beam = None,
     folds: Annotated[
         int | None, Option(min=2, help="Cross-validate: train so many times on the given data.")
+    ] = None,
+    fail_under: Annotated[
+        float | None,
+        Option(help="Exit with 1 if a smaller share, such as 0.9, is answered rightly."),
     ] = None,
     assignments: Assignments = None,
     format: Format = None,
@@ -51,6 +57,8 @@ def evaluate(
     options = reading(format, encoding, columns, skip_invalid)
     if folds and (split or Path(model, "parser.json").exists()):
         raise InputError("--folds trains its own models on all but the test rows; name only data")
+    if fail_under is not None and not 0 <= fail_under <= 1:
+        raise InputError(f"--fail-under takes a fraction, such as 0.9, got {fail_under:g}")
     if assignments and not folds:
         raise InputError("--set is for the trainings of --folds")
     load_parser_code()
@@ -62,6 +70,29 @@ def evaluate(
         parser = lk.Parser.load(model)
         scores = lk.evaluate(parser, data, split, beam=beam, errors=errors, **options)
     print(json.dumps(scores) if as_json else "\n".join(summaries.of_scores(scores)))
+    if fail_under is not None and (right := scores["answered_rightly"]) < fail_under:
+        print(f"Failed: {right:.2%} answered rightly is under {fail_under:.2%}.", file=sys.stderr)
+        raise Exit(1)
+
+
+def diff(
+    old: Annotated[Path, Argument(metavar="OLD", help="The model in use.")],
+    new: Annotated[Path, Argument(metavar="NEW", help="The model that would replace it.")],
+    data: Sources,
+    split: Split = None,
+    as_json: AsJson = False,
+    format: Format = None,
+    encoding: Encoding = None,
+    columns: Columns = None,
+    skip_invalid: SkipInvalid = False,
+) -> None:
+    """List what a new model fixed and broke. Exits with 1 if it is clearly worse."""
+    options = reading(format, encoding, columns, skip_invalid)
+    load_parser_code()
+    result = lk.diff(old, new, data, split, **options)
+    print(json.dumps(result) if as_json else "\n".join(summaries.of_diff(result)))
+    if result["outcome"] == "worse":
+        raise Exit(1)
 
 
 def threshold(
@@ -70,6 +101,9 @@ def threshold(
     precision: Annotated[
         float, Option(help="The share of the answers that must be right; 0 removes the threshold.")
     ] = 0.95,
+    level: Annotated[
+        float, Option(help="How sure to be that new messages will have that precision.")
+    ] = 0.9,
     value: Annotated[
         float | None, Option(help="Store this threshold, whatever its precision.")
     ] = None,
@@ -94,6 +128,7 @@ def threshold(
         data,
         split,
         precision=precision,
+        level=level,
         value=value,
         intent_only=intent_only,
         out_of_scope=out_of_scope,

@@ -1,19 +1,36 @@
-"""Scores and thresholds as text for a terminal."""
+"""Scores, thresholds and comparisons as text for a terminal."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from loras_keras.errors import printable
+from loras_keras.parsing.data.collector import brief
 
 _SHOWN = 10
+_VERDICTS = {
+    "answered_rightly": "Answered rightly",
+    "answered_wrongly": "Answered wrongly",
+    "fell_back": "Fell back",
+}
+_CHANGES = {  # with the model whose mistake is shown
+    "fixed": ("Fixed", "old"),
+    "newly_wrong": ("Answered wrongly, where the old model fell back", "new"),
+    "broken": ("Broken", "new"),
+}
+_OUTCOMES = {
+    "worse": "The new model is clearly worse.",
+    "better": "The new model is clearly better.",
+    "unclear": "These rows show no clear difference between the models.",
+}
 
 
 def of_scores(scores: dict[str, Any]) -> Iterator[str]:
     yield f"{scores['rows']} rows: {scores['scored']}"
     yield from _in_words(scores)
     for name, value in scores.items():
-        if isinstance(value, float) and (name != "slot_f1" or scores["slots"]):
-            yield f"{name:<20}{value:7.1%}"
+        is_shown = name not in _VERDICTS and (name != "slot_f1" or scores["slots"])
+        if isinstance(value, float) and is_shown:
+            yield f"{name:<21}{value:7.1%}"
     for kind in "intents", "slots":
         if scores[kind]:
             yield f"\nprecision  recall      f1  support  {kind}"
@@ -29,18 +46,46 @@ def of_scores(scores: dict[str, Any]) -> Iterator[str]:
 
 def _in_words(scores: dict[str, Any]) -> Iterator[str]:
     """The few figures that a product owner needs."""
-    yield f"\nUnderstood completely: {scores['frame_accuracy']:.0%} of the messages."
+    yield ""
+    for key, title in _VERDICTS.items():
+        yield f"{title + ':':<18}{scores[key]:6.1%}"
+    yield ""
+    if (refused := scores["out_of_scope_refused"]) is not None:
+        yield f"It refuses {refused:.0%} of the out-of-scope messages, which counts as right."
     if scores["slots"]:
-        yield f"Right intent, whatever the slots: {scores['intent_accuracy']:.0%}."
+        yield f"Its best guess has the right intent for {scores['intent_accuracy']:.0%}."
     gap = 100 * scores["tree_ece_calibrated"]
     yield f"Its confidence is off by {gap:.0f} in 100 on average."
-    if scores.get("answered_accuracy") is not None:
-        answered, right = scores["answered"], scores["answered_accuracy"]
-        yield f"It answers {answered:.0%} of the messages, and is right on {right:.0%} of those."
     for pair in scores["confusions"][:1]:
         expected, predicted = printable(pair["expected"]), printable(pair["predicted"])
         yield f"Most often confused: the {pair['kind']} {expected}, taken for {predicted}."
-    yield "\nAll scores:"
+    yield "\nOther scores:"
+
+
+def of_diff(result: dict[str, Any]) -> Iterator[str]:
+    yield f"{result['rows']} rows: {result['scored']}"
+    for key, (title, side) in _CHANGES.items():
+        if result[key]:
+            yield f"\n{title}: {len(result[key])}"
+        for row in result[key]:
+            where = f" ({row['origin']})" if row["origin"] else ""
+            yield printable(f'  "{brief(row["utterance"], 100)}"{where}')
+            yield printable(f"      {side}: {row[side]['mistake']}")
+    yield from _differences(result)
+    if result["unseen"]:
+        yield f"\nOn the {result['unseen']['rows']} rows that neither model trained on:"
+        yield from _differences(result["unseen"])
+    elif result["trained_on"]:
+        yield "\nA model trained on each of these rows, so they say little about new messages."
+    yield f"\n{_OUTCOMES[result['outcome']]}"
+
+
+def _differences(shares: dict[str, Any]) -> Iterator[str]:
+    yield f"\n{'':<17}{'old':>7}{'new':>8}  change in points (95% interval)"
+    for key, title in _VERDICTS.items():
+        share = shares[key]
+        change, low, high = (f"{100 * share[name]:+.1f}" for name in ("difference", "low", "high"))
+        yield f"{title:<17}{share['old']:7.1%}{share['new']:8.1%}{change:>8} ({low} to {high})"
 
 
 def of_threshold(result: dict[str, Any]) -> Iterator[str]:
@@ -50,6 +95,6 @@ def of_threshold(result: dict[str, Any]) -> Iterator[str]:
         low, high = result["answered_range"]
         precision, bound = result["precision"], result["lower_bound"]
         yield f"answered   {result['answered']:.1%} (expect {low:.1%} to {high:.1%} of new rows)"
-        yield f"precision  {precision:.1%} (95% sure of at least {bound:.1%})"
+        yield f"precision  {precision:.1%} ({result['level']:.0%} sure of {bound:.1%} on new rows)"
     if rows := result["out_of_scope_rows"]:
         yield f"refused    {result['out_of_scope_refused']:.1%} of {rows} out-of-scope rows"

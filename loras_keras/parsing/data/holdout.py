@@ -4,7 +4,7 @@ import hashlib
 import logging
 import random
 from collections import Counter, defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 
 from loras_keras.errors import InputError, printable
@@ -26,6 +26,12 @@ def with_validation(
     examples: Sequence[Example], share: float, seed: int, trained_on: Container[str] = ()
 ) -> list[Example]:
     return hold_out(with_splits(examples), share, seed, trained_on)
+
+
+def without_repeats(examples: Sequence[Example], trained_on: Iterable[str] = ()) -> list[Example]:
+    """Leaves out the validation rows that repeat a training row, which would flatter a model."""
+    seen = {*trained_on, *(digest(row.utterance) for row in examples if row.split == "train")}
+    return [row for row in examples if row.split != "valid" or digest(row.utterance) not in seen]
 
 
 def with_splits(examples: Sequence[Example]) -> list[Example]:

@@ -29,6 +29,7 @@ class Lexicon(BaseModel):
     Attributes:
         synonyms: For each entity, the canonical value of each spelling's `key_of`.
         values: The known values of each entity.
+        everyday: Those of them that are also everyday words. Training finds them.
         patterns: For each entity, its regular expressions with the places that they came from.
         entities: The entity of a slot.
         kinds: How a slot's values are resolved, as a name in `KINDS`.
@@ -40,6 +41,7 @@ class Lexicon(BaseModel):
 
     synonyms: dict[str, dict[str, str]] = {}
     values: dict[str, list[str]] = {}
+    everyday: list[str] = []
     patterns: dict[str, dict[str, str]] = {}
     entities: dict[str, str] = {}
     kinds: dict[str, str] = {}

@@ -1,7 +1,8 @@
 """Scores a parser."""
 
 import os
-from collections.abc import Mapping, Sequence
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sklearn.metrics import roc_auc_score
@@ -11,8 +12,12 @@ from loras_keras.parsing.data.reading import Data
 from loras_keras.parsing.data.trees.logical_form import LogicalForm
 from loras_keras.parsing.evaluation import error_file
 from loras_keras.parsing.evaluation import label_scores as labels
-from loras_keras.parsing.evaluation.judging import Judged, judge, outcomes
-from loras_keras.parsing.evaluation.rows import choose_rows, warn_of_training_rows
+from loras_keras.parsing.evaluation.judging import Judged, Verdict, judge, outcomes
+from loras_keras.parsing.evaluation.rows import (
+    choose_rows,
+    warn_of_training_rows,
+    warn_of_unknown_intents,
+)
 from loras_keras.parsing.evaluation.scores import tree_scores
 from loras_keras.parsing.parser import Parser
 
@@ -38,16 +43,17 @@ def evaluate(
         split: The rows to score. The default is the test rows; without any, the validation rows;
             and without those, all rows.
         beam: The width of the beam. The default is the model's own.
-        errors: An `.xlsx`, `.csv` or `.tsv` file to write the wrong rows to, most confident first.
+        errors: An `.xlsx`, `.csv` or `.tsv` file for the wrong answers and the fallbacks.
         format, encoding, columns, skip_invalid: As in `lk.data.read`.
 
     Returns:
-        `scored` (the rows, in words), `split` and `rows`. As fractions, or `None` where the rows
-        cannot tell: `frame_accuracy`, `semantic_accuracy`, `intent_accuracy`, `slot_f1`,
-        `step_ece`, `tree_ece_raw`, `tree_ece_calibrated`, `slot_ece` and `auroc`, and for a model
-        with a threshold `answered` and `answered_accuracy`. `intents` and `slots` give each name's
-        `precision`, `recall`, `f1` and `support`, and `confusions` lists the pairs of labels that
-        were mixed up, the most frequent first.
+        `scored` (the rows, in words), `split` and `rows`. Then fractions, or `None` where the rows
+        cannot tell. What the server would do: `answered_rightly`, `answered_wrongly` and
+        `fell_back`, which add up to 1; `answered`, `answered_accuracy` and `out_of_scope_refused`.
+        How good the best guess is: `frame_accuracy`, `semantic_accuracy`, `intent_accuracy`,
+        `slot_f1`, `step_ece`, `tree_ece_raw`, `tree_ece_calibrated`, `slot_ece` and `auroc`.
+        `intents` and `slots` give each name's `precision`, `recall`, `f1` and `support`, and
+        `confusions` lists the pairs of labels that were mixed up, the most frequent first.
 
     Example:
 
@@ -59,6 +65,7 @@ def evaluate(
     reading: dict[str, Any] = {"format": format, "encoding": encoding, "columns": columns}
     chosen = choose_rows(parser, data, split, skip_invalid=skip_invalid, **reading)
     warn_of_training_rows(parser, chosen)
+    warn_of_unknown_intents(parser, chosen.rows)
     judged = judge(parser, chosen.rows, beam, chosen.cross_validated)
     if path:
         error_file.write_errors(judged, path)
@@ -66,25 +73,26 @@ def evaluate(
         "scored": chosen.description,
         "split": chosen.split,
         "rows": len(judged),
-        **overall(judged, parser.threshold),
+        **overall(judged),
         **by_label(judged),
     }
 
 
-def overall(judged: Sequence[Judged], threshold: float | None = None) -> dict[str, float | None]:
+def overall(judged: Sequence[Judged]) -> dict[str, float | None]:
     by_error = outcomes(judged)
     confidences, correct = by_error["tree_ece_calibrated"]
+    answered = [row for row in judged if row.is_answered]
     scores: dict[str, float | None] = {
+        **{kind.value: _share(row.verdict == kind for row in judged) for kind in Verdict},
+        "answered": len(answered) / len(judged),
+        "answered_accuracy": _share(row.correct for row in answered),
+        "out_of_scope_refused": _share(row.correct for row in judged if row.is_unrelated),
         **tree_scores([row.example for row in judged], [row.tree for row in judged]),
         **{k: expected_calibration_error(*o) if o.correct else None for k, o in by_error.items()},
         "auroc": float(roc_auc_score(correct, confidences)) if len(set(correct)) > 1 else None,
     }
     if isinstance(judged[0].example.tree, LogicalForm):
         scores |= dict.fromkeys(["semantic_accuracy", "intent_accuracy", "slot_f1"])
-    if threshold is not None:
-        answered = [row.correct for row in judged if not row.parse.fallback]
-        scores["answered"] = len(answered) / len(judged)
-        scores["answered_accuracy"] = sum(answered) / len(answered) if answered else None
     return scores
 
 
@@ -95,3 +103,7 @@ def by_label(judged: Sequence[Judged]) -> dict[str, Any]:
         "slots": labels.label_scores(slots),
         "confusions": labels.confusions(intent=intents, slot=slots),
     }
+
+
+def _share(marks: Iterable[bool]) -> float | None:
+    return statistics.fmean(marked) if (marked := list(marks)) else None

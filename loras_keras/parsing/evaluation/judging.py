@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from loras_keras.errors import InputError
-from loras_keras.parsing import storage
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.folds import NO_FOLD
 from loras_keras.parsing.data.holdout import digest
@@ -25,8 +25,22 @@ class Outcomes(NamedTuple):
     correct: list[bool]
 
 
+class Verdict(StrEnum):
+    """What a user would get from the server. Refusing an unrelated message is the right answer."""
+
+    RIGHT = "answered_rightly"
+    WRONG = "answered_wrongly"
+    FELL_BACK = "fell_back"
+
+
+VERDICT_TITLES = {verdict: verdict.replace("_", " ").capitalize() for verdict in Verdict}
+
+
 class Judged(NamedTuple):
-    """One labelled row, and the parser's answer."""
+    """One labelled row, and the parser's best guess.
+
+    An unrelated row that the parser refuses is `correct`, and has its own tree as `tree`.
+    """
 
     example: Example
     tree: Tree | None
@@ -34,44 +48,65 @@ class Judged(NamedTuple):
     correct: bool
     steps: Outcomes  # of the steps whose predicted prefix is right, or of the tags
 
+    @property
+    def is_unrelated(self) -> bool:
+        return means_out_of_scope(self.example.tree.name)
+
+    @property
+    def is_answered(self) -> bool:
+        return not _refuses(self.parse)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.is_answered or self.is_unrelated:
+            return Verdict.RIGHT if self.correct else Verdict.WRONG
+        return Verdict.FELL_BACK
+
 
 def judge(
     parser: Parser, rows: Sequence[Example], beam: int | None = None, cross_validated: bool = False
 ) -> list[Judged]:
-    """The right trees are put into the form that the parser was trained on."""
+    """Parses rows as the server does. The right trees are put into the parser's own form."""
     model = model_of(parser)
     if not model.network.grammar.accepts(rows[0].tree):
         raise InputError("of the model and the data, one has logical forms and one has intents")
-    judged, rows = [], in_form(rows, model.card.settings.form)
-    utterances, folds = [row.utterance for row in rows], None
+    judged, rows, folds = [], in_form(rows, model.card.settings.form), None
     if cross_validated:
-        trained_on = storage.read_trained_on(model.folder)
-        folds = [trained_on.get(digest(utterance), NO_FOLD) for utterance in utterances]
-    for row, guess in zip(rows, model.guess(utterances, beam, folds), strict=True):
+        folds = [model.saved_rows.trained_on.get(digest(row.utterance), NO_FOLD) for row in rows]
+    texts = model.network.tokenizer.within_limits([row.utterance for row in rows])
+    for row, text, guess in zip(rows, texts, model.guess(texts, beam, folds), strict=True):
         right = model.network.judge(guess.choices, row.tree, guess.row)
         steps = Outcomes(np.exp(guess.choice_log_probabilities[: len(right)]).tolist(), right)
-        parse = model.describe(row.utterance, guess)
-        judged.append(Judged(row, guess.tree, parse, matches(row, guess.tree), steps))
+        parse = model.describe(text, guess)
+        tree = row.tree if means_out_of_scope(row.tree.name) and _refuses(parse) else guess.tree
+        judged.append(Judged(row, tree, parse, matches(row, tree), steps))
     return judged
 
 
 def outcomes(judged: Sequence[Judged]) -> dict[str, Outcomes]:
-    """Returns the outcomes behind each calibration error, under its name."""
-    correct = [row.correct for row in judged]
-    # `confidence` is the chance that a message is in scope too.
-    in_scope = [row.correct and not means_out_of_scope(row.parse.intent) for row in judged]
+    """Returns the outcomes behind each calibration error, under its name.
+
+    Of all these confidences, only `confidence` allows for a message that is out of scope.
+    """
+    related = [row for row in judged if not row.is_unrelated]
     return {
         "step_ece": Outcomes(
-            [chance for row in judged for chance in row.steps.confidences],
-            [right for row in judged for right in row.steps.correct],
+            [chance for row in related for chance in row.steps.confidences],
+            [right for row in related for right in row.steps.correct],
         ),
-        "tree_ece_raw": Outcomes([math.exp(row.parse.log_probability) for row in judged], correct),
-        "tree_ece_calibrated": Outcomes([row.parse.confidence for row in judged], in_scope),
+        "tree_ece_raw": Outcomes(
+            [math.exp(row.parse.log_probability) for row in related],
+            [row.correct for row in related],
+        ),
+        "tree_ece_calibrated": Outcomes(
+            [row.parse.confidence for row in judged],
+            [row.correct and not row.is_unrelated for row in judged],
+        ),
         "slot_ece": Outcomes(
-            [slot.confidence for row in judged for slot in row.parse.slots],
+            [slot.confidence for row in related for slot in row.parse.slots],
             [
                 right
-                for row in judged
+                for row in related
                 if row.tree
                 for slot, right in zip(
                     row.tree.slots, judged_slots(row.example, row.tree), strict=True
@@ -83,5 +118,10 @@ def outcomes(judged: Sequence[Judged]) -> dict[str, Outcomes]:
 
 
 def mistakes(judged: Sequence[Judged]) -> list[Judged]:
-    """Returns the wrong rows, the most confident first."""
-    return sorted((row for row in judged if not row.correct), key=lambda row: -row.parse.confidence)
+    """Returns the wrong answers and then the fallbacks, each with the most confident first."""
+    failed = (row for row in judged if row.verdict != Verdict.RIGHT)
+    return sorted(failed, key=lambda row: (not row.is_answered, -row.parse.confidence))
+
+
+def _refuses(parse: Parse) -> bool:
+    return parse.fallback or means_out_of_scope(parse.intent)

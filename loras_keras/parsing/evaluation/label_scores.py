@@ -54,16 +54,23 @@ def confusions(**kinds: Counter[Pair]) -> list[dict[str, Any]]:
 
 
 def describe_mistake(row: Judged) -> str:
-    """Says in a few words what is wrong with a tree."""
+    """Says in a few words why a row was not answered rightly."""
     if row.tree is None:
         return str(row.parse.error)
-    if isinstance(row.tree, LogicalForm):
-        atoms = zip(atoms_of(row.example.tree.label), atoms_of(row.tree.label), strict=False)
+    if row.correct:
+        return "fell back, though its guess was right"
+    difference = _difference(row.example.tree, row.tree)
+    return difference if row.is_answered else f"fell back; in its guess, {difference}"
+
+
+def _difference(right: Tree, guessed: Tree) -> str:
+    if isinstance(guessed, LogicalForm):
+        atoms = zip(atoms_of(right.label), atoms_of(guessed.label), strict=False)
         return "first {} taken for {}".format(*next(pair for pair in atoms if pair[0] != pair[1]))
-    pairs = list(_paired_slots(row.example.tree, row.tree))
+    pairs = list(_paired_slots(right, guessed))
     missed = Counter(expected for expected, found in pairs if found is None)
     invented = Counter(found for expected, found in pairs if expected is None)
-    intents = row.example.tree.name, row.tree.name
+    intents = right.name, guessed.name
     parts = [
         *(["intent {} taken for {}".format(*intents)] if intents[0] != intents[1] else []),
         *(f"slot {a} taken for {b}" for a, b in pairs if a and b and a != b),

@@ -5,18 +5,22 @@ import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from loras_keras.errors import InputError
-from loras_keras.parsing import storage
+from loras_keras.errors import InputError, printable
+from loras_keras.parsing.data.collector import capped
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.folds import NO_FOLD
-from loras_keras.parsing.data.holdout import digest, hold_out, with_splits
+from loras_keras.parsing.data.holdout import digest, hold_out, with_splits, without_repeats
 from loras_keras.parsing.data.jsonl import fingerprint
 from loras_keras.parsing.data.reading import Data, gather, select
 from loras_keras.parsing.data.splits import split_named
+from loras_keras.parsing.data.trees.tree import signature
 from loras_keras.parsing.parser import Parser, model_of
+from loras_keras.parsing.saved_rows import rows_folder
+from loras_keras.parsing.scope import means_out_of_scope
 
 logger = logging.getLogger(__name__)
 
+_PREFERRED = "test", "valid"
 _DESCRIPTIONS = {
     "train": "the training split",
     "valid": "the validation split",
@@ -35,7 +39,7 @@ def choose_rows(
     parser: Parser,
     data: Data | None = None,
     split: str | None = None,
-    preferred: Sequence[str] = ("test", "valid"),
+    preferred: Sequence[str] = _PREFERRED,
     **reading: Any,
 ) -> Chosen:
     """Returns `split`, or else the first `preferred` split that the data has, or else all rows.
@@ -44,20 +48,16 @@ def choose_rows(
     """
     card, split = model_of(parser).card, split_named(split)
     examples = _saved_rows(parser) if data is None else gather(data, **reading)
-    sources = [data] if isinstance(data, str | os.PathLike) else data or []
-    names = [str(item) for item in sources if not isinstance(item, Example)]
-    source = " and ".join(names) if 0 < len(names) == len(sources) <= 3 else "the given data"
-    trained_on = storage.read_trained_on(model_of(parser).folder)
+    source = _name_of(data)
+    trained_on = model_of(parser).saved_rows.trained_on
     is_training_data = data is None or fingerprint(examples) == card.data_fingerprint
     is_ensemble = model_of(parser).network.members > 1
-    if data is None:
-        source = "the data saved with the model"
-    elif is_training_data:
-        examples = with_splits(examples)
+    if data is not None and is_training_data:
+        examples = without_repeats(with_splits(examples), trained_on)
         if not is_ensemble:
             examples = hold_out(examples, card.settings.holdout, card.settings.seed, trained_on)
-    if not trained_on and data is not None and (is_ensemble or not is_training_data):
-        logger.warning("The model does not list its training rows; see that none is among these.")
+    if data is not None and (is_ensemble or not is_training_data):
+        warn_if_unlisted(parser)
 
     present = {example.split for example in examples}
     stands_in = is_training_data and is_ensemble and bool(trained_on) and "valid" not in present
@@ -77,11 +77,40 @@ def choose_rows(
     return Chosen(select(examples, split, source), split, description)
 
 
+def given_rows(data: Data, split: str | None = None, **reading: Any) -> Chosen:
+    """Chooses as `choose_rows` does, but by the data alone, so that no model is favoured."""
+    examples, source = gather(data, **reading), _name_of(data)
+    present = {example.split for example in examples}
+    split = split_named(split) or next((name for name in _PREFERRED if name in present), None)
+    if split is None:
+        return Chosen(examples, None, f"all rows of {source}")
+    rows = select(examples, split, source)
+    others = f", without its {len(examples) - len(rows):,} other rows" if len(present) > 1 else ""
+    return Chosen(rows, split, f"{_DESCRIPTIONS[split]} of {source}{others}")
+
+
+def distinct(rows: Sequence[Example]) -> list[Example]:
+    """Returns the first of each set of equal rows, since a copy is no further evidence."""
+    firsts: dict[object, Example] = {}
+    for row in rows:
+        firsts.setdefault((digest(row.utterance), signature(row.tree, words=False)), row)
+    return list(firsts.values())
+
+
 def unseen(parser: Parser, rows: Sequence[Example], cross_validated: bool = False) -> list[Example]:
     """Returns the rows that the parser, or the member that judges them, has not seen."""
-    trained_on = storage.read_trained_on(model_of(parser).folder)
+    trained_on = model_of(parser).saved_rows.trained_on
     seen = {key for key, fold in trained_on.items() if fold == NO_FOLD or not cross_validated}
     return [row for row in rows if digest(row.utterance) not in seen]
+
+
+def warn_if_unlisted(parser: Parser) -> None:
+    model = model_of(parser)
+    if model.folder and not model.saved_rows.trained_on:
+        logger.warning(
+            f"Without {rows_folder(model.folder)}, the model's training rows are unknown; see that "
+            "none is among these."
+        )
 
 
 def warn_of_training_rows(parser: Parser, chosen: Chosen) -> None:
@@ -90,13 +119,29 @@ def warn_of_training_rows(parser: Parser, chosen: Chosen) -> None:
         logger.warning(f"The model trained on {seen} of these {len(chosen.rows)} utterances.")
 
 
-def has_saved_rows(parser: Parser) -> bool:
-    return (folder := model_of(parser).folder) is not None and (folder / storage.ROWS).exists()
+def warn_of_unknown_intents(parser: Parser, rows: Sequence[Example]) -> None:
+    unknown = {row.tree.name for row in rows} - {"", *model_of(parser).card.rules.intents}
+    if names := sorted(name for name in unknown if not means_out_of_scope(name)):
+        logger.warning(
+            f"The model has no intent {printable(', '.join(capped(names)))}, so it cannot answer "
+            "those rows rightly. Give the intent out_of_scope to messages that it should refuse."
+        )
 
 
-def _saved_rows(parser: Parser) -> list[Example]:
+def _name_of(data: Data | None) -> str:
+    if data is None:
+        return "the data saved with the model"
+    sources = [data] if isinstance(data, str | os.PathLike) else data
+    names = [str(item) for item in sources if not isinstance(item, Example)]
+    return " and ".join(names) if 0 < len(names) == len(sources) <= 3 else "the given data"
+
+
+def _saved_rows(parser: Parser) -> Sequence[Example]:
     if (folder := model_of(parser).folder) is None:
         raise InputError("only the chief's parser has saved rows; pass the data to score")
-    if not (folder / storage.ROWS).exists():
-        raise InputError(f"{folder} has no {storage.ROWS}; pass the data to score")
-    return gather(folder / storage.ROWS)
+    if not (rows := model_of(parser).saved_rows.held_out):
+        raise InputError(
+            f"the rows that were saved with this model are not in {rows_folder(folder)}; copy "
+            "that folder along with the model, or pass the data to score"
+        )
+    return rows

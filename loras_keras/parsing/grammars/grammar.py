@@ -62,6 +62,11 @@ class Grammar:
         """Whether a tree can hold anything but its root intent that could be wrong."""
         return len(self.symbols) > 1 + len(self.intents)
 
+    @property
+    def slotless_intents(self) -> list[str]:
+        """The intents whose tree is settled by the intent alone."""
+        return []
+
     def actions(self, tree: Tree, row: Row, tokenizer: Tokenizer) -> list[int]:
         raise NotImplementedError
 

@@ -95,6 +95,13 @@ class TopGrammar(Grammar):
     def intents(self) -> list[str]:
         return [Tree(label).name for label in self.symbols[1 : self.first_slot]]
 
+    @property
+    def slotless_intents(self) -> list[str]:
+        if not self.intent_slots or self.loose_words != self.complete:
+            return []
+        with_slots = {Tree(intent).name for intent, _ in self.intent_slots}
+        return [intent for intent in self.intents if intent not in with_slots]
+
     @cached_property
     def first_slot(self) -> int:
         return 1 + sum(symbol.startswith(INTENT) for symbol in self.symbols)

@@ -15,6 +15,7 @@ from loras_keras.parsing.tokenizers.tokenizer import Tokens
 
 _MOST_TOKENS = 16  # of one value
 _BONUS = 5.0  # added to the logit of each of a known value's tags
+_EVERYDAY_BONUS = 1.5  # which tips a close decision, and leaves the others to the context
 
 
 def pattern_fault(pattern: str) -> str | None:
@@ -34,11 +35,8 @@ class KnownValues:
             {lexicon.entity_of(name) for name, _ in meanings(label)} for label in slot_labels
         ]
         self.entities = sorted(set().union(*of_labels) & {*lexicon.values, *lexicon.patterns})
-        self.hashes = {
-            entity: np.sort(_hashed(tf.constant(values)))
-            for entity in self.entities
-            if (values := lexicon.values.get(entity))
-        }
+        self.hashes = {e: _sorted_hashes(lexicon.values.get(e, [])) for e in self.entities}
+        self.everyday = _sorted_hashes(lexicon.everyday)
         self.patterns = lexicon.patterns
         self.labels = np.array([[e in own for own in of_labels] for e in self.entities], np.float32)
 
@@ -54,25 +52,39 @@ class KnownValues:
         first, last = tf.gather_nd(tokens.starts, places[:, :2]), tf.gather_nd(ends, places)
         texts = tf.gather(tokens.texts, places[:, 0])
         spans = tf.strings.substr(texts, first, last - first, unit="UTF8_CHAR")
-        found = tf.stack([self._are_known(spans, entity) for entity in self.entities], 1)
+        hashes = _hashed(spans)
+        found = tf.stack([self._are_known(spans, hashes, entity) for entity in self.entities], 1)
         shape = tf.concat([tf.shape(is_span, tf.int64), [len(self.entities)]], 0)
-        # Where the longest known value that begins at each token ends, or 0.
-        reach = tf.reduce_max(tf.scatter_nd(places, tf.where(found, last[:, None], 0), shape), 2)
-        is_earlier = tokens.starts[:, None, :, None] < starts[..., None]
-        covered = tf.reduce_any(is_earlier & (reach[:, None] > starts[..., None]), 2)
-        kinds = tf.cast(tf.stack([(reach > 0) & ~covered, covered], 2), tf.float32)
-        tags = tf.minimum(tf.einsum("bske,el->bslk", kinds, self.labels), 1)
-        tags = tf.reshape(tags, [-1, width, 2 * self.labels.shape[1]])
-        return _BONUS * tf.pad(tags, [[0, 0], [0, 0], [1, 0]])
 
-    def _are_known(self, spans: Tensor, entity: str) -> Tensor:
-        known = tf.zeros_like(spans, tf.bool)
-        if (hashes := self.hashes.get(entity)) is not None:
-            own = _hashed(spans)
-            known = tf.gather(hashes, tf.searchsorted(hashes, own) % len(hashes)) == own
+        def tags(matches: Tensor) -> Tensor:
+            # Where the longest match that begins at each token ends, or 0.
+            reach = tf.scatter_nd(places, tf.where(matches, last[:, None], 0), shape)
+            reach = tf.reduce_max(reach, 2)
+            is_earlier = tokens.starts[:, None, :, None] < starts[..., None]
+            covered = tf.reduce_any(is_earlier & (reach[:, None] > starts[..., None]), 2)
+            kinds = tf.cast(tf.stack([(reach > 0) & ~covered, covered], 2), tf.float32)
+            marks = tf.minimum(tf.einsum("bske,el->bslk", kinds, self.labels), 1)
+            return tf.reshape(marks, [-1, width, 2 * self.labels.shape[1]])
+
+        distinctive = found & ~_is_among(hashes, self.everyday)[:, None]
+        bonus = tf.maximum(_BONUS * tags(distinctive), _EVERYDAY_BONUS * tags(found))
+        return tf.pad(bonus, [[0, 0], [0, 0], [1, 0]])
+
+    def _are_known(self, spans: Tensor, hashes: Tensor, entity: str) -> Tensor:
+        known = _is_among(hashes, self.hashes[entity])
         for pattern in self.patterns.get(entity, ()):
             known |= tf.strings.regex_full_match(spans, pattern)
         return known
+
+
+def _is_among(hashes: Tensor, table: np.ndarray) -> Tensor:
+    if not table.size:
+        return tf.zeros_like(hashes, tf.bool)
+    return tf.gather(table, tf.searchsorted(table, hashes) % len(table)) == hashes
+
+
+def _sorted_hashes(values: Sequence[str]) -> np.ndarray:
+    return np.sort(_hashed(tf.constant(values, tf.string)))
 
 
 def _hashed(texts: Tensor) -> Tensor:

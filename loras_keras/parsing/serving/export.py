@@ -13,10 +13,10 @@ import tensorflow as tf
 
 from loras_keras.errors import InputError
 from loras_keras.parsing import storage
-from loras_keras.parsing.confidence import gated_confidence
-from loras_keras.parsing.data.reading import gather
+from loras_keras.parsing.fallback import gated_confidence
 from loras_keras.parsing.parser import Parser, model_of
 from loras_keras.parsing.serving.signature import make_module
+from loras_keras.parsing.trained_model import TrainedModel
 from loras_keras.utils import atomic
 from loras_keras.utils.paths import local_path
 
@@ -57,7 +57,7 @@ def export(parser: Parser | str | os.PathLike[str], out: str | os.PathLike[str])
             )
     atomic.check_writable(base / "version")
     parser = parser if isinstance(parser, Parser) else Parser.load(parser)
-    module, rows = make_module(model_of(parser)), _sample(model_of(parser).folder)
+    module, rows = make_module(model_of(parser)), _sample(model_of(parser))
     try:
         with atomic.draft_beside(base / "version") as draft:
             options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
@@ -72,7 +72,7 @@ def export(parser: Parser | str | os.PathLike[str], out: str | os.PathLike[str])
     except (OSError, tf.errors.ResourceExhaustedError) as error:
         raise InputError(f"cannot write {base} ({error}); name another folder") from error
     logger.info(f"The export gave the parser's answers on {len(rows)} sample rows")
-    if parser.threshold is None:
+    if parser.threshold is None and not model_of(parser).card.scope_limit:
         logger.warning(
             "The model has no threshold, so this export answers every message, related or not. To "
             "have `fallback` mark the doubtful ones, run `loras threshold`, and export again."
@@ -84,13 +84,13 @@ def differences(parser: Parser, serve: Any, rows: Sequence[str]) -> list[str]:
     """Describes each row for which `serve` does not give the parser's answer."""
     served = serve(utterance=tf.constant([row.encode("utf-8", "surrogatepass") for row in rows]))
     columns = {key: values.numpy() for key, values in served.items()}
-    mismatches = []
+    card, mismatches = model_of(parser).card, []
     for i, parse in enumerate(parser.parse(rows)):
         answer = {key: columns[key][i].decode() for key in ("tree", "intent", "slots", "error")}
         answer |= {"slots": json.loads(answer["slots"]), "error": answer["error"] or None}
         answer |= {key: float(columns[key][i]) for key in ("confidence", "in_scope")}
-        gated = gated_confidence(parse, model_of(parser).card.threshold_on)
-        if parser.threshold is None or not _agree(gated, parser.threshold):
+        limits = (gated_confidence(parse, card), card.threshold), (parse.in_scope, card.scope_limit)
+        if not any(limit and _agree(value, limit) for value, limit in limits):
             answer["fallback"] = bool(columns["fallback"][i])
         expected = dataclasses.asdict(parse)
         for slot in expected["slots"]:
@@ -126,8 +126,7 @@ def _true_float32() -> Iterator[None]:
         tf.config.experimental.enable_tensor_float_32_execution(before)
 
 
-def _sample(folder: Path | None) -> list[str]:
-    """Adds rows that were saved with the model, unless the user has deleted them."""
-    path = folder and folder / storage.ROWS
-    saved = [row.utterance for row in gather(path)] if path and path.exists() else []
+def _sample(model: TrainedModel) -> list[str]:
+    """Adds rows that were saved with the model, if it has them."""
+    saved = [row.utterance for row in model.saved_rows.held_out]
     return _AWKWARD_ROWS + saved[:: 1 + len(saved) // _SAMPLE_ROWS]

@@ -1,8 +1,9 @@
 """The SavedModel's function: strings in, and trees out."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+import numpy as np
 import tensorflow as tf
 
 from loras_keras.backend import Tensor
@@ -37,14 +38,14 @@ def make_module(model: TrainedModel) -> tf.Module:
             return tf.maximum(of_slots, tf.gather(of_trees, rows))
 
         gated = {"tree": of_trees, "intent": of_intents}[card.threshold_on]
-        if model.scope and (outside := out_of_scope_mask(network.grammar)).any():
-            gated = tf.where(tf.gather(outside, decoded.actions[:, 0] - 1), 0.0, gated)
+        related = 1 - tf.cast(_has_intent(decoded, out_of_scope_mask(network.grammar)), tf.float32)
+        is_out_of_scope = related * in_scope < card.scope_limit
         return {
             **network.grammar.render(decoded.actions, texts, tokens, tokenizer, slot_confidence),
             "intents": _ranked(network.grammar.intents, decoded.intents / card.intent_temperature),
             "confidence": of_trees,
             "in_scope": in_scope,
-            "fallback": gated < (card.threshold or 0.0),
+            "fallback": is_out_of_scope | (related * gated < (card.threshold or 0.0)),
         }
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "utterance")], autograph=False)
@@ -84,7 +85,20 @@ def _chances(model: TrainedModel, decoded: Decoded) -> tuple[Tensor, Tensor, Ten
     if not grammar.has_slots:
         return in_scope, of_intents, of_intents
     steps &= tf.range(tf.shape(steps)[1]) >= int(bool(grammar.intents))
-    return in_scope, of_intents, of_intents * _confidence(card.confidence_weights, log_p, steps)
+    opens = (decoded.actions > len(grammar.intents)) & (decoded.actions < len(grammar.symbols))
+    is_settled = _has_intent(decoded, [name in card.slotless_intents for name in grammar.intents])
+    rest = tf.where(
+        tf.reduce_any(opens, 1) & bool(grammar.intents),
+        _confidence(card.confidence_weights, log_p, steps),
+        tf.where(is_settled, 1.0, _confidence(card.slotless_weights, log_p, steps)),
+    )
+    return in_scope, of_intents, of_intents * rest
+
+
+def _has_intent(decoded: Decoded, marked: Iterable[bool]) -> Tensor:
+    """Says for each row whether its root is one of the marked intents."""
+    roots = 1 + np.flatnonzero(list(marked)).astype(np.int32)
+    return tf.reduce_any(decoded.actions[:, :1] == roots, 1)
 
 
 def _ranked(names: Sequence[str], logits: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,9 @@ from loras_keras.parsing.tokenizers.words import Characters
 
 _BATCH = 1024
 _MANY_HOSTS = 3
+# A finer level changes how all text is cut, so a typo or a miscounted offset must not choose it.
+_MANY_TEXTS = 3
+_LEAST_SHARES = {"words": 0.01, "tokens": 0.05}  # of the texts with slots
 
 
 class _Crossing(NamedTuple):
@@ -41,6 +45,7 @@ class SlotEdges:
         usable: np.ndarray,
     ) -> None:
         self._cut, self._usable = cut, usable.copy()
+        self._texts_with_slots = len({t for t, slots in zip(texts, spans, strict=True) if slots})
         # An edge next to a space is always between two units.
         self._edges: dict[str, set[int]] = {}
         for text, slots in zip(texts, spans, strict=True):
@@ -49,7 +54,7 @@ class SlotEdges:
                     self._edges.setdefault(text, set()).add(edge)
 
     def restrict(self, levels: Sequence[str]) -> str:
-        """Returns the first level that allows all edges, or the last, and drops those it bars."""
+        """Returns the finest level that many texts need, and drops the edges that it bars."""
         barred: dict[str, list[tuple[str, int]]] = {level: [] for level in levels}
         for texts, characters, _, edges in self._batches(list(self._edges)):
             rows, firsts = characters.row_of.numpy(), characters.firsts.numpy()
@@ -57,10 +62,14 @@ class SlotEdges:
                 allowed = allowed_starts(characters, level) | ~characters.visible
                 for edge in edges[~allowed.numpy()[edges]]:
                     barred[level].append((texts[rows[edge]], edge - firsts[rows[edge]]))
-        level = next((level for level in levels if not barred[level]), levels[-1])
-        for text, edge in barred[level]:
+        chosen = levels[0]
+        for coarser, level in pairwise(levels):
+            needing = {text for text, _ in set(barred[coarser]) - set(barred[level])}
+            if len(needing) >= max(_MANY_TEXTS, _LEAST_SHARES[level] * self._texts_with_slots):
+                chosen = level
+        for text, edge in barred[chosen]:
             self._edges[text].remove(edge)
-        return level
+        return chosen
 
     def avoided(self, vocabulary: Sequence[str], avoidable: Callable[[str], bool]) -> list[str]:
         """Gives up the tokens that lie across an edge, until none does that can be given up.

@@ -1,5 +1,6 @@
 """Tokenizing in core TensorFlow ops, so that training, parsing and a SavedModel share it."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -23,6 +24,9 @@ from loras_keras.parsing.tokenizers.words import Characters, Words, split_words
 
 _MAX_RUN = 16 * MAX_TOKENS  # characters without a space; SentencePiece's tokens have at most 16
 _TOO_LONG = f"the utterance is longer than {MAX_TOKENS} tokens"
+_OVER_A_LIMIT = " is longer than "  # each such error says so
+_MOST_CHARACTERS = MAX_TEXT_BYTES // 4
+_UP_TO_LAST_SPACE = re.compile(r"(.*\S)\s", re.DOTALL)
 _BLANK = "the utterance is blank"
 _TEXTS = tf.TensorSpec([None], tf.string)
 
@@ -109,7 +113,7 @@ class Tokenizer:
         Args:
             texts: The training utterances.
             spans: The start and the end of each text's slots, in code points.
-            slot_edges: One of `SLOT_EDGES`, or None for the coarsest that allows all the spans.
+            slot_edges: One of `SLOT_EDGES`, or None for the coarsest that allows nearly all spans.
                 `legacy` discards every adaptation, `lowercase` included.
             lowercase: Whether to read all text in lower case.
         """
@@ -158,6 +162,20 @@ class Tokenizer:
                 kept = np.stack([ids, starts, ends])[:, : length + 2].copy()
                 rows.append(Row(kept[0], kept[1], kept[2], error.decode()))
         return rows
+
+    def within_limits(self, texts: Sequence[str]) -> list[str]:
+        """Returns the texts, with each one that is too long cut after its last word that fits."""
+        fitting = list(texts)
+        low = {i: 0 for i, row in enumerate(self.rows(texts)) if _OVER_A_LIMIT in row.error}
+        high = {i: min(len(texts[i]), _MOST_CHARACTERS) for i in low}
+        while middle := {i: (low[i] + high[i]) // 2 for i in low if high[i] - low[i] > 1}:
+            rows = self.rows([texts[i][:end] for i, end in middle.items()])
+            for (i, end), row in zip(middle.items(), rows, strict=True):
+                (high if _OVER_A_LIMIT in row.error else low)[i] = end
+        for i, end in low.items():
+            words = _UP_TO_LAST_SPACE.match(texts[i], 0, end + 1)
+            fitting[i] = words[1] if words and words.end() > end / 2 else texts[i][:end]
+        return fitting
 
     def _with(self, **changes: Any) -> Self:
         return type(self)(**self.config() | changes)

@@ -29,38 +29,25 @@ def make_targets(
     folds: Sequence[int] | None = None,
     skip_invalid: bool = False,
 ) -> list[Target]:
-    """Encodes the training rows, and reports those whose trees no actions can build.
+    """Encodes the training rows, and refuses or skips those that the network cannot learn.
 
     A target's `example` is the index of its row, or −1 for one that the network has added.
     """
-    targets, indices, unreachable, too_long = [], [], [], []
-    for index, (example, target) in enumerate(
-        zip(examples, encode(examples, network), strict=True)
-    ):
-        where = example.origin or repr(example.utterance[:40])
+    targets, indices, unusable = [], [], []
+    for index, target in enumerate(encode(examples, network)):
         if isinstance(target, str):
-            too_long.append(f"{where}: {target}")
-        elif target is None:
-            unreachable.append(where)
+            row = examples[index]
+            unusable.append(f"{row.origin or repr(row.utterance[:40])}: {target}")
         else:
             targets.append(target)
             indices.append(index)
-    if too_long and not (skip_invalid and targets):
-        others = f", like {len(too_long) - 1:,} more" if len(too_long) > 1 else ""
+    if unusable and not (skip_invalid and targets):
+        others = f", and {len(unusable) - 1:,} more rows cannot train" if unusable[1:] else ""
         raise InputError(
-            f"{too_long[0]}{others}; shorten or remove the row, or pass --skip-invalid"
+            f"{unusable[0]}{others}; correct or remove the row, or pass --skip-invalid"
         )
-    if too_long:
-        logger.warning("%s", listing(f"Skipped {len(too_long):,} training rows:", too_long))
-    if unreachable:
-        report = (
-            f"{len(unreachable)} of {len(examples)} training rows are unreachable, because a slot "
-            f"is empty, or starts or ends inside a word: {', '.join(unreachable[:5])}"
-            + (", ..." if len(unreachable) > 5 else "")
-        )
-        if not targets:
-            raise InputError(f"{report}; mark whole words")
-        logger.warning("%s. Training leaves them out.", report)
+    if unusable:
+        logger.warning("%s", listing(f"Skipped {len(unusable):,} training rows:", unusable))
     targets = network.prepared([examples[i].utterance for i in indices], targets)
     indices += [-1] * (len(targets) - len(indices))
     for target, index in zip(targets, indices, strict=True):
@@ -69,15 +56,17 @@ def make_targets(
     return targets
 
 
-def encode(examples: Sequence[Example], network: ParserNetwork) -> Iterator[Target | str | None]:
-    """Yields each row's target, or why it is too large, or `None` if it is unreachable."""
+def encode(examples: Sequence[Example], network: ParserNetwork) -> Iterator[Target | str]:
+    """Yields each row's target, or why it has none."""
     rows = network.tokenizer.rows([example.utterance for example in examples])
     for example, row in zip(examples, rows, strict=True):
         actions = network.grammar.actions(example.tree, row, network.tokenizer)
         if row.error or len(actions) > MAX_STEPS:
             yield row.error or f"the tree takes more than {MAX_STEPS} steps"
+        elif IMPOSSIBLE in actions:
+            yield "a slot is empty, or has no word that the tokenizer can read"
         else:
-            yield None if IMPOSSIBLE in actions else network.target(example.tree, row, actions)
+            yield network.target(example.tree, row, actions)
 
 
 def collate(targets: Sequence[Target], pad_id: int, multiple: int = 1) -> Target:

@@ -11,7 +11,7 @@ from loras_keras.parsing.data.folds import NO_FOLD
 from loras_keras.parsing.evaluation.scores import judged_slots, matches
 from loras_keras.parsing.grammars.grammar import Grammar
 from loras_keras.parsing.predictor import Guess, Predictor
-from loras_keras.parsing.scope import Scope, ScopeFeatures, means_out_of_scope
+from loras_keras.parsing.scope import LEAST_IN_SCOPE, Scope, ScopeFeatures, means_out_of_scope
 from loras_keras.parsing.training.scope_fitting import FILLER, fit_scope, unrelated_messages
 
 _MOST_REMEMBERED = 3000
@@ -87,11 +87,21 @@ def _sample(rows: Sequence[Example]) -> list[int]:
 
 def _card_fields(answers: Sequence[_Answer], grammar: Grammar) -> dict[str, Any]:
     known = [(row, guess) for row, guess, _ in answers if row.tree.name in grammar.intents]
-    right_intent = [(r, g) for r, g, _ in answers if g.tree and g.tree.name == r.tree.name]
+    with_slots, without, settled = [], [], grammar.slotless_intents
+    for row, guess, _ in answers:
+        if guess.tree and guess.tree.name == row.tree.name:
+            outcome = steps_after_intent(guess.log_probabilities, grammar), matches(row, guess.tree)
+            if guess.tree.slots:
+                with_slots.append(outcome)
+            elif guess.tree.name not in settled:
+                without.append(outcome)
+    weights = fit_confidence([steps for steps, _ in with_slots], [right for _, right in with_slots])
     return {
-        "confidence_weights": fit_confidence(
-            [steps_after_intent(guess.log_probabilities, grammar) for _, guess in right_intent],
-            [matches(row, guess.tree) for row, guess in right_intent],
+        "least_in_scope": LEAST_IN_SCOPE,
+        "slotless_intents": settled,
+        "confidence_weights": weights,
+        "slotless_weights": fit_confidence(
+            [steps for steps, _ in without], [right for _, right in without], weights
         ),
         "slot_weights": fit_confidence(
             [

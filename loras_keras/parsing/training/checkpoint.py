@@ -1,11 +1,12 @@
 """What an interrupted run needs in order to go on: one file, which is replaced all at once."""
 
+import hashlib
 import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import safetensors
@@ -13,6 +14,7 @@ import safetensors.numpy
 from pydantic import BaseModel
 
 from loras_keras.errors import InputError
+from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.migrations import checkpoint_keys, current_state
 from loras_keras.parsing.settings import READING, Settings
 from loras_keras.utils import atomic
@@ -23,6 +25,8 @@ FORMAT_VERSION = 3
 _LOCAL = {"dvclive_dir", "tensorboard_dir", *READING}  # may differ among workers
 # These decide where and how a step is computed, or what is logged, and not what it is.
 _FREE = _LOCAL | {"strategy", "accumulate", "xla", "checkpoint_steps"}
+# The parts of a lexicon that come from the files. The others follow from the rows and settings.
+_LISTED = {"synonyms", "values", "patterns", "entities", "retrieval_intents"}
 
 
 class ChangedError(InputError):
@@ -41,6 +45,7 @@ class RunState(BaseModel):
 
     settings: Settings
     data_fingerprint: str
+    lexicon_fingerprint: str = ""  # earlier releases stored none
     frozen_fingerprint: str = ""
     step: int = 0
     seconds: float = 0
@@ -52,16 +57,26 @@ class RunState(BaseModel):
     last_gain: int = 0
     finished: bool = False
 
+    @classmethod
+    def of(cls, settings: Settings, data_fingerprint: str, lexicon: Lexicon) -> Self:
+        """Returns the state of a run that has not begun."""
+        listed = lexicon.model_dump(include=_LISTED)
+        digest = hashlib.sha256(json.dumps(listed, sort_keys=True).encode()).hexdigest()
+        return cls(settings=settings, data_fingerprint=data_fingerprint, lexicon_fingerprint=digest)
+
     def identity(self) -> str:
         """What the workers of one run have in common."""
-        return self.data_fingerprint + self.settings.model_dump_json(exclude=_LOCAL)
+        settings = self.settings.model_dump_json(exclude=_LOCAL)
+        return self.data_fingerprint + self.lexicon_fingerprint + settings
 
-    def changes_since(self, settings: Settings, data_fingerprint: str) -> list[str]:
-        """Names what makes this another run than one with those settings and data."""
-        now, before = (each.model_dump(exclude=_FREE) for each in (self.settings, settings))
+    def changes_since(self, earlier: Self) -> list[str]:
+        """Names what makes this another run than the `earlier` one."""
+        now, before = (run.settings.model_dump(exclude=_FREE) for run in (self, earlier))
         changes = [f"{k} was {before[k]!r} and is {now[k]!r}" for k in now if now[k] != before[k]]
-        if data_fingerprint != self.data_fingerprint:
+        if earlier.data_fingerprint != self.data_fingerprint:
             return ["the data has changed", *changes]
+        if earlier.lexicon_fingerprint not in ("", self.lexicon_fingerprint):
+            return ["the synonyms, lookup tables or patterns have changed", *changes]
         return changes
 
 
@@ -100,12 +115,14 @@ class Checkpoint:
     def state(self, run: RunState) -> RunState:
         """Returns the stored state, if it is that of `run`."""
         stored = self.stored_state()
-        changes = run.changes_since(stored.settings, stored.data_fingerprint)
+        changes = run.changes_since(stored)
         if not changes and run.frozen_fingerprint not in ("", stored.frozen_fingerprint):
             changes = ["the backbone's weights have changed"]
         if changes:
             raise ChangedError(self.folder, changes)
-        return stored.model_copy(update={"settings": run.settings})
+        return stored.model_copy(
+            update={"settings": run.settings, "lexicon_fingerprint": run.lexicon_fingerprint}
+        )
 
     def restore(self, variables: Mapping[str, Any], weight_names: Sequence[str]) -> Arrays:
         """Assigns the variables, and returns the weights of the best epoch, if there is one yet."""

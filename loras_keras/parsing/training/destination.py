@@ -3,9 +3,12 @@
 import hashlib
 import logging
 import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import filelock
 import safetensors
 
 from loras_keras.errors import InputError
@@ -16,8 +19,40 @@ from loras_keras.parsing.settings import Settings
 from loras_keras.parsing.trained_model import TrainedModel
 from loras_keras.parsing.training.checkpoint import Checkpoint, RunState
 from loras_keras.parsing.training.devices import Devices
+from loras_keras.utils import atomic
 
 logger = logging.getLogger(__name__)
+
+
+@contextmanager
+def claimed(folder: Path, devices: Devices) -> Iterator[None]:
+    """Keeps other runs out of `folder`, and clears away the drafts of a killed one."""
+    with ExitStack() as stack:
+        with devices.together():
+            if devices.is_chief:
+                stack.enter_context(_locked(folder))
+                storage.remove_drafts(folder)
+        yield
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """The system frees the lock when its process ends, however it ends."""
+    path = atomic.check_writable(folder).resolve()
+    path = path.with_name(f".{path.name}.lock")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(path).acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(
+            f"another run is training into {folder}; wait for it, or name another folder"
+        ) from None
+    with held:
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows deletes it on release
+                path.unlink()
 
 
 def with_earlier_defaults(settings: Settings, folder: Path, overwrite: bool) -> Settings:
@@ -124,4 +159,6 @@ class Destination:
         if not (self._folder / storage.CARD).exists():
             return False
         card = storage.read_card(self._folder)
-        return not self._run.changes_since(card.settings, card.data_fingerprint)
+        return not self._run.changes_since(
+            RunState.of(card.settings, card.data_fingerprint, card.lexicon)
+        )

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from loras_keras.errors import printable
 from loras_keras.parsing.data.collector import capped
 from loras_keras.parsing.data.example import Example
-from loras_keras.parsing.data.lexicon import ANY_ENTITY, Lexicon, merged
+from loras_keras.parsing.data.lexicon import Lexicon, merged
 from loras_keras.parsing.data.trees.tree import meanings
 from loras_keras.parsing.networks.known_values import pattern_fault
 from loras_keras.parsing.settings import Settings
+from loras_keras.parsing.training.lookup_tables import add_synonyms
 from loras_keras.parsing.training.slot_kinds import check_kinds, choose_language, infer_kinds
 from loras_keras.parsing.values.inference import Mention
 
@@ -29,7 +30,7 @@ def fit_lexicon(
     check_kinds(lexicon, kinds, values)
     if values:
         lexicon.language = choose_language(lexicon.language, [row.utterance for row in training])
-        _add_synonyms_as_values(lexicon, values)
+        add_synonyms(lexicon, values)
         of_files = {slot for row in training if row.lexicon for slot in row.lexicon.kinds}
         infer_kinds(lexicon, mentions, settled={*kinds, *(lexicon.kinds.keys() - of_files)})
     _drop_bad_patterns(lexicon)
@@ -40,30 +41,6 @@ def fit_lexicon(
             "and patterns of those names are not used. Mark a few of their values."
         )
     return lexicon
-
-
-def warn_of_changes(lexicon: Lexicon, stored: Lexicon) -> None:
-    """A run is identified by its rows and settings, which leave the lexicon out."""
-    parts = {"synonyms", "values", "patterns"}
-    if lexicon.model_dump(include=parts) != stored.model_dump(include=parts):
-        logger.warning(
-            "The data's synonyms, lookup tables or patterns are not the model's. Pass --overwrite "
-            "to train with them."
-        )
-
-
-def _add_synonyms_as_values(lexicon: Lexicon, values: dict[str, list[str]]) -> None:
-    """A synonym without an entity belongs to the slots that have had one of its spellings."""
-    for slot, own in values.items():
-        entity = lexicon.entity_of(slot)
-        canonicals = {
-            lexicon.canonical(slot, value) for value in own + lexicon.values.get(entity, [])
-        }
-        shared = [
-            text for text, c in lexicon.synonyms.get(ANY_ENTITY, {}).items() if c in canonicals
-        ]
-        if known := [*lexicon.values.get(entity, []), *lexicon.synonyms.get(entity, {}), *shared]:
-            lexicon.values[entity] = list(dict.fromkeys(known))
 
 
 def _mentions(training: Sequence[Example]) -> dict[str, list[Mention]]:

@@ -4,18 +4,18 @@ import logging
 import os
 import statistics
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import keras
 
 from loras_keras.errors import InputError
-from loras_keras.parsing import storage
 from loras_keras.parsing.backbones import FAMILIES
 from loras_keras.parsing.backbones.loading import is_pretrained
 from loras_keras.parsing.card import Card
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.folds import NO_FOLD, deal_folds
-from loras_keras.parsing.data.holdout import digest, hold_out, with_splits
+from loras_keras.parsing.data.holdout import digest, hold_out, with_splits, without_repeats
 from loras_keras.parsing.data.jsonl import fingerprint
 from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.data.reading import Data, gather
@@ -25,6 +25,7 @@ from loras_keras.parsing.networks import NETWORKS
 from loras_keras.parsing.networks.parser_network import ParserNetwork, Target
 from loras_keras.parsing.parser import Parser, parser_of
 from loras_keras.parsing.predictor import Predictor
+from loras_keras.parsing.saved_rows import SavedRows
 from loras_keras.parsing.settings import READING, Settings, make_settings
 from loras_keras.parsing.tokenizers import TOKENIZERS
 from loras_keras.parsing.trained_model import TrainedModel
@@ -35,10 +36,12 @@ from loras_keras.parsing.training.batches import make_targets
 from loras_keras.parsing.training.calibration import Calibration, calibrate
 from loras_keras.parsing.training.checkpoint import RunState
 from loras_keras.parsing.training.clusters import with_clusters
-from loras_keras.parsing.training.destination import Destination, with_earlier_defaults
+from loras_keras.parsing.training.cut_words import spaced_at_slot_edges
+from loras_keras.parsing.training.destination import Destination, claimed, with_earlier_defaults
 from loras_keras.parsing.training.devices import Devices
 from loras_keras.parsing.training.initial_network import initial_network
-from loras_keras.parsing.training.lexicon_fitting import fit_lexicon, warn_of_changes
+from loras_keras.parsing.training.lexicon_fitting import fit_lexicon
+from loras_keras.parsing.training.lookup_tables import everyday_values
 from loras_keras.parsing.training.loop import Loop
 from loras_keras.parsing.training.objective import Objective
 from loras_keras.parsing.training.optimizer import make_optimizer
@@ -58,7 +61,7 @@ def train(
     resume: bool = False,
     **settings: Any,
 ) -> Parser:
-    """Trains a parser, and writes it to the folder `out`.
+    """Trains a parser, and writes it to the folder `out`, and its rows to `OUT.rows`.
 
     It seeds the global random generators of Python, NumPy and Keras with the `seed` setting.
     Until the model is written, a checkpoint lies in `OUT.checkpoint`. Ctrl-C and SIGTERM save it,
@@ -88,26 +91,35 @@ def train(
     folder = local_path(out)
     chosen = make_settings(settings)
     curves.check(chosen, folder)
+    devices = Devices(chosen.strategy)
+    with claimed(folder, devices):
+        return _train(data, folder, chosen, devices, overwrite, resume)
+
+
+def _train(
+    data: Data, folder: Path, chosen: Settings, devices: Devices, overwrite: bool, resume: bool
+) -> Parser:
+    named = list(chosen.model_dump(exclude_unset=True, exclude_none=True))
     earlier = WarmStart(chosen.init_from) if chosen.init_from else None
     chosen = earlier.settings(chosen) if earlier else chosen
-    trained_on = earlier.trained_on if earlier else {}
+    trained_on = dict(earlier.trained_on) if earlier else {}
     examples = gather(data, **chosen.model_dump(include=READING))
-    rows = in_form(with_splits(examples), chosen.form)
+    rows = without_repeats(in_form(with_splits(examples), chosen.form), trained_on)
+    if repeats := len(examples) - len(rows):
+        logger.info(f"Leaving out {repeats:,} validation rows that repeat a training row")
     chosen = with_earlier_defaults(chosen, folder, overwrite) if resume else chosen
     chosen = with_backbone(chosen, _of_split(rows, "train"))
     chosen = defaults.with_network_defaults(chosen, _of_split(rows, "train"))
     held_out = chosen.ensemble == 1 and not _of_split(rows, "valid")
     rows = hold_out(rows, chosen.holdout, chosen.seed, trained_on) if held_out else rows
-    devices = Devices(chosen.strategy)
     chosen = defaults.with_annealing(chosen)
     chosen = defaults.complete(chosen, len(training := _of_split(rows, "train")))
-    smoothing.warn_of_unused(chosen, [name for name in settings if settings[name] is not None])
-    state = RunState(settings=chosen, data_fingerprint=fingerprint(examples))
-    destination = Destination(folder, state, overwrite, resume, devices)
+    smoothing.warn_of_unused(chosen, named)
     lexicon = fit_lexicon(training, chosen, earlier.card.lexicon if earlier else None)
+    state = RunState.of(chosen, fingerprint(examples), lexicon)
+    destination = Destination(folder, state, overwrite, resume, devices)
     if destination.is_done:
         logger.info(f"{folder} is the finished model of this run")
-        warn_of_changes(lexicon, storage.read_card(folder).lexicon)
         return Parser.load(folder)
 
     keras.utils.set_random_seed(chosen.seed)
@@ -117,14 +129,16 @@ def train(
     validation = _of_split(rows, "valid")
     with devices.strategy.scope():
         network = _starting_network(training, validation, held_out, chosen, earlier)
+        lexicon.everyday = everyday_values(lexicon, training, network.tokenizer)
         network.use_lexicon(lexicon)
-        targets = make_targets(training, network, folds, chosen.skip_invalid)
+        spaced = spaced_at_slot_edges(training, network.tokenizer)
+        targets = make_targets(spaced, network, folds, chosen.skip_invalid)
         state = destination.starting_state(network)
         _announce(chosen, len(training), len(validation), held_out)
         devices.announce()
         objective, targets = _objective(network, targets, chosen, earlier)
         predictor = Predictor(network)
-        augmentation = Augmentation(training, targets, network, chosen, lexicon)
+        augmentation = Augmentation(spaced, targets, network, chosen, lexicon)
         loop = Loop(objective, predictor, state, destination.checkpoint, devices)
         loop.run(augmentation.targets_of, validation if members == 1 else [])
         calibration = calibrate(predictor, chosen.beam, training, folds, validation)
@@ -132,7 +146,7 @@ def train(
     model = TrainedModel(_card(network, state, calibration, lexicon), network, calibration.scope)
     trained_on |= {digest(row.utterance): fold for row, fold in zip(training, folds, strict=True)}
     saved = calibration.cross_validated + [row for row in rows if row.split != "train"]
-    destination.write(model, objective.label_embeddings, saved, trained_on)
+    destination.write(model, objective.label_embeddings, SavedRows(saved, trained_on))
     return Parser.load(folder) if devices.is_chief else parser_of(model)
 
 

@@ -14,6 +14,7 @@ from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.grammars.grammar import Grammar
 from loras_keras.parsing.networks import choose_network
 from loras_keras.parsing.networks.parser_network import ParserNetwork
+from loras_keras.parsing.saved_rows import SavedRows, rows_folder
 from loras_keras.parsing.settings import AUTO, Settings, make_settings
 from loras_keras.parsing.training.initial_network import adapted_tokenizer, prepare_for_training
 
@@ -42,7 +43,7 @@ class WarmStart:
     def __init__(self, folder: str) -> None:
         self.folder = Path(folder).expanduser()
         self.card = storage.read_card(self.folder)
-        self.trained_on = storage.read_trained_on(self.folder)
+        self.trained_on = SavedRows.read(self.folder, self.card).trained_on
 
     def settings(self, requested: Settings) -> Settings:
         """Fills in how the earlier model was built and smoothed, but not its schedule."""
@@ -71,8 +72,9 @@ class WarmStart:
             )
         if holds_out and not self.trained_on:
             logger.warning(
-                f"{self.folder} does not list its training rows, so some may now count as unseen, "
-                "which flatters the scores and `confidence`. Train afresh, or restore the list."
+                f"{rows_folder(self.folder)} is missing, so rows that the model trained on may now "
+                "count as unseen, which flatters the scores and `confidence`. Train afresh, or "
+                "restore that folder."
             )
         if self.card.threshold is not None:
             logger.warning("The threshold is not carried over; run `loras threshold` afterwards.")

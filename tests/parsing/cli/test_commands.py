@@ -1,6 +1,6 @@
+import copy
 import json
 import re
-import shutil
 import textwrap
 
 import pytest
@@ -8,7 +8,8 @@ from typer.testing import CliRunner
 
 import loras_keras as lk
 from loras_keras.parsing.cli.app import app
-from tests.helpers import run, run_python
+from loras_keras.parsing.parser import model_of, parser_of
+from tests.helpers import copy_model, run, run_python
 
 
 def test_help_and_convert_start_without_tensorflow(tmp_path):
@@ -103,7 +104,7 @@ def test_evaluate_prints_what_python_returns(model_folder, parser):
 
 def test_evaluate_threshold_and_report_as_text(model_folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(model_folder, "model")
+    copy_model(model_folder, "model")
     (tmp_path / "strays.txt").write_text("who won the cup\n\ntell me a joke\n")
     (tmp_path / "rows.csv").write_text("Said;Means\nwater it;WATER\nhello;GREET\nbad [;\n")
 
@@ -111,9 +112,36 @@ def test_evaluate_threshold_and_report_as_text(model_folder, tmp_path, monkeypat
         return CliRunner().invoke(app, command.split(), catch_exceptions=False).stdout
 
     printed = loras("threshold model --precision 0.7 --out-of-scope strays.txt")
-    assert re.search(r"threshold  0\.\d+\n.*\nprecision  7.*\nrefused .* of 2 out-of", printed)
+    assert re.search(
+        r"threshold  0\.\d+\n.*\nprecision  .*90% sure of 70.0%.*\nrefused .* of 2 out-of", printed
+    )
     data = "rows.csv --column utterance=Said --column intent=Means --skip-invalid"
     printed = loras(f"evaluate model {data} --errors wrong.csv")
     assert re.search(r"(?s)^2 rows.*answered.*0\.0% +1  GREET.*intent GREET taken for", printed)
     assert "rows.csv:3" in (tmp_path / "wrong.csv").read_text()
     assert loras(f"report model --data {data}") == "report/index.html\n"
+
+
+def test_the_gate_fails_a_model_that_is_worse(parser, monkeypatch):
+    """The new model is the old one with a threshold under which it answers nothing."""
+    new = parser_of(copy.copy(model_of(parser)))
+    model_of(new).card = model_of(parser).card.model_copy(update={"threshold": 1.0})
+    monkeypatch.setattr(lk.Parser, "load", lambda name: {"old": parser, "new": new}[str(name)])
+
+    def loras(command):
+        return CliRunner().invoke(app, command.split(), catch_exceptions=False)
+
+    worse, better = loras("diff old new demo"), loras("diff new old demo --json")
+    assert (worse.exit_code, better.exit_code, loras("diff old old demo").exit_code) == (1, 0, 0)
+    result = json.loads(better.stdout)
+    assert f"Broken: {len(result['fixed'])}\n" in worse.stdout
+    assert worse.stdout.endswith("The new model is clearly worse.\n")
+    right = result["answered_rightly"]
+    assert (
+        right["low"] < right["difference"] == len(result["fixed"]) / result["rows"] < right["high"]
+    )
+    first = result["fixed"][0]
+    assert parser.parse([first["utterance"]])[0].tree == first["expected"] == first["new"]["tree"]
+    assert [loras(f"evaluate {m} --fail-under 0.2").exit_code for m in ("old", "new")] == [0, 1]
+    with pytest.raises(lk.InputError, match="a fraction, such as"):
+        loras("evaluate old --fail-under 90")

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from loras_keras.errors import InputError
-from loras_keras.parsing.data.holdout import digest, with_validation
+from loras_keras.parsing.data.holdout import digest, with_validation, without_repeats
 from tests.helpers import example
 
 
@@ -57,3 +57,9 @@ def test_an_intent_that_a_file_name_kept_from_training_is_named(caplog):
     drive = replace(example("x", "[IN:drive ]", "test"), origin="test_drive.csv:2")
     with_validation([drive, *rows_of("a", 5)], 0.1, 0)
     assert "without training rows: drive (test, test_drive.csv:2)" in caplog.text
+
+
+def test_validation_rows_that_repeat_a_training_row_are_left_out():
+    splits = {"a b": "train", "A  b": "valid", "c": "valid", "d": "valid", "a b ": "test"}
+    rows = [example(text, "[IN:a ]", split) for text, split in splits.items()]
+    assert without_repeats(rows, {digest("d")}) == [rows[0], rows[2], rows[4]]

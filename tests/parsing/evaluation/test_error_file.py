@@ -57,11 +57,10 @@ def test_only_an_earlier_list_of_wrong_rows_is_replaced(tmp_path, name):
 
 def test_evaluate_writes_every_wrong_row(parser, tmp_path):
     scores = lk.evaluate(parser, errors=tmp_path / "wrong.xlsx")
-    confidences = [
-        cell.value for cell in openpyxl.load_workbook(tmp_path / "wrong.xlsx").active["A"]
-    ]
-    assert len(confidences) - 1 == round(scores["rows"] * (1 - scores["frame_accuracy"]))
-    assert confidences[1:] == sorted(confidences[1:], reverse=True)
+    _, *rows = openpyxl.load_workbook(tmp_path / "wrong.xlsx").active.values
+    order = [(mistake.startswith("fell back"), -chance) for chance, _, mistake, *_ in rows]
+    assert len(order) == round(scores["rows"] * (1 - scores["answered_rightly"]))
+    assert order == sorted(order)
     for name, message in {"a.json": "name an .xlsx", "no/a.csv": "does not exist"}.items():
         with pytest.raises(ValueError, match=message):
             lk.evaluate(parser, errors=tmp_path / name)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import loras_keras as lk
+from loras_keras.parsing.evaluation.judging import judge
 from loras_keras.parsing.evaluation.scores import tree_scores
 from loras_keras.parsing.parser import model_of
 from tests.helpers import example
@@ -69,6 +70,18 @@ def test_scores_agree_with_the_parses(parser):
     assert lk.evaluate(parser, "demo") == scores | {"scored": "the test split of demo"}
 
 
+def test_refusing_an_unrelated_message_is_the_right_answer(parser):
+    junk = [example(text, "[IN:out_of_scope ]") for text in ("...", "hmm")]
+    scores = lk.evaluate(parser, junk)
+    assert scores["answered_rightly"] == scores["intent_accuracy"] == scores["frame_accuracy"] == 1
+    assert (scores["out_of_scope_refused"], scores["confusions"]) == (1, [])
+    rows = [junk[0], example("water the orchard", "[IN:oos ]"), example("hmm", "[IN:WATER ]")]
+    verdicts = "answered_rightly", "answered_wrongly", "fell_back"
+    assert tuple(row.verdict for row in judge(parser, rows)) == verdicts
+    scores = lk.evaluate(parser, rows)
+    assert [scores[verdict] for verdict in verdicts] == [1 / 3] * 3
+
+
 def test_the_kept_weights_are_those_of_the_best_epoch(parser):
     scores = lk.evaluate(parser, split="dev")
     assert scores["frame_accuracy"] == max(
@@ -82,15 +95,16 @@ def test_scoring_on_training_rows_is_pointed_out(parser, caplog):
     assert "trained on 3 of these 3 utterances" in caplog.text
 
 
-def test_unseen_labels_and_over_long_rows_count_as_wrong(parser):
+def test_an_unseen_intent_is_wrong_and_a_long_row_is_cut(parser, caplog):
     known = example(
         "water the greenhouse for ten minutes",
         "[IN:WATER [SL:PLACE the greenhouse ] [SL:DURATION ten minutes ] ]",
     )
     long = replace(known, utterance=known.utterance + " now" * 300)
-    scores = lk.evaluate(parser, [known, long, example(known.utterance, "[IN:NEW ]")])
-    assert scores["frame_accuracy"] == 1 / 3
+    scores = lk.evaluate(parser, [known, example(known.utterance, "[IN:NEW ]")])
+    assert (scores["answered_rightly"], scores["answered_wrongly"]) == (0.5, 0.5)
+    assert "The model has no intent NEW" in caplog.text
     assert scores["scored"] == "all rows of the given data"
-    assert lk.evaluate(parser, [long])["step_ece"] is None
+    assert judge(parser, [long])[0].parse.error is None
     with pytest.raises(ValueError, match="has no test rows"):
         lk.evaluate(parser, [known], split="test")

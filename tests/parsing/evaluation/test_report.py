@@ -56,11 +56,17 @@ def test_the_page_stands_alone_and_shows_what_evaluate_gives(browser, page, pars
         for cells in (t.split("\t") for t in select(browser, "#overall tr", "innerText"))
     }
     assert rows["Frame accuracy"] == [f"{scores['frame_accuracy']:.1%}"] * 2
-    assert rows["Threshold"] == ["–", "50.0%"]
+    assert select(browser, "h2")[:4] == ["Answers", "What changed", "Worst mistakes", "Calibration"]
+    shares = [scores[key] for key in ("answered_rightly", "answered_wrongly", "fell_back")]
+    assert select(browser, ".verdicts dd")[:3] == [f"{share:.1%}" for share in shares]
+    changes = lk.diff(parser, page.parent.with_name("<u>$東京$"), ROWS)
+    broken = [row["utterance"] for row in changes["broken"]]
+    assert select(browser, "#broken .reading:first-child .utterance") == broken != []
+    assert f"fixed 0 and broke {len(broken)} of {changes['rows']}" in select(browser, "#outcome")[0]
     assert set(select(browser, "#slots tbody th")) == set(scores["slots"])
-    assert sum(int(count or 0) for count in select(browser, ".confusion td")) == 2 * (len(ROWS) - 1)
+    assert sum(int(count or 0) for count in select(browser, ".confusion td")) == 2 * len(ROWS)
     assert len(select(browser, ".noise")) == 2
-    wrong = round(len(ROWS) * (1 - scores["frame_accuracy"]))
+    wrong = round(len(ROWS) * (1 - scores["answered_rightly"]))
     assert select(browser, "#count") == [f"{wrong} of {wrong} mistakes"]
 
 
@@ -87,7 +93,7 @@ def test_only_an_earlier_report_is_replaced(page, parser, model_folder, tmp_path
         with pytest.raises(InputError, match=message):
             lk.report(parser, out)
     shutil.copy(page, tmp_path)
-    assert "Threshold" not in lk.report(parser, tmp_path, ROWS[-1:]).read_text()
+    assert "What changed" not in lk.report(parser, tmp_path, ROWS[-1:]).read_text()
 
 
 def test_marks_nest_and_keep_all_of_the_utterance():

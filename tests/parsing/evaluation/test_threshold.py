@@ -1,52 +1,54 @@
-import shutil
+import contextlib
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy.stats import beta
 
 import loras_keras as lk
 from loras_keras.errors import InputError
-from loras_keras.parsing.evaluation.rows import unseen
-from loras_keras.parsing.evaluation.threshold import lowest_threshold, rows_to_tell
+from loras_keras.parsing.evaluation.rows import distinct, unseen
+from loras_keras.parsing.evaluation.threshold import safe_threshold
 from loras_keras.parsing.parser import model_of
+from tests.helpers import copy_model
 
 STRAYS = ["who won the cup", "tell me a joke", "zzz", "what is love"]
 
 
 @pytest.fixture(scope="module")
 def own_parser(model_folder, tmp_path_factory):
-    return lk.Parser.load(shutil.copytree(model_folder, tmp_path_factory.mktemp("own") / "model"))
+    return lk.Parser.load(copy_model(model_folder, tmp_path_factory.mktemp("own") / "model"))
 
 
-@given(
-    st.lists(st.tuples(st.integers(1, 20), st.booleans()), min_size=1, max_size=30),
-    st.sampled_from([0.5, 0.75, 0.9]),
-)
-def test_it_answers_as_many_right_rows_as_the_precision_allows(rows, wanted):
-    confidences, correct = np.array([c / 20 for c, _ in rows]), np.array([r for _, r in rows])
-    reaching = [
-        level for level in confidences[correct] if correct[confidences >= level].mean() >= wanted
-    ]
-    if reaching:
-        assert 0 < min(reaching) - lowest_threshold(confidences, correct, wanted) < 0.002
-    else:
-        with pytest.raises(InputError, match="no threshold reaches"):
-            lowest_threshold(confidences, correct, wanted)
+@pytest.mark.parametrize(("rows", "level"), [(150, 0.9), (1000, 0.9), (1000, 0.5)])
+def test_the_precision_holds_on_new_rows_at_the_stated_level(rows, level):
+    """A row is right with the chance of its confidence, so the true precision is known."""
+    generator, precisions = np.random.default_rng(0), []
+    for _ in range(200):
+        confidences = generator.uniform(size=rows) ** 0.2
+        with contextlib.suppress(InputError):
+            limit = safe_threshold(confidences, generator.random(rows) < confidences, 0.9, level)
+            precisions.append(5 / 6 * (1 - limit**6) / (1 - limit**5))
+    assert len(precisions) > 100
+    assert np.sum(np.array(precisions) < 0.9) / 200 <= 1 - level
+    assert np.median(precisions) < 0.97  # nor does it refuse far more than it must
 
 
-def test_how_many_rows_can_tell():
-    assert (rows_to_tell(0.95), rows_to_tell(0.99)) == (59, 299)
-    assert 0.95**59 < 0.05 < 0.95**58
+def test_too_few_rows_say_what_they_can_show():
+    confidences, correct = np.linspace(0.5, 1, 20), np.full(20, True)
+    with pytest.raises(InputError, match=r"takes 45 answers .* can show 89%, answering 100%"):
+        safe_threshold(confidences, correct, 0.95, 0.9)
+    assert 0.89**20 < 0.1 < 0.9**20
+    assert safe_threshold(confidences, correct, 0.89, 0.9) == pytest.approx(0.499)
+    with pytest.raises(InputError, match="no precision at all"):
+        safe_threshold(0 * confidences, correct, 0.95, 0.9)
 
 
 def test_the_threshold_is_stored_and_does_what_was_reported(own_parser):
     found = lk.choose_threshold(own_parser, precision=0.75, out_of_scope=STRAYS)
     parser, rows = (
         lk.Parser.load(model_of(own_parser).folder),
-        unseen(own_parser, lk.data.read("demo", "valid")),
+        distinct(unseen(own_parser, lk.data.read("demo", "valid"))),
     )
     assert parser.threshold == own_parser.threshold == found["threshold"]
     parses = parser.parse([row.utterance for row in rows])
@@ -56,23 +58,25 @@ def test_the_threshold_is_stored_and_does_what_was_reported(own_parser):
     assert found["precision"] == sum(right) / (len(right) + strays) >= 0.75
     assert found["out_of_scope_refused"] == 1 - strays / 4
     wrong = len(right) + strays - sum(right)
-    assert found["lower_bound"] == pytest.approx(beta.ppf(0.05, sum(right), wrong + 1))
-    assert found["enough_rows"]
+    by_hand = lk.choose_threshold(own_parser, value=parser.threshold, out_of_scope=STRAYS)
+    assert by_hand["lower_bound"] == pytest.approx(beta.ppf(0.1, sum(right), wrong + 1))
+    assert by_hand["lower_bound"] >= found["lower_bound"] == 0.75
     scores = lk.evaluate(own_parser, rows)
     assert (scores["answered"], scores["answered_accuracy"]) == (found["answered"], np.mean(right))
 
-    assert lk.choose_threshold(own_parser, precision=0)["answered"] == 1
+    assert lk.choose_threshold(own_parser, value=0)["answered"] == 1
+    assert not own_parser.parse(["..."])[0].fallback
+    lk.choose_threshold(own_parser, precision=0)
+    assert own_parser.parse(["..."])[0].fallback
     assert lk.Parser.load(model_of(own_parser).folder).threshold is None
 
 
 @pytest.mark.parametrize("split", [None, "valid"])
-def test_few_rows_are_said_to_be_few_and_training_rows_do_not_count(own_parser, caplog, split):
-    rows = lk.data.read("demo", "train")[:5] + lk.data.read("demo", "valid")[:20]
-    found = lk.choose_threshold(own_parser, [replace(row, split=split) for row in rows])
-    assert found["rows"] <= 20
-    assert "were trained on" in found["scored"]
-    assert not found["enough_rows"]
-    assert "Too few rows to tell" in caplog.text
+def test_training_rows_and_copies_are_no_evidence(own_parser, split):
+    new = distinct(unseen(own_parser, lk.data.read("demo", "valid")))[:20]
+    rows = [replace(row, split=split) for row in lk.data.read("demo", "train")[:50] + new * 5]
+    with pytest.raises(InputError, match="these 20 rows cannot show 95% precision"):
+        lk.choose_threshold(own_parser, rows)
 
 
 def test_a_threshold_that_cannot_be_chosen_leaves_the_model_alone(own_parser):
@@ -81,7 +85,7 @@ def test_a_threshold_that_cannot_be_chosen_leaves_the_model_alone(own_parser):
     wrong = [replace(row, tree=lk.data.Tree("IN:OTHER")) for row in valid]
     for data, precision, message in [
         (None, 95, "a fraction under 1"),
-        (wrong, 0.9, "no threshold reaches 90.0% .* too few to tell; the best is 0.0%"),
+        (wrong, 0.9, "cannot show 90% precision with 90% certainty.* no precision at all"),
         (lk.data.read("demo", "test"), 0.9, "--split test"),
     ]:
         with pytest.raises(InputError, match=message):

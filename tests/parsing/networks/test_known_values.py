@@ -5,7 +5,7 @@ from loras_keras.parsing.networks.known_values import KnownValues, pattern_fault
 from loras_keras.parsing.tokenizers.tokenizer import Tokens
 
 
-def favoured(lexicon, text):
+def bonuses(lexicon, text):
     starts = [-1, *(i for i, c in enumerate(text) if c != " " and text[i - 1 : i] in ("", " ")), -1]
     ends = [
         -1,
@@ -16,7 +16,16 @@ def favoured(lexicon, text):
         None, tf.constant([starts]), tf.constant([ends]), None, None, tf.constant([text])
     )
     bonus = KnownValues(lexicon, ["SL:city#role=to", "SL:code"]).bonus(tokens)
-    return bonus.numpy()[0, 1:-1].argmax(1).tolist()
+    return bonus.numpy()[0, 1:-1]
+
+
+def favoured(lexicon, text):
+    return bonuses(lexicon, text).argmax(1).tolist()
+
+
+def test_an_everyday_word_gets_only_a_nudge():
+    lexicon = Lexicon(values={"city": ["Nice", "Nice Ville", "Kyiv"]}, everyday=["Nice"])
+    assert bonuses(lexicon, "nice to Kyiv or nice ville").max(1).tolist() == [1.5, 0, 5, 0, 5, 5]
 
 
 def test_tables_and_patterns_favour_their_slots_tags():

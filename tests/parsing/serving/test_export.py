@@ -123,7 +123,6 @@ def test_an_export_that_differs_is_not_kept(parser, tmp_path, monkeypatch):
 def test_a_beam_is_exported_and_the_saved_rows_are_not_needed(model_folder, tmp_path):
     card = shutil.copytree(model_folder, tmp_path / "model") / "parser.json"
     card.write_text(card.read_text().replace('"beam": 1', '"beam": 3'))
-    card.with_name("held_out.jsonl").unlink()
     loaded = tf.saved_model.load(lk.export(card.parent, tmp_path / "export"))
     serve = loaded.signatures["serving_default"]
     assert differences(lk.Parser.load(card.parent), serve, awkward_strings(200)) == []

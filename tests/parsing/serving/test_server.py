@@ -72,6 +72,15 @@ def test_bad_requests_among_good_ones_harm_none(server):
     assert ask(server, b"", **{"Content-Length": str(2**21)})[0] == 413
 
 
+@pytest.mark.parametrize("rest", [" please" * 300, " " + "x" * 999, " 東京" * 30_000], ids=len)
+def test_a_message_over_any_limit_is_cut_and_says_so(server, rest):
+    status, reply = ask(server, {"text": TEXT + rest})
+    assert (status, reply["text"], reply["truncated"]) == (200, TEXT + rest, True)
+    assert len(TEXT) <= reply["truncated_at"] < len(TEXT + rest)
+    same = ask(server, {"text": reply["text"][: reply["truncated_at"]]})[1]
+    assert (same["tree"], same["truncated"]) == (reply["tree"], False)
+
+
 def test_batches_health_and_the_token(server):
     path, bearer = "/model/parse/batch", {"Authorization": "Bearer key"}
     good, blank = ask(server, {"texts": [TEXT, ""]}, path, **bearer)[1]
@@ -133,4 +142,17 @@ def test_retrieval_intents_synonyms_roles_and_fallbacks_take_rasas_form(parser):
     assert (
         reply_of(dataclasses.replace(parse, fallback=True), card)["intent"]["name"]
         == "nlu_fallback"
+    )
+
+
+@pytest.mark.parametrize("own", ["out_of_scope", "nlu_fallback", "out_of_scope/weather"])
+def test_the_teams_own_intent_for_other_messages_keeps_its_name(parser, own):
+    card = model_of(parser).card.model_copy(update={"threshold": 0.7})
+    intents = [(own, 0.75), ("greet", 0.25)]
+    parse = Parse("who won", "", own, [], 0.1, 0.0, None, intents, fallback=True, in_scope=0.25)
+    ranking = [{"name": own, "confidence": 0.75}, {"name": "greet", "confidence": 0.0625}]
+    assert reply_of(parse, card)["intent_ranking"] == ranking
+    ranking = reply_of(dataclasses.replace(parse, intent="greet"), card)["intent_ranking"]
+    assert [intent["name"] for intent in ranking] == list(
+        dict.fromkeys(["nlu_fallback", own, "greet"])
     )

@@ -19,6 +19,7 @@ from tests.parsing.tokenizers.references import (
 )
 
 MARKED = ["[서울]에 가자", "[今日]の 天気", "play [mp]3 at [5]pm", "bad \udcff[a]b", "a[]b"]
+MARKED += ["[서울]에 가", "[서울]에"]
 
 
 def adapt(tokenizer, marked, slot_edges=None, lowercase=False):
@@ -87,7 +88,7 @@ def test_names_keep_their_punctuation():
 
 
 def test_units_never_become_coarser_and_legacy_starts_again():
-    words = adapt(fresh("byte_pairs"), ["[paris]-london"])
+    words = adapt(fresh("byte_pairs"), [f"[{city}]-london" for city in ("paris", "rome", "oslo")])
     assert (words.slot_edges, adapt(words, [], "names").slot_edges) == ("words", "words")
     again = adapt(adapted("byte_pairs"), [])
     assert (again.slot_edges, again.avoided) == ("tokens", adapted("byte_pairs").avoided)
@@ -98,6 +99,34 @@ def test_units_never_become_coarser_and_legacy_starts_again():
         adapt(words, [], "letters")
 
 
+@pytest.mark.parametrize(
+    ("plain", "glued", "hyphens", "level"),
+    [
+        (0, 2, 0, "names"),
+        (0, 3, 0, "tokens"),
+        (97, 3, 0, "names"),
+        (90, 10, 0, "tokens"),
+        (94, 3, 3, "words"),
+        (997, 0, 3, "names"),
+    ],
+)
+def test_a_few_odd_rows_never_change_how_all_text_is_cut(plain, glued, hyphens, level):
+    kinds = {"to [spain]": plain, "to [spain][spain]": glued, "[paris]-[rome]": hyphens}
+    marked = [f"{text} {i}" for text, count in kinds.items() for i in range(count)]
+    assert adapt(fresh("byte_pairs"), marked).slot_edges == level
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_text_is_cut_after_the_last_word_that_fits(kind):
+    tokenizer, long = adapted(kind), ["pay bob " * 200, "東京" * 999, "x" * 999, "é " * 40_000]
+    *cut, short, blank = tokenizer.within_limits([*long, "pay bob ", " "])
+    assert (short, blank) == ("pay bob ", " ")
+    assert all(map(str.startswith, long, cut))
+    assert not any(row.error for row in tokenizer.rows(cut))
+    assert cut[0].endswith(("pay", "bob"))
+    assert tokenizer.rows([long[0][: len(cut[0]) + 4]])[0].error
+
+
 def test_a_given_level_avoids_no_token_for_an_edge_that_it_bars():
     assert adapt(fresh("byte_pairs"), ["[pl]ay"], "words").avoided == []
 
@@ -105,7 +134,7 @@ def test_a_given_level_avoids_no_token_for_an_edge_that_it_bars():
 def test_a_particle_is_cut_off_unseen_words_but_a_plural_is_not():
     wholes = ["▁가에", "▁나에", "▁다에", "▁라에", "▁에", "▁as", "▁bs", "▁cs", "▁ds", "▁xy"]
     tokens = [*SPECIAL, *wholes, *"▁가나다라에abcdsx"]
-    marked = ["[가]에 [나]에 [다]에", "[a]s [b]s [c]s [x]y"]
+    marked = ["[가]에 [나]에 [다]에", "[a]s [b]s", "[c]s [x]y"]
     tokenizer = adapt(Unigram(tokens, [-1.0] * len(tokens), slot_edges=None), marked)
     # Without a token for y, xy has to stay whole.
     assert set(wholes) - set(tokenizer.avoided) == {"▁에", "▁ds", "▁xy"}

@@ -1,5 +1,4 @@
 import logging
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +11,7 @@ from loras_keras.parsing.data.holdout import digest
 from loras_keras.parsing.parser import model_of
 from loras_keras.parsing.settings import make_settings
 from loras_keras.parsing.training.warm_start import WarmStart
-from tests.helpers import example
+from tests.helpers import copy_model, example
 
 # The new labels sort before the old, so every old symbol moves.
 NEW = [example(f"abseil {i} metres", f"[IN:ABSEIL [SL:ALTITUDE {i} ] ]") for i in range(20)]
@@ -43,15 +42,15 @@ def test_a_model_grows_and_keeps_what_it_knew(model_folder, parser, tmp_path, ca
             rows = np.r_[:tokens, tokens + np.array(places)]
         assert after[name][rows] == pytest.approx(value, abs=1e-9), name
 
-    held_out = lk.data.read(model_of(grown).folder / "held_out.jsonl")
+    held_out = model_of(grown).saved_rows.held_out
     assert [row.tree.name for row in held_out] == ["ABSEIL"] * 2
     assert lk.evaluate(grown, OLD[:5] + NEW)["intents"] == lk.evaluate(grown)["intents"]
-    assert digest(OLD[-1].utterance) in (model_of(grown).folder / "trained_on.txt").read_text()
+    assert digest(OLD[-1].utterance) in model_of(grown).saved_rows.trained_on
 
 
 @pytest.mark.slow
 def test_a_new_intent_is_learned_in_place_beside_the_old(model_folder, parser, tmp_path):
-    model = shutil.copytree(model_folder, tmp_path / "model")
+    model = copy_model(model_folder, tmp_path / "model")
     rows = lk.data.read("demo") + NEW * 3
     grown = lk.train(rows, model, init_from=model, overwrite=True, epochs=4, smoothing="confusion")
     assert grown.parse(["abseil 31 metres"])[0].intent == "ABSEIL"

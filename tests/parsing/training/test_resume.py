@@ -5,6 +5,7 @@ import shutil
 import signal
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,9 +14,12 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 
 import loras_keras as lk
 from loras_keras.errors import InputError
+from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.parser import model_of
 from loras_keras.parsing.settings import make_settings
 from loras_keras.parsing.training.checkpoint import Checkpoint, RunState
+from loras_keras.parsing.training.destination import claimed
+from loras_keras.parsing.training.devices import Devices
 from loras_keras.parsing.training.loop import Loop
 from tests.helpers import run, start
 
@@ -68,7 +72,7 @@ def test_a_resumed_run_ends_as_a_whole_one_with_whole_curves(model, tmp_path):
     curves = {"dvclive_dir": tmp_path / "b", "tensorboard_dir": tmp_path / "board"}
     train_until(12, pytest.fail, model, resume=True, **curves)
     assert result(model) == result(tmp_path / "whole")
-    assert [path.name for path in model.parent.iterdir()] == ["model"]
+    assert sorted(path.name for path in model.parent.iterdir()) == ["model", "model.rows"]
     for name in ("loss", "learning_rate", "val_frame_accuracy"):
         whole, resumed = (tmp_path / each / f"plots/metrics/{name}.tsv" for each in "ab")
         assert whole.read_text() == resumed.read_text()
@@ -94,6 +98,40 @@ def test_another_run_leaves_the_checkpoint_alone(model, rows, options, message):
     assert Checkpoint(model).exists()
 
 
+def test_changed_synonyms_make_another_run(model, model_folder):
+    synonyms = Lexicon(synonyms={"PLACE": {"the glasshouse": "greenhouse"}})
+    rows = [replace(row, lexicon=synonyms) for row in ROWS]
+    with pytest.raises(InputError, match="the synonyms, lookup tables or patterns have changed"):
+        lk.train(rows, model, resume=True, **SETTINGS)
+    rows = [replace(row, lexicon=synonyms) for row in lk.data.read("demo")]
+    with pytest.raises(InputError, match="already holds a model"):
+        lk.train(
+            rows,
+            shutil.copytree(model_folder, model.with_name("done")),
+            backbone="tiny",
+            epochs=4,
+            resume=True,
+        )
+
+
+def test_a_second_run_is_refused_and_harms_nothing(model):
+    with claimed(model, Devices()):
+        (draft := model.with_name(".model.unfinished.live")).mkdir()
+        for _ in range(2):
+            with pytest.raises(InputError, match="another run is training into"):
+                lk.train(ROWS, model, overwrite=True, **SETTINGS)
+        assert draft.exists()
+    assert Checkpoint(model).exists()
+
+
+def test_the_next_run_removes_drafts_and_puts_back_a_model_that_a_kill_left_among_them(tmp_path):
+    for name in ".model.unfinished.a/model~", ".model.rows.unfinished.b", ".other.unfinished.c":
+        (tmp_path / name).mkdir(parents=True)
+    with pytest.raises(InputError, match="no such file"):
+        lk.train("nothing.csv", tmp_path / "model")
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".other.unfinished.c", "model"]
+
+
 def test_beside_an_older_model_the_advice_keeps_the_checkpoint(model, model_folder):
     shutil.copytree(model_folder, model)
     for resume in False, True:
@@ -114,7 +152,8 @@ def test_a_run_of_a_release_whose_default_was_loras_goes_on(model, model_folder,
         lk.train(ROWS, model, resume=True, **UNNAMED)
     with pytest.raises(SystemExit, match="uniform"):
         lk.train(ROWS, model, overwrite=True, **UNNAMED)
-    finished = lk.train("demo", model_folder, backbone="tiny", epochs=4, resume=True)
+    done = shutil.copytree(model_folder, model.with_name("done"))
+    finished = lk.train("demo", done, backbone="tiny", epochs=4, resume=True)
     assert model_of(finished).card.settings.smoothing == "loras"
 
 

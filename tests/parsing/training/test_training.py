@@ -204,9 +204,7 @@ def test_a_seed_repeats_a_run_which_scores_its_hold_out(tmp_path, caplog):
         weights.append((tmp_path / "m" / "weights.safetensors").read_bytes())
     assert weights[0] == weights[1]
     assert np.ptp(safetensors.numpy.load(weights[0])["label_embeddings"]) > 0
-    assert (
-        "training rows are unreachable, because a slot is empty, or starts or ends" in caplog.text
-    )
+    assert "water|ing" in caplog.text
     saved, given = lk.evaluate(parser), lk.evaluate(parser, rows)
     assert saved["split"] == given["split"] == "valid"
     assert saved["rows"] == given["rows"] < 10

@@ -10,9 +10,18 @@ from loras_keras.calibration.pages import parts
 from loras_keras.errors import InputError
 from loras_keras.parsing import storage
 from loras_keras.parsing.card import Card
+from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.reading import Data
+from loras_keras.parsing.evaluation.diff import Gate, Model
 from loras_keras.parsing.evaluation.evaluate import by_label, overall
-from loras_keras.parsing.evaluation.judging import Judged, Outcomes, judge, mistakes, outcomes
+from loras_keras.parsing.evaluation.judging import (
+    VERDICT_TITLES,
+    Judged,
+    Outcomes,
+    judge,
+    mistakes,
+    outcomes,
+)
 from loras_keras.parsing.evaluation.label_scores import describe_mistake, intent_pairs
 from loras_keras.parsing.evaluation.report.marks import marked
 from loras_keras.parsing.evaluation.report.noise import noise
@@ -20,8 +29,6 @@ from loras_keras.parsing.evaluation.rows import Chosen, choose_rows, unseen
 from loras_keras.parsing.parser import Parser, model_of
 from loras_keras.utils import atomic
 from loras_keras.utils.paths import local_path
-
-Model = Parser | str | os.PathLike[str]
 
 _MOST_MISTAKES = 1000
 _DIAGRAMS = {"tree_ece_calibrated": "Whole trees", "slot_ece": "Slots"}
@@ -33,9 +40,10 @@ class _Section:
 
     name: str
     card: Card
+    judged: list[Judged]
     mistakes: list[Judged]
     outcomes: dict[str, Outcomes]
-    trained_on: int  # how many of the scored utterances
+    unseen: list[Example]  # the scored rows that it has not trained on
     scores: dict[str, Any]
     reliability: str
     confusion: parts.Matrix
@@ -56,7 +64,8 @@ def report(
     """Writes `out/index.html`, one page that needs no other file.
 
     Args:
-        models: A parser or a model folder, or a list of them to show side by side.
+        models: A parser or a model folder, or a list of them to show side by side. Of two, the
+            first is taken for the old one, and the page shows what the second has changed.
         out: A folder. An earlier report in it is replaced.
         data: What `lk.train` takes. The default is the rows saved with the first model.
         split: As in `lk.evaluate`.
@@ -120,16 +129,22 @@ def _section(name: str, parser: Parser, chosen: Chosen) -> _Section:
     return _Section(
         name=name,
         card=model.card,
+        judged=judged,
         mistakes=mistakes(judged),
         outcomes=by_error,
-        trained_on=len(chosen.rows) - len(unseen(parser, chosen.rows, chosen.cross_validated)),
-        scores=overall(judged, parser.threshold) | by_label(judged),
+        unseen=unseen(parser, chosen.rows, chosen.cross_validated),
+        scores=overall(judged) | by_label(judged),
         reliability=parts.reliability(
             {title: by_error[key] for key, title in _DIAGRAMS.items() if by_error[key].correct}
         ),
         confusion=parts.confusion(intent_pairs(judged)),
         noise=None if embeddings is None else noise(embeddings, labels, chosen.rows, dropout),
     )
+
+
+def _gate(old: _Section, new: _Section) -> Gate:
+    new_to_old = {row.utterance for row in old.unseen}
+    return Gate.of(old.judged, new.judged, [r for r in new.unseen if r.utterance in new_to_old])
 
 
 def _render(sections: Sequence[_Section], chosen: Chosen) -> str:
@@ -139,6 +154,8 @@ def _render(sections: Sequence[_Section], chosen: Chosen) -> str:
         "page.html",
         models=sections,
         chosen=chosen,
+        gate=_gate(*sections) if len(sections) == 2 else None,
+        verdicts=VERDICT_TITLES,
         risk_coverage=parts.risk_coverage(curves),
         most_mistakes=_MOST_MISTAKES,
         describe=describe_mistake,

@@ -15,7 +15,6 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from loras_keras import __version__
-from loras_keras.parsing.data.limits import why_too_long
 from loras_keras.parsing.serving.http.batcher import Batcher, QueueFullError
 from loras_keras.parsing.serving.http.replies import Reply, reply_of, reply_to_payload
 from loras_keras.parsing.trained_model import TrainedModel
@@ -25,6 +24,7 @@ MAX_BODY_BYTES = 2**20
 MAX_TEXTS = 256  # in one request
 MAX_WAITING = 1024  # messages, of all requests
 _BATCH = 64
+_ECHOED = 1000  # characters of a text that cannot be parsed
 _SECONDS_TO_SEND = 10
 _REASONS = {
     400: "BadRequest",
@@ -50,14 +50,12 @@ def make_app(model: TrainedModel, token: str | None = None) -> Starlette:
     page = resources.files(__package__).joinpath("page.html").read_text("utf-8")
 
     def parse(messages: Sequence[_Message]) -> list[Reply]:
-        guesses = model.guess([message.text for message in messages])
-        parses = (
-            model.describe(m.text, guess, m.now) for m, guess in zip(messages, guesses, strict=True)
-        )
-        return [
-            {"text": p.utterance, "error": p.error} if p.error else reply_of(p, model.card)
-            for p in parses
-        ]
+        texts, replies = model.network.tokenizer.within_limits([m.text for m in messages]), []
+        for (whole, now), text, guess in zip(messages, texts, model.guess(texts), strict=True):
+            found = model.describe(text, guess, now)
+            error = {"text": whole[:_ECHOED], "error": found.error}
+            replies.append(error if found.error else reply_of(found, model.card, whole))
+        return replies
 
     parse([_Message(text, datetime.datetime.now()) for text in _WARM_UP])
     for slot in model.card.lexicon.kinds:  # a language's rules load on first use
@@ -161,8 +159,7 @@ def _refusal(text: Any) -> Reply | None:
     """Answers at once what the parser would refuse, so that it never holds up a batch."""
     if not isinstance(text, str):
         return {"text": None, "error": '"text" must be a string'}
-    cause = why_too_long(text) if text.strip() else "the utterance is blank"
-    return {"text": text[:1000], "error": cause} if cause else None
+    return None if text.strip() else {"text": text[:_ECHOED], "error": "the utterance is blank"}
 
 
 def _json(content: Any, status: int = 200, headers: Any = None) -> Response:

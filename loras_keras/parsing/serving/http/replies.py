@@ -6,7 +6,9 @@ from collections import defaultdict
 from typing import Any
 
 from loras_keras.parsing.card import Card
+from loras_keras.parsing.fallback import is_out_of_scope
 from loras_keras.parsing.parse import Parse, Slot
+from loras_keras.parsing.scope import means_out_of_scope
 
 Reply = dict[str, Any]
 
@@ -15,23 +17,11 @@ _PAYLOAD = re.compile(r"/([^{@\s]+)(\{.*\})?\s*", re.DOTALL)
 _NAME = re.compile(r"\w[\w.+-]*")
 
 
-def reply_of(parse: Parse, card: Card) -> Reply:
-    """A retrieval intent such as `faq/hours` is the intent `faq`, and a selected response."""
-    retrieval = card.lexicon.retrieval_intents
-
-    def base(intent: str) -> str:
-        return intent.partition("/")[0] if intent in retrieval else intent
-
-    chances: dict[str, float] = defaultdict(float)
-    for name, chance in parse.intents:
-        chances[base(name)] += chance * parse.in_scope
-    own = base(parse.intent)
-    names = sorted(chances, key=lambda name: (name != own, -chances[name]))
-    ranking = [{"name": name, "confidence": min(1.0, chances[name])} for name in names]
-    if parse.fallback:
-        ranking.insert(0, {"name": _FALLBACK, "confidence": card.threshold or 0.0})
+def reply_of(parse: Parse, card: Card, text: str | None = None) -> Reply:
+    """Takes the parse of a message, or of the beginning of that longer `text`."""
+    retrieval, ranking = card.lexicon.retrieval_intents, _ranking(parse, card)
     reply = {
-        "text": parse.utterance,
+        "text": text or parse.utterance,
         "intent": ranking[0] if ranking else {"name": None, "confidence": 0.0},
         "entities": [_entity(slot, card) for slot in parse.slots],
         "intent_ranking": ranking,
@@ -39,7 +29,10 @@ def reply_of(parse: Parse, card: Card) -> Reply:
         "confidence": parse.confidence,
         "in_scope": parse.in_scope,
         "fallback": parse.fallback,
+        "truncated": False,
     }
+    if reply["text"] != parse.utterance:
+        reply |= {"truncated": True, "truncated_at": len(parse.utterance)}
     if retrieval:
         reply["response_selector"] = _response_selector(parse, retrieval)
     return reply
@@ -67,7 +60,7 @@ def reply_to_payload(text: str, card: Card) -> Reply | None:
         for name, given in values.items()
         for value in (given if isinstance(given, list) else [given])
     ]
-    ours = {"tree": "", "confidence": 1.0, "in_scope": 1.0, "fallback": False}
+    ours = {"tree": "", "confidence": 1.0, "in_scope": 1.0, "fallback": False, "truncated": False}
     return {
         "text": text,
         "intent": intent,
@@ -75,6 +68,26 @@ def reply_to_payload(text: str, card: Card) -> Reply | None:
         "intent_ranking": [intent],
         **ours,
     }
+
+
+def _ranking(parse: Parse, card: Card) -> list[Reply]:
+    """A retrieval intent such as `faq/hours` counts as the intent `faq`.
+
+    A team's own intent for unrelated messages keeps its name, which their rules wait for.
+    """
+
+    def base(intent: str) -> str:
+        return intent.partition("/")[0] if intent in card.lexicon.retrieval_intents else intent
+
+    chances: dict[str, float] = defaultdict(float)
+    for name, chance in parse.intents:
+        chances[base(name)] += chance if means_out_of_scope(name) else chance * parse.in_scope
+    first = base(parse.intent)
+    if parse.fallback and not means_out_of_scope(parse.intent):
+        first = _FALLBACK
+        chances[first] = 1 - parse.in_scope if is_out_of_scope(parse, card) else card.threshold or 0
+    names = sorted(chances, key=lambda name: (name != first, -chances[name]))
+    return [{"name": name, "confidence": min(1.0, chances[name])} for name in names]
 
 
 def _entity(slot: Slot, card: Card) -> Reply:

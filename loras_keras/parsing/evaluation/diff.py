@@ -1,0 +1,187 @@
+"""Compares two parsers on the same rows, to decide whether the new one may replace the old."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from loras_keras.parsing.data.example import Example
+from loras_keras.parsing.data.reading import Data
+from loras_keras.parsing.evaluation.judging import Judged, Verdict, judge
+from loras_keras.parsing.evaluation.label_scores import describe_mistake
+from loras_keras.parsing.evaluation.rows import distinct, given_rows, unseen, warn_if_unlisted
+from loras_keras.parsing.parser import Parser
+
+Model = Parser | str | os.PathLike[str]
+
+_Z = 1.96  # of a 95% interval
+
+
+class Pair(NamedTuple):
+    """One row, as each model answered it."""
+
+    old: Judged
+    new: Judged
+
+
+class Difference(NamedTuple):
+    """A share of the rows under each model, and a 95% interval for the new minus the old."""
+
+    old: float
+    new: float
+    difference: float
+    low: float
+    high: float
+
+
+class Comparison(NamedTuple):
+    """The answers of two models to the same rows, of which none is a copy of another."""
+
+    pairs: Sequence[Pair]
+
+    @property
+    def fixed(self) -> list[Pair]:
+        return [p for p in self.pairs if p.old.verdict != p.new.verdict == Verdict.RIGHT]
+
+    @property
+    def broken(self) -> list[Pair]:
+        """Those that are now answered wrongly come first, the most confident at the top."""
+        return _worst_first(
+            [p for p in self.pairs if p.new.verdict != p.old.verdict == Verdict.RIGHT]
+        )
+
+    @property
+    def newly_wrong(self) -> list[Pair]:
+        """The rows on which the old model fell back, and the new one answers wrongly."""
+        change = Verdict.FELL_BACK, Verdict.WRONG
+        return _worst_first([p for p in self.pairs if (p.old.verdict, p.new.verdict) == change])
+
+    def difference(self, verdict: Verdict) -> Difference:
+        old, new = (
+            [row.verdict == verdict for row in side] for side in zip(*self.pairs, strict=True)
+        )
+        return paired_difference(old, new)
+
+    @property
+    def outcome(self) -> str:
+        """Is `worse`, `better` or `unclear`. Right answers decide, and else wrong ones do."""
+        right, wrong = self.difference(Verdict.RIGHT), self.difference(Verdict.WRONG)
+        for low, high in (right.low, right.high), (-wrong.high, -wrong.low):
+            if low > 0 or high < 0:
+                return "better" if low > 0 else "worse"
+        return "unclear"
+
+    def only(self, rows: Sequence[Example]) -> "Comparison":
+        kept = {row.utterance for row in rows}
+        return Comparison([pair for pair in self.pairs if pair.new.example.utterance in kept])
+
+
+class Gate(NamedTuple):
+    """A model is flattered by the rows that it trained on, so the others are also judged apart."""
+
+    all_rows: Comparison
+    unseen: Comparison | None  # if some of the rows were trained on, but not all
+
+    @classmethod
+    def of(cls, old: Sequence[Judged], new: Sequence[Judged], unseen: Sequence[Example]) -> "Gate":
+        firsts = set(map(id, distinct([row.example for row in new])))
+        pairs = [pair for pair in map(Pair, old, new) if id(pair.new.example) in firsts]
+        apart = Comparison(pairs).only(unseen)
+        return cls(Comparison(pairs), apart if 0 < len(apart.pairs) < len(pairs) else None)
+
+    @property
+    def outcome(self) -> str:
+        """A loss on any rows counts, but a gain only on those that no model has seen."""
+        if self.unseen is None or self.all_rows.outcome == "worse":
+            return self.all_rows.outcome
+        return self.unseen.outcome
+
+
+def diff(
+    old: Model,
+    new: Model,
+    data: Data,
+    split: str | None = None,
+    *,
+    format: str | None = None,
+    encoding: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    skip_invalid: bool = False,
+) -> dict[str, Any]:
+    """Finds what a new parser fixed and broke, and returns what `loras diff --json` prints.
+
+    Both parsers answer as the server would, each with its own threshold. Equal rows count once.
+
+    Args:
+        old: The parser in use, or its model folder.
+        new: The one that would replace it.
+        data: Labelled rows, in any form that `lk.train` takes.
+        split: The rows to use. The default is the test rows; without any, the validation rows;
+            and without those, all rows.
+        format, encoding, columns, skip_invalid: As in `lk.data.read`.
+
+    Returns:
+        `outcome`, which is `worse`, `better` or `unclear`; `scored` and `rows`; and `trained_on`,
+        the number of rows that either model trained on. `answered_rightly`, `answered_wrongly` and
+        `fell_back` each give the `old` and the `new` share, their `difference`, and the `low` and
+        `high` ends of its 95% interval. `unseen` has the same for the rows that neither model
+        trained on, if those are some but not all. `fixed`, `broken` and `newly_wrong` list rows,
+        with their `utterance`, `origin`, `expected` tree, and `old` and `new` answers.
+
+    Example:
+
+    >>> result = lk.diff("model", "model", "demo")
+    >>> result["outcome"], result["broken"]
+    ('unclear', [])
+    """
+    reading: dict[str, Any] = {"format": format, "encoding": encoding, "columns": columns}
+    chosen = given_rows(data, split, skip_invalid=skip_invalid, **reading)
+    rows = distinct(chosen.rows)
+    parsers = [model if isinstance(model, Parser) else Parser.load(model) for model in (old, new)]
+    warn_if_unlisted(parsers[1])
+    new_to_both = unseen(parsers[0], unseen(parsers[1], rows))
+    gate = Gate.of(judge(parsers[0], rows), judge(parsers[1], rows), new_to_both)
+    copies = len(chosen.rows) - len(rows)
+    return {
+        "outcome": gate.outcome,
+        "scored": chosen.description + (f", less {copies:,} copies" if copies else ""),
+        **_shares(gate.all_rows),
+        "trained_on": len(rows) - len(new_to_both),
+        "unseen": gate.unseen and _shares(gate.unseen),
+        "fixed": list(map(_listed, gate.all_rows.fixed)),
+        "broken": list(map(_listed, gate.all_rows.broken)),
+        "newly_wrong": list(map(_listed, gate.all_rows.newly_wrong)),
+    }
+
+
+def paired_difference(old: Sequence[bool], new: Sequence[bool]) -> Difference:
+    """Uses the interval of Bonett and Price (2012), which holds even if few rows have changed."""
+    rows, changes = len(old), [after - before for before, after in zip(old, new, strict=True)]
+    gained, lost = ((changes.count(sign) + 1) / (rows + 2) for sign in (1, -1))
+    centre = gained - lost
+    margin = _Z * math.sqrt((gained + lost - centre**2) / (rows + 2))
+    low, high = max(centre - margin, -1.0), min(centre + margin, 1.0)
+    return Difference(sum(old) / rows, sum(new) / rows, sum(changes) / rows, low, high)
+
+
+def _worst_first(pairs: list[Pair]) -> list[Pair]:
+    return sorted(pairs, key=lambda pair: (not pair.new.is_answered, -pair.new.parse.confidence))
+
+
+def _shares(comparison: Comparison) -> dict[str, Any]:
+    shares = {kind.value: comparison.difference(kind)._asdict() for kind in Verdict}
+    return {"rows": len(comparison.pairs), **shares}
+
+
+def _listed(pair: Pair) -> dict[str, Any]:
+    row = pair.new.example
+    answers = {
+        side: {
+            "tree": judged.parse.tree,
+            "confidence": judged.parse.confidence,
+            "fallback": not judged.is_answered,
+            "mistake": None if judged.verdict == Verdict.RIGHT else describe_mistake(judged),
+        }
+        for side, judged in pair._asdict().items()
+    }
+    return {"utterance": row.utterance, "origin": row.origin, "expected": str(row.tree), **answers}

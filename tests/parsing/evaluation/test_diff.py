@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+from loras_keras.parsing.evaluation.diff import Gate, paired_difference
+from tests.parsing.evaluation.judged import judged
+
+
+def answers(verdicts):
+    """Each letter is a row: answered rightly, answered wrongly, or fallen back on."""
+    trees = {"r": "[IN:A ]", "w": "[IN:B ]", "f": "[IN:A ]"}
+    return [
+        judged(f"row {i}", "[IN:A ]", trees[v], fallback=v == "f") for i, v in enumerate(verdicts)
+    ]
+
+
+def gate(old, new, first_unseen=0):
+    old, new = answers(old), answers(new)
+    return Gate.of(old, new, [row.example for row in new[first_unseen:]])
+
+
+def test_each_kind_of_change_is_listed():
+    comparison = gate("rrrwwwfff", "rfwrwfrwf").all_rows
+    lists = comparison.fixed, comparison.broken, comparison.newly_wrong
+    assert [[int(p.new.example.utterance[4:]) for p in pairs] for pairs in lists] == [
+        [3, 6],
+        [2, 1],
+        [7],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "outcome"),
+    [
+        ("", "", "unclear"),
+        ("r" * 5, "w" * 5, "unclear"),  # as the exact sign test has it
+        ("r" * 6, "w" * 6, "worse"),
+        ("r" * 6, "f" * 6, "worse"),
+        ("w" * 6, "r" * 6, "better"),
+        ("r" * 12 + "w" * 9, "w" * 12 + "r" * 9, "unclear"),
+        ("f" * 9, "w" * 9, "worse"),
+        ("w" * 9, "f" * 9, "better"),
+        ("f" * 29, "w" * 9 + "r" * 20, "better"),
+    ],
+)
+def test_the_outcome(old, new, outcome):
+    assert gate(old + "r" * 100, new + "r" * 100).outcome == outcome
+
+
+def test_gains_on_training_rows_neither_count_nor_hide_a_loss():
+    assert gate("w" * 20 + "r" * 50, "r" * 70, first_unseen=20).outcome == "unclear"
+    hidden = gate("w" * 20 + "r" * 50, "r" * 60 + "w" * 10, first_unseen=20)
+    assert (hidden.all_rows.outcome, hidden.outcome) == ("unclear", "worse")
+    assert gate("r" * 70, "w" * 20 + "r" * 50, first_unseen=20).outcome == "worse"
+
+
+def test_copies_of_a_row_count_once():
+    old, new = (answers("r" * 50) + answers(verdict) * 20 for verdict in "rw")
+    assert len(Gate.of(old, new, []).all_rows.pairs) == 50
+
+
+@pytest.mark.parametrize(
+    ("rows", "gain", "loss"), [(40, 0.05, 0.05), (200, 0.01, 0.06), (50, 0.3, 0)]
+)
+def test_the_interval_covers_the_true_difference(rows, gain, loss):
+    chances = [loss, 1 - gain - loss, gain]
+    trials = np.random.default_rng(0).choice([-1, 0, 1], (1000, rows), p=chances)
+    found = [paired_difference((t <= 0).tolist(), (t >= 0).tolist()) for t in trials]
+    assert [each.difference for each in found] == pytest.approx(trials.mean(1))
+    assert 0.935 < np.mean([each.low <= gain - loss <= each.high for each in found]) < 0.995
