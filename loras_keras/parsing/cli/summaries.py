@@ -77,6 +77,9 @@ def of_diff(result: dict[str, Any]) -> Iterator[str]:
         yield from _differences(result["unseen"])
     elif result["trained_on"]:
         yield "\nA model trained on each of these rows, so they say little about new messages."
+    old, new = result["thresholds"].values()
+    if (old is None) != (new is None):
+        yield f"\nOnly the {'new' if old is None else 'old'} model has a threshold."
     yield f"\n{_OUTCOMES[result['outcome']]}"
 
 

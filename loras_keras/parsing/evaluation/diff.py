@@ -64,12 +64,11 @@ class Comparison(NamedTuple):
 
     @property
     def outcome(self) -> str:
-        """Is `worse`, `better` or `unclear`. Right answers decide, and else wrong ones do."""
+        """Is `worse`, `better` or `unclear`. More right answers do not excuse still more wrong."""
         right, wrong = self.difference(Verdict.RIGHT), self.difference(Verdict.WRONG)
-        for low, high in (right.low, right.high), (-wrong.high, -wrong.low):
-            if low > 0 or high < 0:
-                return "better" if low > 0 else "worse"
-        return "unclear"
+        if right.high < 0 or (wrong.low > 0 and wrong.difference > right.difference):
+            return "worse"
+        return "better" if right.low > 0 or wrong.high < 0 else "unclear"
 
     def only(self, rows: Sequence[Example]) -> "Comparison":
         kept = {row.utterance for row in rows}
@@ -121,8 +120,9 @@ def diff(
         format, encoding, columns, skip_invalid: As in `lk.data.read`.
 
     Returns:
-        `outcome`, which is `worse`, `better` or `unclear`; `scored` and `rows`; and `trained_on`,
-        the number of rows that either model trained on. `answered_rightly`, `answered_wrongly` and
+        `outcome`, which is `worse`, `better` or `unclear`; `scored`, `rows` and both `thresholds`;
+        and `trained_on`, the number of rows that either model trained on.
+        `answered_rightly`, `answered_wrongly` and
         `fell_back` each give the `old` and the `new` share, their `difference`, and the `low` and
         `high` ends of its 95% interval. `unseen` has the same for the rows that neither model
         trained on, if those are some but not all. `fixed`, `broken` and `newly_wrong` list rows,
@@ -146,6 +146,7 @@ def diff(
         "outcome": gate.outcome,
         "scored": chosen.description + (f", less {copies:,} copies" if copies else ""),
         **_shares(gate.all_rows),
+        "thresholds": {"old": parsers[0].threshold, "new": parsers[1].threshold},
         "trained_on": len(rows) - len(new_to_both),
         "unseen": gate.unseen and _shares(gate.unseen),
         "fixed": list(map(_listed, gate.all_rows.fixed)),

@@ -40,6 +40,7 @@ def test_each_kind_of_change_is_listed():
         ("f" * 9, "w" * 9, "worse"),
         ("w" * 9, "f" * 9, "better"),
         ("f" * 29, "w" * 9 + "r" * 20, "better"),
+        ("f" * 29, "w" * 20 + "r" * 9, "worse"),  # as when a threshold was forgotten
     ],
 )
 def test_the_outcome(old, new, outcome):
