@@ -53,11 +53,11 @@ def check(collector: Collector, sources: Iterable[str] = ()) -> Report:
     """Returns what `loras check --json` prints of the data that was read from `sources`."""
     rows, lexicon = collector.examples, collector.lexicon
     labels: Counter[str] = Counter()
-    first_rows: dict[str, Example] = {}
+    origins: dict[str, str] = {}
     for row in rows:
         for node in subtrees(row.tree) if row.tree.name else ():  # a logical form has no labels
             labels[node.label] += 1
-            first_rows.setdefault(node.label, row)
+            origins.setdefault(node.label, row.origin)
     by_utterance = _grouped(rows, lambda row: folded(row.utterance))
     repeated = [group for group in by_utterance if len(group) > 1]
     variants = [_grouped(group, _labelling) for group in repeated]
@@ -97,7 +97,7 @@ def check(collector: Collector, sources: Iterable[str] = ()) -> Report:
         ],
         "similar_labels": [
             [
-                {"label": label, "count": labels[label], "origin": first_rows[label].origin}
+                {"label": label, "count": labels[label], "origin": origins[label]}
                 for label in spellings
             ]
             for spellings in _grouped(labels, _spelling)

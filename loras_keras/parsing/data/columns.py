@@ -118,4 +118,4 @@ def lacking(names: Sequence[str], kind: str, collector: Collector) -> str:
             f"{kind} `{columns.get('intent') or columns.get('tree') or 'intent` or `tree'}`"
         )
     shown = capped([f"{name.strip()[:30]!r}" for name in names if name.strip()], 6)
-    return f"{' and '.join(needed) or 'rows under it'}, only {', '.join(shown) or 'blanks'}"
+    return f"{' and '.join(needed) or kind}, only {', '.join(shown) or 'blanks'}"

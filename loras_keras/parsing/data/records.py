@@ -167,7 +167,7 @@ def _slot_at_offsets(item: object, utterance: str, collector: Collector) -> Slot
         entity = lowered(item)
     elif isinstance(item, list | tuple) and len(item) == 3:
         entity = dict(zip(("start", "end", "entity"), item, strict=True))
-    start, end = _offset(entity, _STARTS), _offset(entity, _ENDS)
+    start, end = _offset(entity, *_STARTS), _offset(entity, *_ENDS)
     if start is None or end is None:
         start, end = _utf16_offsets(entity, utterance)
     words = utterance[start:end]
@@ -221,9 +221,9 @@ def _utf16_offsets(entity: dict[str, Any], utterance: str) -> tuple[int, int]:
     """LUIS and CLU count UTF-16 units, and LUIS's `endPos` is the last of them."""
     is_clu = "category" in entity and "offset" in entity
     keys = ("offset", "length") if is_clu else ("startPos", "endPos")
-    first, second = (_offset(entity, (key.lower(),)) for key in keys)
+    first, second = (_offset(entity, key.lower()) for key in keys)
     if first is None or second is None:
-        raise InputError(f'a slot needs the integers "start" and "end", got {entity!r:.60}')
+        raise InputError(f'a slot needs integers such as "start" and "end", got {entity!r:.60}')
     units, after = utterance.encode("utf-16-le"), first + second if is_clu else second + 1
     if not 0 <= first < after <= len(units) // 2:
         raise InputError(f"{keys[0]} {first} and {keys[1]} {second} do not lie in the utterance")
@@ -231,7 +231,7 @@ def _utf16_offsets(entity: dict[str, Any], utterance: str) -> tuple[int, int]:
     return start, end
 
 
-def _offset(entity: dict[str, Any], keys: tuple[str, ...]) -> int | None:
+def _offset(entity: dict[str, Any], *keys: str) -> int | None:
     """Returns the integer under the first of `keys`. Exports also write 8 as 8.0 or "8"."""
     match = _INTEGER.fullmatch(str(next((entity[key] for key in keys if key in entity), None)))
     return int(match[1]) if match else None

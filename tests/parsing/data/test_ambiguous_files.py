@@ -162,8 +162,9 @@ def test_a_tsv_file_quotes_its_cells_or_does_not(save, text, utterances):
     [
         ("a.txt", "| utterance | intent |\n|---|---|\n| hi | greet |\n"),
         ("a.md", "# Rows\n\n| **Text** | Intent |\n| :-- | :-: |\n| hi | greet\n"),
+        ("a.tsv", "text;intent;tags\nhi;greet; O\n"),
         ("a.txt", "text | intent\n-----+-------\nhi   | greet\n"),
-        ("a.csv", "Our rows, March 2027\nAuthor:,Ann\n\ntext,intent\n====,====\nhi,greet\n"),
+        ("a.csv", "Our rows, March 2027\nAuthor:,Ann\n\ntext,intent,x\n==,==,y\nhi,greet\n"),
     ],
 )
 def test_titles_and_rules_are_no_rows(save, name, text):

@@ -164,7 +164,7 @@ def test_what_markdown_and_luis_leave_aside_is_named(tmp_path, caplog):
     }
     for files in {"a.md": text}, {"app.json": app}:
         assert [row.utterance for row in read(write(tmp_path, files))] == ["hi"]
-    for subject in "the list above the first heading", "'b', which has no", "'c', which has no":
+    for subject in "the text above the first heading", "'b', which has no", "'c', which has no":
         assert subject in caplog.text
 
 
@@ -272,6 +272,15 @@ def test_intents_with_their_examples(tmp_path, caplog, document):
     assert ("'none', which has no examples" in caplog.text) == isinstance(document, list)
 
 
+@pytest.mark.parametrize(
+    "other",
+    [{"intents": 77}, {"skip": {"patterns": ["*.py"]}}, [{"name": "city", "examples": ["Rome"]}]],
+)
+def test_other_lists_of_texts_are_not_taken_for_intents(tmp_path, other):
+    write(tmp_path, {"a.csv": "text,intent\nhi,go", "b.json": other})
+    assert trees(read(tmp_path)) == ["[IN:go ]"]
+
+
 def test_a_list_of_tokens_is_not_taken_for_utterances(tmp_path):
     with pytest.raises(InputError, match='"utterance" must be text'):
         read(write(tmp_path, {"a.json": [{"intent": "go", "text": ["to", "Rome"]}]}))
@@ -343,7 +352,7 @@ def test_watsons_dialog_and_action_skills(tmp_path):
         (
             "a.json",
             {"projectFileVersion": "1", "metadata": {"projectKind": "CustomEntityRecognition"}},
-            "of the kind 'CustomEntityRecognition'",
+            "is a CustomEntityRecognition project",
         ),
     ],
 )

@@ -107,7 +107,7 @@ def test_a_doubtful_bracket_is_a_mistake_only_among_marked_slots(write, typed):
         ("a.jsonl", offsets("to york", (0, 5, "a"), (3, 7, "b")), ":1: .* of b overlaps .* of a"),
         ("a.jsonl", offsets("to york", (2, 3, "a")), ":1: .*holds no text"),
         ("a.jsonl", offsets("to york", (3, 6, "a", "york")), ":1: .*holds 'yor', not 'york'"),
-        ("a.jsonl", offsets("to york", (3, 6.5, "a")), ':1: .*the integers "start" and "end"'),
+        ("a.jsonl", offsets("to york", (3, 6.5, "a")), ':1: .*integers such as "start" and "end"'),
         ("a.json", '[\n{"text": "hi", "intent": "go"},\n{"text": "{"}]', ":3: .*`intent`"),
         ("a.json", '[\n{"text": "hi",}]', ":2: not valid JSON at column 15"),
         ("a.json", '{"go": [],\n"go": []}', ":1: the key 'go' is given twice"),

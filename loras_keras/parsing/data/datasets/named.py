@@ -32,9 +32,7 @@ def is_name(source: object) -> bool:
 def fetch(name: str) -> list[Path]:
     """Returns the local files or folders of a public set, training rows first."""
     paths = [_local(file) for file in _files(name)]
-    if name.startswith(("topv2", "overnight")):
-        return paths
-    return list(dict.fromkeys(path.parent for path in paths))
+    return list(dict.fromkeys(path if path.suffix == ".tsv" else path.parent for path in paths))
 
 
 def _files(name: str) -> list[str]:

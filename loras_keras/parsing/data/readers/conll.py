@@ -38,9 +38,9 @@ def recognises_conll(file: DataFile) -> bool:
     """A table may end its rows in tags too, but not its first line, which is a header."""
     if file.suffix in (*SUFFIXES, ".csv"):
         return file.suffix in SUFFIXES
-    rows = [line for line in file.head if len(line.split()) > 1 and not line.startswith("#")]
+    rows = [line for line in file.head if line.strip() and not line.startswith("#")]
     tagged_rows = [_ENDS_IN_TAG.search(line) is not None for line in rows]
-    return (sum(tagged_rows) > len(rows) / 2 and tagged_rows[0]) or any(
+    return (sum(tagged_rows) >= len(rows) / 2 > 0 and tagged_rows[0]) or any(
         (match := _COMMENT.match(line)) and match[1].lower() == "intent" for line in file.head
     )
 

@@ -155,9 +155,8 @@ def _object(place: Place, collector: Collector) -> Object:
 
 def _load(place: Place, collector: Collector) -> Any:
     """Returns `None` for a file that is missing or blank."""
-    if not place.is_file():
-        return None
-    return next(iter(parse_json(place, read_text(place, collector.encoding))), None)
+    text = read_text(place, collector.encoding) if place.is_file() else ""
+    return next(iter(parse_json(place, text)), None)
 
 
 READER = Reader(

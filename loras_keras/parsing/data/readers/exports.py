@@ -53,7 +53,7 @@ def _innermost(spans: list[Object], wholes: list[Any], collector: Collector) -> 
         edges += [span.get("endPos") for span in (part, whole)]
         if edges[::2] == edges[1::2]:  # the same words
             return whole.get("entity") in wholes and part.get("entity") not in wholes
-        return all(type(edge) is int for edge in edges) and edges == sorted(edges)
+        return all(type(edge) in (int, float) for edge in edges) and edges == sorted(edges)
 
     kept = []
     for span in spans:
@@ -68,10 +68,7 @@ def _innermost(spans: list[Object], wholes: list[Any], collector: Collector) -> 
 def read_clu(project: Object, collector: Collector) -> None:
     metadata, assets = project.child("metadata"), project.child("assets")
     if str(kind := metadata.get("projectKind", "Conversation")).lower() != "conversation":
-        raise NotDataError(
-            f"{metadata.origin}: is an Azure project of the kind {kind!r:.40}, and only those of "
-            "the kind 'Conversation' are read"
-        )
+        raise NotDataError(f"{metadata.origin}: is a {kind!s:.40} project of Azure, not one of CLU")
     if str(unit := project.get("stringIndexType", "Utf16CodeUnit")).lower() != "utf16codeunit":
         raise InputError(f"{project.origin}: counts in {unit!r:.40}; export it with Utf16CodeUnit")
     collector.set_language(metadata.get("language"))

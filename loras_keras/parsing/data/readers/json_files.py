@@ -32,9 +32,9 @@ _EXPORTS: dict[str, Callable[[Object, Collector], None]] = {
     "luis_schema_version": exports.read_luis,
     "projectFileVersion": exports.read_clu,
 }
+_SIGNS = ("tag", "intent", "responses")
 _NAMES = ("tag", "intent", "intentname", "name", "label")
-_LISTS = ("patterns", "examples", "utterances", "trainingphrases", "phrases", "questions")
-_ANY_LISTS = (*_LISTS, "text")
+_LISTS = ("patterns", "examples", "utterances", "trainingphrases", "phrases", "questions", "text")
 
 
 def recognises_json(file: DataFile) -> bool:
@@ -112,18 +112,18 @@ def _read_lists(document: Object, collector: Collector) -> None:
             raise (InputError(error) if len(keys) > 1 else error) from None
 
 
-def _is_intent(item: object, lists: tuple[str, ...] = _LISTS) -> bool:
-    """Knows `{"tag": ..., "patterns": ["hi"]}` and its like."""
-    texts = item.get(_key(item, lists)) if isinstance(item, Object) else None
+def _is_intent(item: Any, is_listed: bool = False) -> bool:
+    """Knows `{"tag": ..., "patterns": ["hi"]}`. One that `is_listed` as an intent needs no tag."""
+    if not isinstance(item, Object) or not (is_listed or _key(item, _SIGNS)):
+        return False
+    texts = item.get(_key(item, _LISTS if is_listed else _LISTS[:-1]))  # `text` may hold tokens
     return isinstance(texts, list) and any(isinstance(text, str) for text in texts)
 
 
 def _intents_of(document: Object) -> Any:
-    """Returns a document's intents. Only under `intents` is a list `text` not one of tokens."""
-    key = _key(document, ("intents",))
-    intents, lists = (document[key], _ANY_LISTS) if key else (document, _LISTS)
-    items = intents.values() if isinstance(intents, Object) else document.listed(key)
-    return intents if any(_is_intent(item, lists) for item in items) else None
+    intents = document.get(key := _key(document, ("intents",)), document)
+    items = [*intents.values()] if isinstance(intents, Object) else intents
+    return isinstance(items, list) and any(_is_intent(i, bool(key)) for i in items) and intents
 
 
 def _add_intents(intents: Any, origin: str, collector: Collector) -> None:
@@ -131,7 +131,7 @@ def _add_intents(intents: Any, origin: str, collector: Collector) -> None:
     names = [*intents] if isinstance(intents, Object) else []
     items = objects_in(origin, [*intents.values()] if names else intents, "the intents")
     for name, intent in zip_longest(names, items):
-        name_key, key = _key(intent, _NAMES), _key(intent, _ANY_LISTS)
+        name_key, key = _key(intent, _NAMES), _key(intent, _LISTS)
         name = name or intent.get(name_key)
         collector.declare(name, intent.origin)
         for text in filter(None, intent.listed(key)):

@@ -161,12 +161,10 @@ def read_markdown(file: DataFile, collector: Collector) -> None:
             raise InputError(f"{path}:{number}: expected one of {expected}, got {line[:40]!r}")
         if not line or line.startswith("#") or _RULE.fullmatch(line):
             continue
-        if section is None:
-            if _ITEM.match(line):
-                collector.note("the list above the first heading", origin=f"{path}:{number}")
-            continue
         with collector.row(f"{path}:{number}"):
-            if _ITEM.match(line):
+            if section is None:
+                collector.note("the text above the first heading")
+            elif _ITEM.match(line):
                 _add_item(section, name, line[1:], collector)
             elif section == "lookup":
                 _add_lookup_file(name, line, path, collector)
@@ -189,8 +187,8 @@ def _uncommented(file: DataFile) -> str:
 def read_rasa_json(document: Object, collector: Collector) -> None:
     data, first = document.child(JSON_KEY), len(collector.examples)
     add_objects(((row.origin, row) for row in data.objects("common_examples")), collector)
-    for intent in dict.fromkeys(row.tree.name for row in collector.examples[first:]):
-        _note_intent(intent, collector)
+    for example in collector.examples[first:]:
+        _note_intent(example.tree.name, collector)
     for key, (section, name_key, items_key) in _JSON_LISTS.items():
         for entry in data.objects(key):
             with collector.row(entry.origin):

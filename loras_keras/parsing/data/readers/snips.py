@@ -37,10 +37,8 @@ def read_snips(document: Object, collector: Collector) -> None:
                     collector.add_value(name, entry.get("value"), entry.listed("synonyms"), maps)
     for intent, content in intents.items():
         is_nested = isinstance(content, Object)
-        for row in content.listed("utterances") if is_nested else intents.listed(intent):
-            with collector.row(origin_of(row, intents.origin)):
-                if not isinstance(row, Object):
-                    raise InputError(f'expected {{"data": [{{"text": ...}}]}}, got {row!r:.60}')
+        for row in content.objects("utterances") if is_nested else intents.objects(intent):
+            with collector.row(row.origin):
                 pieces = (_piece(lowered(piece), collector) for piece in row.objects("data"))
                 collector.add_pieces(pieces, intent)
 

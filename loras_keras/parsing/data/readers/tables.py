@@ -92,7 +92,7 @@ def missing_header(place: str, rows: Sequence[Row], collector: Collector) -> Not
 
 def add_rows(place: str, header: Header, rows: Sequence[Row], collector: Collector) -> None:
     """Reads a table, of which `rows` holds all. `place` is the file or the sheet."""
-    rows = [row for row in rows if row.fault or _has_content(row)]
+    rows = [row for row in rows if row.fault or _has_content(row.cells, header)]
     _check_names(f"{place}:{header.row}", header, collector)
     _check_title(place, header, [row for row in rows if row.line < header.row], collector)
     rows = [row for row in rows if row.line > header.row]
@@ -126,9 +126,9 @@ def _cell(cells: Sequence[str], index: int) -> str:
     return cells[index] if index < len(cells) else ""
 
 
-def _has_content(row: Row) -> bool:
-    text = "".join(row.cells)
-    return bool(text.strip()) and not _RULE.fullmatch(text)
+def _has_content(cells: Sequence[str], header: Header) -> bool:
+    used = "".join(_cell(cells, index) for index in header.roles.values())
+    return bool("".join(cells).strip()) and not _RULE.fullmatch(used)
 
 
 def _check_title(place: str, header: Header, above: list[Row], collector: Collector) -> None:
@@ -186,10 +186,9 @@ def _check_names(origin: str, header: Header, collector: Collector) -> None:
     collector.columns_seen.update(names)
     check_one_text(header.names, collector.columns, f"{origin}: ")
     for index, name in enumerate(names):
-        if index not in header.roles.values():
-            if name:
-                collector.note(f"the column {header.names[index].strip()!r}", origin=origin)
-        elif names.count(name) > 1:
+        if name and index not in header.roles.values():
+            collector.note(f"the column {header.names[index].strip()!r}", origin=origin)
+        elif name and names.count(name) > 1:
             raise InputError(f"{origin}: two columns are named {name!r}")
 
 

@@ -127,14 +127,11 @@ def _rows(place: str, rows: Any, merges: _Merges, formulas: set[str]) -> Iterato
 
 def _check_merged_header(place: str, header: Header, rows: list[Row], merges: _Merges) -> None:
     """Refuses a heading that is merged over further headings, or over several columns of data."""
-    used = header.roles.values()
     for left, top, right, bottom in merges:
-        if not top <= header.row <= bottom or left - 1 not in used:
+        if not top <= header.row <= bottom or left - 1 not in header.roles.values():
             continue
         for number, cells, _ in rows:
-            is_subheading = number <= bottom and any(
-                cell and cell != header.names[i] for i, cell in enumerate(cells) if i in used
-            )
+            is_subheading = number <= bottom and not {*cells} <= {"", *header.names}
             if number > header.row and (is_subheading or any(cells[left:right])):
                 raise InputError(
                     f"{place}:{header.row}: the heading {header.names[left - 1]!r:.40} is merged "
