@@ -92,7 +92,8 @@ def _sheets(path: Path, collector: Collector) -> dict[str, tuple[list[Row], _Mer
             if not all(cell.endswith(b"/>") for cell in far_cells):
                 collector.note("the cells beyond column ZZ", NOT_READ, place)
             sheet.reset_dimensions()  # the stated size can be wrong
-            cells = sheet.iter_rows(max_col=_MAX_COLUMNS if far_cells else None)
+            width = _MAX_COLUMNS if re.search(rb'r="[A-Z]{2}\d', xml) else 26  # or up to Z
+            cells = sheet.iter_rows(max_col=width if far_cells else None)
             merges = [range_boundaries(area.decode()) for area in _MERGED.findall(xml)]
             formulas = {name.decode() for name in _FORMULA.findall(xml)}
             if rows := list(_rows(place, cells, merges, formulas)):
