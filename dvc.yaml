@@ -80,8 +80,11 @@ stages:
       - runs/none/model
       - runs/none/model.rows
       - runs/uniform/model
+      - runs/uniform/model.rows
       - runs/loras/model
+      - runs/loras/model.rows
       - runs/structural/model
+      - runs/structural/model.rows
       - loras_keras/calibration
       - loras_keras/classifier
       - loras_keras/parsing

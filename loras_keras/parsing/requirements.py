@@ -12,6 +12,7 @@ def check_requirements() -> None:
         "keras_nlp",
         "tokenizers",
         "safetensors",
+        "filelock",
         "huggingface_hub",
         "py3langid",
         "dateparser",

@@ -1,6 +1,7 @@
 """The folder `MODEL.rows`, which keeps a team's own rows out of the model that they ship."""
 
 import json
+import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.folds import NO_FOLD
 from loras_keras.parsing.data.jsonl import to_json
 from loras_keras.parsing.data.reading import gather
+from loras_keras.utils import atomic
 
 FORMAT_VERSION = 1
 _SUFFIX = ".rows"
@@ -58,6 +60,14 @@ class SavedRows(NamedTuple):
 
 def rows_folder(model: Path) -> Path:
     return model.resolve().with_name(model.resolve().name + _SUFFIX)
+
+
+def give_own_rows(model: Path, card: Card) -> None:
+    """Gives a model that was renamed or copied the rows that it has left under another name."""
+    own = rows_folder(model)
+    if not own.exists() and (found := _find(model.resolve(), card)) not in (None, model.resolve()):
+        with atomic.replacing(own) as draft:
+            shutil.copytree(str(found), draft)
 
 
 def _find(model: Path, card: Card) -> Path | None:

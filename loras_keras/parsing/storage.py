@@ -4,7 +4,7 @@ import hashlib
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +62,8 @@ def write(
         weights[_LABEL_EMBEDDINGS] = label_embeddings.numpy()
     if scope:
         weights |= {f"scope/{name}": array for name, array in scope._asdict().items()}
+    if rows_folder(folder).exists():
+        _spare_rows_of_others(folder.resolve())
     with (
         atomic.replacing(rows_folder(folder)) as rows_draft,
         atomic.replacing(folder) as draft,
@@ -140,6 +142,13 @@ def read_scope(folder: Path) -> Scope | None:
         return None
     with _reading(folder / _WEIGHTS) as path, safetensors.safe_open(path, "numpy") as stored:
         return Scope(*(stored.get_tensor(f"scope/{name}") for name in Scope._fields))
+
+
+def _spare_rows_of_others(folder: Path) -> None:
+    """After `mv model live`, the rows that a new `model` is about to replace are `live`'s."""
+    for other in {path.parent for path in folder.parent.glob(f"*/{CARD}")} - {folder}:
+        with suppress(InputError):  # it is no model that this release can read
+            saved_rows.give_own_rows(other, read_card(other))
 
 
 def _names_in(folder: Path) -> set[str]:

@@ -166,6 +166,13 @@ def test_rows_follow_their_model_and_no_other(model_folder, tmp_path):
         lk.evaluate(lk.Parser.load(renamed))
 
 
+def test_a_renamed_model_keeps_its_rows_when_a_new_one_takes_its_name(parser, tmp_path):
+    model = model_of(parser)
+    live = copy_model(model.folder, tmp_path / "model").rename(tmp_path / "live")
+    storage.write(tmp_path / "model", model.card, model.network, None, None, SavedRows([], {}))
+    assert SavedRows.read(live, model.card) == model.saved_rows != ([], {})
+
+
 def test_a_failed_write_leaves_the_old_folder_whole(parser, model_folder, tmp_path, monkeypatch):
     copy = shutil.copytree(model_folder, tmp_path / "model")
     model = model_of(parser)

@@ -15,6 +15,7 @@ _HARMFUL = (
     "similar_labels",
     "shared_between_splits",
     "rare_intents",
+    "unmarked_entities",
 )
 
 

@@ -1,5 +1,6 @@
 """Scores, thresholds and comparisons as text for a terminal."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -71,6 +72,11 @@ def of_diff(result: dict[str, Any]) -> Iterator[str]:
             where = f" ({row['origin']})" if row["origin"] else ""
             yield printable(f'  "{brief(row["utterance"], 100)}"{where}')
             yield printable(f"      {side}: {row[side]['mistake']}")
+    if changes := result["changed_values"]:
+        yield f"\nResolved differently: {len(changes)}"
+    for change in changes:
+        before, after = (json.dumps(change[side], ensure_ascii=False) for side in ("old", "new"))
+        yield printable(f'  {change["slot"]} "{change["value"]}" was {before}, and is {after}')
     yield from _differences(result)
     if result["unseen"]:
         yield f"\nOn the {result['unseen']['rows']} rows that neither model trained on:"

@@ -15,6 +15,7 @@ MAX_LISTED = 20
 _MAX_CAUSE_CHARACTERS = 400
 
 NOT_USED, NOT_READ, KEPT_AS_TEXT = "not used", "not read", "kept as text"
+AMBIGUOUS = "ambiguous"  # the split of a file such as `blood_test.csv`
 SHIFTED = "a separator in the text seems to have moved the cells after"
 
 
@@ -88,6 +89,10 @@ class Collector:
         return False
 
     def add(self, utterance: str, tree: Tree, split: str | None = None) -> None:
+        if not split and self.split == AMBIGUOUS:
+            self.split = None  # one error is enough, and no row's to skip
+            cause = "the file's name may mean a split or a topic; end it in .test, .dev or .train"
+            self.fail(InputError(f"{self.origin}: {cause}, as in bank.test.csv"))
         self.examples.append(
             Example(utterance, tree, split or self.split, self.origin, self.lexicon)
         )

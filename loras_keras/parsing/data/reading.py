@@ -9,6 +9,7 @@ from pathlib import Path
 
 from loras_keras.errors import InputError, printable
 from loras_keras.parsing.data.collector import (
+    AMBIGUOUS,
     NOT_READ,
     Collector,
     NotDataError,
@@ -31,7 +32,7 @@ logger = logging.getLogger(__name__)
 Source = str | os.PathLike[str]
 Data = Source | Sequence[Source | Example]
 _TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")  # such a file in a folder must be data
-_SPLIT_ORDER = ("train", None, "valid", "test")
+_SPLIT_ORDER = ("train", None, AMBIGUOUS, "valid", "test")
 # What to do with a file of a known format that no reader takes.
 _REFUSED = {
     ".lu": "export this LUIS app as JSON, as `bf luis:convert` does",
@@ -338,7 +339,7 @@ def _listed(
         path_split = splits.get(path) or split
         if path in surely_data:
             yield path, path_split, ()
-        elif path.is_dir() and not tables:
+        elif path.is_dir() and not tables and path.suffix != ".rows":  # those saved with a model
             yield from _listed(path, format, path_split, collector, visited)
         elif may_be_data(path):
             yield path, path_split, (NotDataError, UnreadableError) if tables else (NotDataError,)

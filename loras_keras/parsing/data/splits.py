@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from loras_keras.errors import InputError
-from loras_keras.parsing.data.collector import Collector
+from loras_keras.parsing.data.collector import AMBIGUOUS, Collector
 
 _SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["valid", "validation", "val", "eval", "dev"], "valid"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
-_ONLY_SPLITS = re.compile(r"(?i)([\W_](eval|val|valid)|\.[a-z]+)$")  # no topic is named so
 _FILLERS = {"data", "dataset", "set", "split", "rows", "examples", "utterances", "nlu", "spis", "v"}
 
 
@@ -38,26 +37,29 @@ def splits_of_names(names: Iterable[str]) -> dict[str, str | None]:
     """
     parsed = {text: _parsed(text) for text in names}
     ends = {name.split if name.is_last else None for name in parsed.values()}
-    is_divided = "train" in ends or None not in ends
     twins = {(name.split, name.topic) for name in parsed.values()}
+    is_divided = ("train", ()) in twins or None not in ends
 
-    def is_clear(text: str, name: _Name) -> bool:
+    def is_clear(name: _Name) -> bool:
         if name.split == "train":
             return not name.topic or len(parsed) == 1 or sum(bool(split) for split, _ in twins) > 1
         if not name.topic or ("train", name.topic) in twins:
             return True
-        has_sign = is_divided or (None, name.topic) in twins or _ONLY_SPLITS.search(text)
-        return name.is_last and bool(has_sign)
+        return (None, name.topic) in twins or (name.is_last and is_divided)
 
-    return {text: name.split if is_clear(text, name) else None for text, name in parsed.items()}
+    return {text: name.split if is_clear(name) else None for text, name in parsed.items()}
 
 
 def splits_of_files(paths: Sequence[Path], collector: Collector) -> dict[Path, str | None]:
     """Returns the split of each file, and notes the names that only seem to give one."""
     splits = splits_of_names(path.stem for path in paths)
     for path in paths:
-        if len(splits) > 1 and _parsed(path.stem).split != splits[path.stem]:
-            collector.note(f"{path.stem} as the name of a split", origin=str(path))
+        if len(splits) > 1 and (name := _parsed(path.stem)).split != splits[path.stem]:
+            # Training on a test set would be a leak.
+            if name.split != "train" and (name.is_last or path.stem.lower().startswith("test")):
+                splits[path.stem] = AMBIGUOUS
+            else:
+                collector.note(f"{path.stem} as the name of a split", origin=str(path))
     return {path: splits[path.stem] for path in paths}
 
 
@@ -75,6 +77,8 @@ def _parsed(name: str) -> _Name:
     spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()
     words = re.findall(r"[^\W\d_]+", re.sub(r"(train|test|dev)(?=set\b|data\b)", r"\1 ", spaced))
     words = [word for word in words if word not in _FILLERS]
+    if (suffix := Path(spaced).suffix[1:]) in _SPLITS:  # it overrules the other words
+        return _Name(_SPLITS[suffix], (), True)
     splits = {_SPLITS[word] for word in words if word in _SPLITS}
     last = next((word for word in reversed(words) if len(word) > 2), "")
     topic = tuple(word for word in words if word not in _SPLITS)

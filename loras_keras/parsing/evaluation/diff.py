@@ -1,8 +1,9 @@
 """Compares two parsers on the same rows, to decide whether the new one may replace the old."""
 
+import datetime
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from loras_keras.parsing.data.example import Example
@@ -79,21 +80,25 @@ class Gate(NamedTuple):
     """A model is flattered by the rows that it trained on, so the others are also judged apart."""
 
     all_rows: Comparison
-    unseen: Comparison | None  # if some of the rows were trained on, but not all
+    unseen: Comparison
 
     @classmethod
     def of(cls, old: Sequence[Judged], new: Sequence[Judged], unseen: Sequence[Example]) -> "Gate":
         firsts = set(map(id, distinct([row.example for row in new])))
-        pairs = [pair for pair in map(Pair, old, new) if id(pair.new.example) in firsts]
-        apart = Comparison(pairs).only(unseen)
-        return cls(Comparison(pairs), apart if 0 < len(apart.pairs) < len(pairs) else None)
+        both = Comparison([pair for pair in map(Pair, old, new) if id(pair.new.example) in firsts])
+        return cls(both, both.only(unseen))
+
+    @property
+    def apart(self) -> Comparison | None:
+        """The unseen rows, if they are some of the rows but not all."""
+        return self.unseen if 0 < len(self.unseen.pairs) < len(self.all_rows.pairs) else None
 
     @property
     def outcome(self) -> str:
         """A loss on any rows counts, but a gain only on those that no model has seen."""
-        if self.unseen is None or self.all_rows.outcome == "worse":
-            return self.all_rows.outcome
-        return self.unseen.outcome
+        if self.all_rows.outcome == "worse":
+            return "worse"
+        return self.unseen.outcome if self.unseen.pairs else "unclear"
 
 
 def diff(
@@ -127,6 +132,7 @@ def diff(
         `high` ends of its 95% interval. `unseen` has the same for the rows that neither model
         trained on, if those are some but not all. `fixed`, `broken` and `newly_wrong` list rows,
         with their `utterance`, `origin`, `expected` tree, and `old` and `new` answers.
+        `changed_values` lists the slots that both models find but resolve differently.
 
     Example:
 
@@ -138,9 +144,12 @@ def diff(
     chosen = given_rows(data, split, skip_invalid=skip_invalid, **reading)
     rows = distinct(chosen.rows)
     parsers = [model if isinstance(model, Parser) else Parser.load(model) for model in (old, new)]
-    warn_if_unlisted(parsers[1])
+    for parser in parsers:
+        warn_if_unlisted(parser)
     new_to_both = unseen(parsers[0], unseen(parsers[1], rows))
-    gate = Gate.of(judge(parsers[0], rows), judge(parsers[1], rows), new_to_both)
+    now = datetime.datetime.now()
+    before, after = (judge(parser, rows, now=now) for parser in parsers)
+    gate = Gate.of(before, after, new_to_both)
     copies = len(chosen.rows) - len(rows)
     return {
         "outcome": gate.outcome,
@@ -148,10 +157,13 @@ def diff(
         **_shares(gate.all_rows),
         "thresholds": {"old": parsers[0].threshold, "new": parsers[1].threshold},
         "trained_on": len(rows) - len(new_to_both),
-        "unseen": gate.unseen and _shares(gate.unseen),
+        "unseen": gate.apart and _shares(gate.apart),
         "fixed": list(map(_listed, gate.all_rows.fixed)),
         "broken": list(map(_listed, gate.all_rows.broken)),
         "newly_wrong": list(map(_listed, gate.all_rows.newly_wrong)),
+        "changed_values": [
+            change for pair in gate.all_rows.pairs for change in _changed_values(pair)
+        ],
     }
 
 
@@ -186,3 +198,13 @@ def _listed(pair: Pair) -> dict[str, Any]:
         for side, judged in pair._asdict().items()
     }
     return {"utterance": row.utterance, "origin": row.origin, "expected": str(row.tree), **answers}
+
+
+def _changed_values(pair: Pair) -> Iterator[dict[str, Any]]:
+    """Rows have no resolved values to be right about, so a change is only shown."""
+    row = pair.new.example
+    before = {(slot.name, slot.start, slot.end): slot.resolved for slot in pair.old.parse.slots}
+    for slot in pair.new.parse.slots:
+        if (old := before.get((slot.name, slot.start, slot.end), slot.resolved)) != slot.resolved:
+            change = {"slot": slot.name, "value": slot.value, "old": old, "new": slot.resolved}
+            yield {"utterance": row.utterance, "origin": row.origin, **change}

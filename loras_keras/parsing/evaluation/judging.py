@@ -1,5 +1,6 @@
 """Runs a parser on labelled rows, and notes what it got right."""
 
+import datetime
 import math
 from collections.abc import Sequence
 from enum import StrEnum
@@ -64,9 +65,16 @@ class Judged(NamedTuple):
 
 
 def judge(
-    parser: Parser, rows: Sequence[Example], beam: int | None = None, cross_validated: bool = False
+    parser: Parser,
+    rows: Sequence[Example],
+    beam: int | None = None,
+    cross_validated: bool = False,
+    now: datetime.datetime | None = None,
 ) -> list[Judged]:
-    """Parses rows as the server does. The right trees are put into the parser's own form."""
+    """Parses rows as the server does. Values are resolved if `now` is given.
+
+    The right trees are put into the form that the parser was trained on.
+    """
     model = model_of(parser)
     if not model.network.grammar.accepts(rows[0].tree):
         raise InputError("of the model and the data, one has logical forms and one has intents")
@@ -77,7 +85,7 @@ def judge(
     for row, text, guess in zip(rows, texts, model.guess(texts, beam, folds), strict=True):
         right = model.network.judge(guess.choices, row.tree, guess.row)
         steps = Outcomes(np.exp(guess.choice_log_probabilities[: len(right)]).tolist(), right)
-        parse = model.describe(text, guess)
+        parse = model.describe(text, guess, now)
         tree = row.tree if means_out_of_scope(row.tree.name) and _refuses(parse) else guess.tree
         judged.append(Judged(row, tree, parse, matches(row, tree), steps))
     return judged

@@ -12,7 +12,7 @@ from loras_keras.calibration.threshold import precision_threshold
 from loras_keras.errors import InputError
 from loras_keras.parsing.card import Card
 from loras_keras.parsing.data.reading import Data, read_utterances
-from loras_keras.parsing.evaluation.judging import judge
+from loras_keras.parsing.evaluation.judging import Judged, judge
 from loras_keras.parsing.evaluation.rows import Chosen, choose_rows, distinct, unseen
 from loras_keras.parsing.fallback import gated_confidence, is_out_of_scope
 from loras_keras.parsing.parser import Parse, Parser, model_of
@@ -112,7 +112,7 @@ def choose_threshold(
     on = "intent" if intent_only else "tree"
     card = model.card.model_copy(update={"threshold": value, "threshold_on": on})
     confidences = answerable_confidences(parses, card)
-    is_right = [r.parse.intent == r.example.tree.name if intent_only else r.correct for r in judged]
+    is_right = [_is_right_answer(row, intent_only) for row in judged]
     correct = np.array(is_right + [False] * len(texts), bool)
     threshold = value if is_given else safe_threshold(confidences, correct, precision, level)
     model.set_threshold(threshold, on)
@@ -169,6 +169,12 @@ def safe_threshold(
 def rows_to_tell(precision: float, level: float) -> int:
     """Returns how many rows, all right, put the lower bound of the precision at `precision`."""
     return math.ceil(math.log(1 - level) / math.log(precision)) if precision else 0
+
+
+def _is_right_answer(row: Judged, intent_only: bool) -> bool:
+    """No answer to an unrelated row is right, whatever the stored threshold makes of it now."""
+    is_right = row.parse.intent == row.example.tree.name if intent_only else row.correct
+    return is_right and not row.is_unrelated
 
 
 def _percent(share: float) -> str:

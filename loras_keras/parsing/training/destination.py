@@ -159,6 +159,7 @@ class Destination:
         if not (self._folder / storage.CARD).exists():
             return False
         card = storage.read_card(self._folder)
-        return not self._run.changes_since(
-            RunState.of(card.settings, card.data_fingerprint, card.lexicon)
-        )
+        earlier = RunState.of(card.settings, card.data_fingerprint, card.lexicon)
+        if not card.checksums:  # formats 1 to 3 made other tables of the same files
+            earlier.lexicon_fingerprint = ""
+        return not self._run.changes_since(earlier)

@@ -221,12 +221,12 @@ def test_a_text_that_yaml_would_cut_is_an_error(save, head, typed, cause):
     "splits",
     [
         {"blood_test_requests": None, "dev_tools": None, "train_tickets": "train", "bills": None},
-        {"blood_test": None, "web_dev": None, "bills": None},
+        {"blood_test.train": "train", "bills": None},
         {"train_tickets": None, "bills": None},
         {"blood_test_requests": None},
         {"train": "train", "dev_tools": None, "oos_test": "test"},
         {"bank": None, "bank_test": "test", "TestData": "test", "devset": "valid"},
-        {"train_bank": "train", "test_bank": "test", "bank.dev": "valid", "a_eval": "valid"},
+        {"train_bank": "train", "test_bank": "test", "bank.dev": "valid"},
         {"a_dev_EN": "valid", "b_test_v2": "test"},
     ],
 )
@@ -235,6 +235,24 @@ def test_a_name_gives_a_split_only_where_it_clearly_means_one(save, tmp_path, sp
     for data in tmp_path, paths:
         assert {row.utterance: row.split for row in gather(data)} == splits
     assert ("dev_tools as the name of a split" in caplog.text) == ("dev_tools" in splits)
+
+
+@pytest.mark.parametrize("name", ["blood_test", "web_dev", "performance_eval", "test_hard"])
+def test_a_name_that_may_mean_a_split_or_a_topic_is_refused(save, tmp_path, name):
+    save("bills.csv", "text,intent\npay,bill")
+    save("book_train.csv", "text,intent\nto Rome,book")
+    save(f"{name}.csv", "text,intent\nhi,go\nhello,go")
+    with pytest.raises(InputError, match=f"{name}.csv:2: .* may mean a split or a topic"):
+        gather(tmp_path, skip_invalid=True)
+    save(f"{name}.csv", "text,intent,split\nhi,go,train")
+    assert {row.utterance: row.split for row in gather(tmp_path)}["hi"] == "train"
+
+
+def test_the_rows_saved_with_a_model_are_not_read_with_the_folder_around_them(save, tmp_path):
+    (tmp_path / "model.rows").mkdir()
+    save("model.rows/held_out.jsonl", '{"utterance": "deleted since", "intent": "go"}')
+    save("nlu.yml", "nlu:\n- intent: go\n  examples: |\n    - hi\n")
+    assert [row.utterance for row in gather(tmp_path)] == ["hi"]
 
 
 @pytest.mark.parametrize("name", ["demo", "snips", "topv2/weather"])

@@ -1,7 +1,13 @@
+import copy
+
 import numpy as np
 import pytest
 
+import loras_keras as lk
+from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.evaluation.diff import Gate, paired_difference
+from loras_keras.parsing.parser import model_of, parser_of
+from tests.helpers import example
 from tests.parsing.evaluation.judged import judged
 
 
@@ -52,6 +58,21 @@ def test_gains_on_training_rows_neither_count_nor_hide_a_loss():
     hidden = gate("w" * 20 + "r" * 50, "r" * 60 + "w" * 10, first_unseen=20)
     assert (hidden.all_rows.outcome, hidden.outcome) == ("unclear", "worse")
     assert gate("r" * 70, "w" * 20 + "r" * 50, first_unseen=20).outcome == "worse"
+
+
+def test_a_gain_on_training_rows_alone_is_no_gain():
+    assert gate("w" * 20, "r" * 20, first_unseen=20).outcome == "unclear"
+
+
+def test_a_value_that_resolves_otherwise_is_listed(parser):
+    new = parser_of(copy.copy(model_of(parser)))
+    lexicon = Lexicon(synonyms={"PLACE": {"the greenhouse": "G1"}})
+    model_of(new).card = model_of(parser).card.model_copy(update={"lexicon": lexicon})
+    result = lk.diff(parser, new, [example("water the greenhouse for ten minutes", "[IN:WATER ]")])
+    assert [(c["value"], c["old"], c["new"]) for c in result["changed_values"]] == [
+        ("the greenhouse", None, "G1"),
+        ("ten minutes", {"seconds": 600}, None),
+    ]
 
 
 def test_copies_of_a_row_count_once():

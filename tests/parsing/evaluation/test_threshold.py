@@ -79,6 +79,16 @@ def test_training_rows_and_copies_are_no_evidence(own_parser, split):
         lk.choose_threshold(own_parser, rows)
 
 
+def test_the_stored_threshold_has_no_say_in_the_next(own_parser):
+    rows, other = lk.data.read("demo", "valid")[:100], lk.data.Tree("IN:out_of_scope")
+    rows[::8] = [replace(row, tree=other) for row in rows[::8]]
+    results = []
+    for stored in 0, 1:
+        model_of(own_parser).set_threshold(stored)
+        results.append(lk.choose_threshold(own_parser, rows, precision=0.4))
+    assert results[0] == results[1]
+
+
 def test_a_threshold_that_cannot_be_chosen_leaves_the_model_alone(own_parser):
     card = model_of(own_parser).folder / "parser.json"
     before, valid = card.read_text(), lk.data.read("demo", "valid")[:5]

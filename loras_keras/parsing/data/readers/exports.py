@@ -80,7 +80,10 @@ def read_clu(project: Object, collector: Collector) -> None:
             name = entity.get("category")
             for entry in entity.child("list").objects("sublists"):
                 for synonyms in entry.objects("synonyms") or [entry.child("synonyms")]:
-                    collector.add_value(name, entry.get("listKey"), synonyms.listed("values"))
+                    key = label_of(entry.get("listKey"), "listKey")  # which matches no text
+                    for spelling in synonyms.listed("values"):
+                        collector.add_value(name, spelling)
+                        collector.add_synonym(str(name), spelling, key)
             for expression in entity.child("regex").objects("expressions"):
                 collector.add_pattern(name, expression.get("regexPattern"))
             if entity.get("prebuilts"):
