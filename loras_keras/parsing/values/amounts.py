@@ -1,6 +1,7 @@
 """Amounts of money."""
 
 import functools
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from fractions import Fraction
@@ -10,11 +11,11 @@ import babel
 from babel import numbers
 from babel.core import get_global
 
-from loras_keras.parsing.values.chart import Grammar, only
+from loras_keras.parsing.values.chart import Edge, Grammar, only
 from loras_keras.parsing.values.context import Context
 from loras_keras.parsing.values.languages.table import Word
 from loras_keras.parsing.values.locales import in_each_script
-from loras_keras.parsing.values.numbers import NUMBERS, plain
+from loras_keras.parsing.values.numbers import NUMBERS, looks_grouped, plain
 from loras_keras.parsing.values.vocabulary import key_of, normalised, scanner_of
 
 _ALSO_WORDS = {
@@ -33,6 +34,8 @@ _ALSO_WORDS = {
     "TOP",
 }
 _BEST_KNOWN = "USD", "EUR", "GBP", "JPY", "INR", "KRW", "CNY"  # what a bare `dollar` or `won` means
+_LEADING_SYMBOL = re.compile(r"(?:[^\d ] ?[$£€] ?| [$£€])$")  # in `a $20`, but not in `3€50`
+_CENT_DIGITS = re.compile(r"\d\d(?!\d)")
 _COUNTS = None, 1, 2, 5  # reach each plural form
 
 
@@ -43,7 +46,10 @@ class Amount(NamedTuple):
 
 def amount(text: str, context: Context) -> dict[str, Any] | None:
     """The currency is an ISO code, or `None` where the text names none."""
-    found = only(AMOUNTS.readings(normalised(text), context)["amount_value"])
+    text = normalised(text)
+    found = only(AMOUNTS.readings(text, context)["amount_value"])
+    if found and abs(found.value) < 1000 and looks_grouped(text, context.locale):
+        return None  # few prices have three decimals, so `€1.500` may well be in a foreign style
     return found and {"amount": plain(found.value), "currency": found.currency}
 
 
@@ -106,9 +112,15 @@ def _is_dollar(code: str) -> bool:
     return numbers.get_currency_name(code, locale="en").endswith(("Dollar", "Peso"))
 
 
-AMOUNTS = Grammar(NUMBERS, scanner_of(_currency_words))
+def _scan_cents(text: str, start: int, context: Context) -> Iterator[Edge]:
+    """Finds two digits that can be cents. A single digit could count tenths as well."""
+    if (digits := _CENT_DIGITS.match(text, start)) and not _LEADING_SYMBOL.search(text, 0, start):
+        yield Edge("bare_cents", int(digits[0]), digits.end())
 
-AMOUNTS.alias("size", "number")
+
+AMOUNTS = Grammar(NUMBERS, scanner_of(_currency_words), _scan_cents)
+
+AMOUNTS.alias("size", "number", "whole _,|. _-")
 AMOUNTS.alias("amount", "money")
 AMOUNTS.alias("amount_value", "_for|of|exactly? amount")
 
@@ -117,6 +129,12 @@ AMOUNTS.alias("amount_value", "_for|of|exactly? amount")
 def _abbreviated(context: Context, count: Fraction, money_scale: int) -> Fraction:
     """`5m` is a number only beside a currency."""
     return count * money_scale
+
+
+@AMOUNTS.rule("size", "written _. bare_cents")
+def _with_a_point(context: Context, written: int, bare_cents: int) -> Fraction:
+    """`3.50 €` is clear even where decimals follow a comma."""
+    return written + Fraction(bare_cents, 100)
 
 
 @AMOUNTS.rule("amount", "signed")
@@ -177,9 +195,9 @@ AMOUNTS.alias("amount", "with_cents")
 
 @AMOUNTS.rule(
     "with_cents",
-    "whole=whole|a currency _and? count=whole cent",
+    "whole=whole|a currency _and|with? count=whole cent",
     "currency whole _and? count=whole cent",
-    "whole=whole|a currency _and? count=bare_cents",
+    "whole=whole|a currency _and|with? count=bare_cents",
     "currency whole _and count=bare_cents",
 )
 def _with_cents(
@@ -191,10 +209,14 @@ def _with_cents(
     return Amount(whole + Fraction(count, 100), currency)
 
 
-@AMOUNTS.rule("bare_cents", "cardinal", "digits")
-def _bare_cents(context: Context, cardinal: int = 0, digits: str = "") -> int | None:
-    """A single digit could count tenths as well as hundredths."""
-    return int(digits) if len(digits) == 2 else cardinal if cardinal >= 10 else None
+@AMOUNTS.rule("bare_cents", "cardinal")
+def _spoken_cents(context: Context, cardinal: int) -> int | None:
+    return cardinal if cardinal >= 10 else None
+
+
+@AMOUNTS.rule("bare_cents", "whole _dime")
+def _dimes(context: Context, whole: int) -> int:
+    return 10 * whole
 
 
 @AMOUNTS.rule("amount", "whole=whole|a currency _and_half")

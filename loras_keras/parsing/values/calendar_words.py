@@ -99,6 +99,8 @@ def _units(locale: babel.Locale) -> Iterator[Word]:
             before, number, after = text.partition(str(count))
             if number and not before:
                 counts[after].add(count)
+            elif count == 2 and not any(map(str.isdecimal, text)):  # a dual, as Arabic has
+                yield Word("measure", length.times(2), text)
         for name, own in counts.items():
             yield Word("unit", length, name)
             if own <= {1, 21}:

@@ -4,7 +4,8 @@ import datetime
 
 from loras_keras.parsing.values.chart import Grammar, only
 from loras_keras.parsing.values.context import Context, Direction
-from loras_keras.parsing.values.days import DAYS, Date, shifted
+from loras_keras.parsing.values.counted_days import COUNTED_DAYS, shifted
+from loras_keras.parsing.values.days import Date
 from loras_keras.parsing.values.languages.table import HOUR, Hours, Length
 from loras_keras.parsing.values.tense import Tense, tense_of
 from loras_keras.parsing.values.times import Clock, within
@@ -37,17 +38,19 @@ def _agreed(text: str, context: Context, direction: Direction | None, symbol: st
     text = normalised(text)
     values = {
         only(MOMENTS.readings(text, context._replace(direction=each))[symbol])
-        for each in _directions(direction, context)
+        for each in _directions(direction, text, context)
     }
     found = only(values)
     return found and str(found.isoformat())
 
 
-def _directions(of_slot: Direction | None, context: Context) -> tuple[Direction | None, ...]:
+def _directions(
+    of_slot: Direction | None, text: str, context: Context
+) -> tuple[Direction | None, ...]:
     """Returns the directions in which to read a day, by its slot's and by the utterance's tense."""
     if of_slot is Direction.PAST:
         return (of_slot,)
-    tense = tense_of(context)
+    tense = tense_of(text, context)
     if of_slot is Direction.FUTURE:
         return _EITHER if tense is Tense.PAST else (of_slot,)
     by_tense = {
@@ -58,7 +61,7 @@ def _directions(of_slot: Direction | None, context: Context) -> tuple[Direction 
     return by_tense.get(tense, (None,))
 
 
-MOMENTS = Grammar(DAYS)
+MOMENTS = Grammar(COUNTED_DAYS)
 
 # ---- A part of a day
 
@@ -102,13 +105,21 @@ def _combined(context: Context, day: Date, clock: Clock) -> Moment | None:
 def _at_a_time(context: Context, day: Date, clock: Clock) -> Moment | None:
     """`Friday at midnight` and `Friday at 1 at night` may be on Friday or on Saturday."""
     is_in_day = 0 <= (clock.minute_of_day() or 0) < _DAY
-    return _combined(context, day, clock) if is_in_day else None
+    return (
+        _combined(context, day, clock) if is_in_day and not _is_doubtful(context, clock) else None
+    )
+
+
+def _is_doubtful(context: Context, clock: Clock) -> bool:
+    """`um 3` mostly means the afternoon, and only English has a rule that says otherwise."""
+    return clock.is_terse and clock.hour in _EARLY_HOURS and not context.table.has_conventions
 
 
 @MOMENTS.rule(
     "moment",
     "part_of_day _,|of? clock=any_clock",
     "clock=any_clock _,|of? part_of_day",
+    "_at clock=run_together part_of_day",
 )
 def _in_a_part(context: Context, part_of_day: tuple[Date, Hours], clock: Clock) -> Moment | None:
     """In English, `Friday night at 1` is on Saturday."""
@@ -153,7 +164,7 @@ MOMENTS.alias("date_value", "_for|of|until|about? when _trailing?", "when _' _po
 MOMENTS.alias("datetime_value", "date_value")
 
 
-@MOMENTS.rule("when", "part_of_day")
+@MOMENTS.rule("when", "_from? part_of_day")
 def _only_the_day(context: Context, part_of_day: tuple[Date, Hours]) -> Date:
     return part_of_day[0]
 
@@ -173,9 +184,7 @@ def _time(context: Context, clock: Clock) -> datetime.time:
 
 @MOMENTS.rule("datetime_value", "clock=lone_clock")
 def _time_without_a_day(context: Context, clock: Clock) -> datetime.time | None:
-    """A lone `um 3` mostly means the afternoon, and only English has a rule that says otherwise."""
-    is_doubtful = clock.is_terse and clock.hour in _EARLY_HOURS
-    return None if is_doubtful and not context.table.has_conventions else clock.time()
+    return None if _is_doubtful(context, clock) else clock.time()
 
 
 @MOMENTS.rule("time_value", "clock=lone_clock _,? part=part_of_today")

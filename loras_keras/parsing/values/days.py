@@ -6,7 +6,6 @@ import functools
 from typing import NamedTuple
 
 import babel
-from dateutil.relativedelta import relativedelta
 
 from loras_keras.parsing.values.chart import Grammar
 from loras_keras.parsing.values.context import Context, Direction
@@ -18,6 +17,7 @@ Date = datetime.date
 _YEARS = range(1850, 2200)  # any other number is a time, a code or a year of another calendar
 _YEARS_AHEAD = 20  # how far ahead a year of two digits can lie
 _MOST_YEARS_AGO = 95  # in the past, `28` could be a slip for next year as well as 1928
+_NEAR_YEARS = 5
 _LEAP_YEARS_APART = 8
 
 
@@ -53,17 +53,6 @@ def _month_from_now(context: Context, step: int) -> tuple[int, int]:
 def _in_week(context: Context, weekday: int, weeks: int) -> Date:
     """Weeks begin on Monday."""
     return context.today + datetime.timedelta(weekday - context.today.weekday() + 7 * weeks)
-
-
-def shifted(start: datetime.datetime, shift: Length) -> datetime.datetime | None:
-    """Returns the moment that lies `shift` from `start`. A part of a month has no length."""
-    if shift.months.denominator != 1:
-        return None
-    try:
-        start += relativedelta(months=int(shift.months))
-    except ValueError:  # a year that the calendar lacks
-        return None
-    return start + datetime.timedelta(seconds=round(shift.seconds))
 
 
 DAYS = Grammar(TIMES)
@@ -135,10 +124,20 @@ def _stepped(context: Context, step: int) -> int:
     "month_day",
     "day=day_number _of|.|/? month",
     "day=nth _day_noun _of month",
-    "month _of|-|/? day=day_number",
+    "month _of|-|/? day=nth",
+    "month _of|-|/? _the day=bare_day",
 )
 def _month_day(context: Context, month: int, day: int) -> tuple[int, int]:
     return month, day
+
+
+@DAYS.rule("month_day", "month _of|-|/? day=bare_day")
+def _month_and_number(context: Context, month: int, day: int) -> tuple[int, int] | None:
+    """Where days come first, `Mai 27` may be a month of this year or of one near it."""
+    may_be_year = abs(day - context.now.year % 100) <= _NEAR_YEARS
+    is_day_first = _pattern(context.locale, "long").startswith("d")
+    is_doubtful = may_be_year and is_day_first and not context.table.has_conventions
+    return None if is_doubtful else (month, day)
 
 
 @DAYS.rule(
@@ -149,6 +148,11 @@ def _month_day(context: Context, month: int, day: int) -> tuple[int, int]:
 )
 def _in_year(context: Context, month_day: tuple[int, int], year: int) -> Date | None:
     return _date(year, *month_day)
+
+
+@DAYS.rule("dated", "month day=bare_day _,? year")
+def _month_first(context: Context, month: int, day: int, year: int) -> Date | None:
+    return _date(year, month, day)
 
 
 @DAYS.rule("dated", "day=day_number _/? month _-|/? year=short_year")
@@ -162,7 +166,7 @@ def _yearly(context: Context, month_day: tuple[int, int]) -> Recurring | None:
     return _nearest(context, [_date(year, *month_day) for year in _years_around(context)])
 
 
-@DAYS.rule("monthly", "day=nth", "_the day=bare_day")
+@DAYS.rule("monthly", "day=nth", "_the day=bare_day", "day=nth _of _the? _month_noun")
 def _monthly(context: Context, day: int) -> Recurring | None:
     return _nearest(context, [_date(*_month_from_now(context, n), day) for n in range(-2, 3)])
 
@@ -249,9 +253,10 @@ def _stepped_weekday(context: Context, step: int, weekday: int) -> list[Date]:
         is_today = weekday == context.today.weekday()
         return [context.today if is_today else _in_direction(context, weekly)]
     if step < 0:
-        return [weekly.latest]
+        return [weekly.latest + datetime.timedelta(weeks=step + 1)]
     of_next_week = _in_week(context, weekday, step)
-    return [of_next_week] if context.table.has_conventions else [of_next_week, weekly.next]
+    counted = weekly.next + datetime.timedelta(weeks=step - 1)
+    return [of_next_week] if context.table.has_conventions else [of_next_week, counted]
 
 
 @DAYS.rule(
@@ -263,11 +268,22 @@ def _weekday_of_week(context: Context, weekday: int, relative_week: int) -> Date
     return _in_week(context, weekday, relative_week)
 
 
-@DAYS.rule("day", "weekday shift", "shift _on|of? weekday")
+@DAYS.rule("day", "shift _on|of weekday")
 def _weekday_in_weeks(context: Context, weekday: int, shift: Length) -> Date | None:
     weeks, rest = divmod(shift.seconds, WEEK.seconds)
     is_in_weeks = shift.smallest == WEEK.smallest and not (rest or shift.months)
     return _in_week(context, weekday, int(weeks)) if is_in_weeks else None
+
+
+@DAYS.rule("day", "weekday shift", "shift weekday")
+def _weeks_from_a_weekday(context: Context, weekday: int, shift: Length) -> list[Date] | None:
+    """`a week ago Friday` counts from this week's Friday, or else from the latest."""
+    if not (day := _weekday_in_weeks(context, weekday, shift)):
+        return None
+    weekly = _weekly(context, weekday)
+    start = weekly.next if shift.seconds > 0 else weekly.latest
+    is_today = weekday == context.today.weekday()
+    return [day] if is_today else [day, start + datetime.timedelta(seconds=int(shift.seconds))]
 
 
 @DAYS.rule("day", "weekday _,? _the? dated", "dated _,? weekday", "dated _( weekday _)")
@@ -328,6 +344,11 @@ def _placed_yearly(context: Context, where: tuple[int, int | None], month: int) 
     return _nearest(context, [_placed(year, month, *where) for year in years])
 
 
+@DAYS.rule("recurring", "where=place_in_month _the? _month_noun")
+def _placed_monthly(context: Context, where: tuple[int, int | None]) -> Recurring | None:
+    return _nearest(context, [_placed(*_month_from_now(context, n), *where) for n in (-1, 0, 1)])
+
+
 # ---- Which occurrence is meant
 
 DAYS.alias("recurring", "weekly|monthly|yearly")
@@ -353,36 +374,3 @@ def _since_the_latest(context: Context, recurring: Recurring) -> Date:
 @DAYS.rule("day", "_since day")
 def _since(context: Context, day: Date) -> Date | None:
     return day if day <= context.today else None
-
-
-# ---- Days that are counted from another
-
-
-@DAYS.rule("near_day", "relative_day")
-def _relative_day(context: Context, relative_day: int) -> Date:
-    return context.today + datetime.timedelta(relative_day)
-
-
-DAYS.alias("day", "near_day")
-
-
-@DAYS.rule("day", "near_day shift")
-def _weeks_from_a_near_day(context: Context, near_day: Date, shift: Length) -> Date | None:
-    """Reads `morgen in einer Woche`. In `tomorrow in 2 days`, one part would correct the other."""
-    return _days_after(context, shift, near_day) if shift.seconds % WEEK.seconds == 0 else None
-
-
-@DAYS.rule("day", "shift", "_in? shift=duration|single_unit _after day")
-def _days_after(context: Context, shift: Length, day: Date | None = None) -> Date | None:
-    moment = shifted(datetime.datetime.combine(day or context.today, datetime.time()), shift)
-    return moment.date() if moment and shift.is_in_days else None
-
-
-@DAYS.rule("day", "duration _before day")
-def _days_before(context: Context, duration: Length, day: Date) -> Date | None:
-    return _days_after(context, duration.times(-1), day)
-
-
-@DAYS.rule("day", "_the _day_noun way=after|before day")
-def _neighbour(context: Context, way: int, day: Date) -> Date:
-    return day + datetime.timedelta(way)

@@ -45,9 +45,10 @@ def _counted(context: Context, unit: Length, count: Fraction | int = 1) -> Lengt
     "count=whole|a unit _and fraction",
     "count=whole|a unit _and_half",
     "count=whole _counter _and_half unit",
+    "unit=single_unit _and_half",
 )
 def _and_a_fraction(
-    context: Context, count: int, unit: Length, fraction: Fraction = _HALF
+    context: Context, unit: Length, count: int = 1, fraction: Fraction = _HALF
 ) -> Length:
     return unit.times(count + fraction)
 

@@ -45,7 +45,9 @@ def infer_kind(values: Sequence[str], language: str) -> str | None:
                 break
         if failed < fewest:
             best, fewest = kind, failed
-    codes = filter(_LEADING_ZERO.fullmatch, values)
+    # Among phrases such as `tomorrow at 5`, a stray `0630` is a time and no sign of codes.
+    is_numeric = best in ("number", "amount") or 2 * sum(map(str.isdecimal, sample)) >= len(sample)
+    codes = filter(_LEADING_ZERO.fullmatch, values if is_numeric else ())
     return None if best and any(KINDS[best](code, context) is None for code in codes) else best
 
 
@@ -69,7 +71,8 @@ def _direction_of(mention: Mention, kind: str, language: str) -> Direction | Non
     later = KINDS[kind](value, Context(locale, _ANY_MOMENT + datetime.timedelta(weeks=100)))
     if days[0] == days[1] != later and (side := _side(days[0])):
         return side
-    return _OF_TENSE.get(tense_of(Context(locale, _ANY_MOMENT, mention.before, mention.after)))
+    context = Context(locale, _ANY_MOMENT, mention.before, mention.after)
+    return _OF_TENSE.get(tense_of(value, context))
 
 
 def _side(resolved: str | None) -> Direction | None:

@@ -17,6 +17,7 @@ from loras_keras.parsing.values.vocabulary import normalised, scan_table, scanne
 _DIGITS = re.compile(r"\d+")
 _MARKS = ",.:/-+()'"
 _MOST_DIGITS = 18
+_DOZEN = 12
 _HALF = Fraction(1, 2)
 
 
@@ -42,9 +43,17 @@ def _scan_digits(text: str, start: int, context: Context) -> Iterator[Edge]:
     if not follows_word and (match := _number_pattern(context.locale).match(text, start)):
         whole, decimals = re.sub(r"\D", "", match["whole"] or ""), match["decimals"] or ""
         is_code = len(whole) > 1 and int(whole[0]) == 0
-        if 0 < len(whole + decimals) <= _MOST_DIGITS and not is_code:
+        # Mexico's `1,500` is a thousand times Spain's.
+        is_doubtful = str(context.locale) == "es" and looks_grouped(match[0], context.locale)
+        if 0 < len(whole + decimals) <= _MOST_DIGITS and not (is_code or is_doubtful):
             value = Fraction(int(whole + decimals), 10 ** len(decimals))
             yield Edge("decimal" if decimals else "whole", value, match.end())
+
+
+def looks_grouped(text: str, locale: babel.Locale) -> bool:
+    """Tells whether a text has a decimal that other countries read as thousands, as `1.500` is."""
+    point = re.escape(get_decimal_symbol(locale))
+    return bool(re.search(rf"(?<![\d.,])[1-9]\d?\d?{point}\d{{3}}(?!\d)", text))
 
 
 @functools.cache
@@ -54,7 +63,8 @@ def _number_pattern(locale: babel.Locale) -> re.Pattern[str]:
         return re.compile(r"(?P<whole>\d+)(?P<decimals>)")
     point = re.escape(get_decimal_symbol(locale))
     group = "[ {}]".format(re.escape(get_group_symbol(locale).replace("’", "'")))
-    size = locale.decimal_formats[None].grouping[1]  # India groups by two above a thousand
+    # India groups by two above a thousand, in English too.
+    size = 2 if locale.language == "en" else locale.decimal_formats[None].grouping[1]
     grouped = rf"\d{{1,3}}(?:(?:{group}\d{{3}})*|(?:{group}\d{{{size}}})*){group}\d{{3}}(?!\d)"
     return re.compile(rf"(?P<whole>{grouped}|\d+|(?=\.))(?:{point}(?P<decimals>\d+))?")
 
@@ -65,7 +75,12 @@ NUMBERS.alias("whole", "cardinal")
 NUMBERS.alias("number", "whole|decimal|fraction|mixed")
 NUMBERS.alias("count", "number|a")
 NUMBERS.alias("signed", "number")
-NUMBERS.alias("number_value", "_for|of|exactly? signed")
+NUMBERS.alias(
+    "number_value",
+    "_for|of|exactly? signed _counter|classifier?",
+    "ordinal",
+    "written _ordinal_mark",
+)
 
 
 @NUMBERS.rule("signed", "_-|minus number")
@@ -73,7 +88,12 @@ def _negative(context: Context, number: Fraction) -> Fraction:
     return -number
 
 
-@NUMBERS.rule("term", "count=whole|decimal|mixed|a scale", "count=fraction _of? _a? scale")
+@NUMBERS.rule(
+    "term",
+    "count=whole|decimal|mixed|a scale",
+    "count=fraction _of? _a? scale",
+    "_a count=fraction scale",
+)
 def _multiplied(context: Context, count: Fraction, scale: int) -> Term | None:
     """`two hundred thousand` is one term, and `a million two hundred` is two."""
     return Term(count * scale, scale) if 0 < count < max(scale, 100) else None
@@ -111,7 +131,13 @@ def _added(context: Context, term: Term, whole: Fraction, joint: bool = False) -
 
 @NUMBERS.rule("number", "term _and_half")
 def _and_half_a_scale(context: Context, term: Term) -> Fraction | None:
-    return term.total + term.scale * _HALF if term.scale > 1000 else None
+    is_noun = term.scale > 1000 or term.scale == _DOZEN
+    return term.total + term.scale * _HALF if is_noun else None
+
+
+@NUMBERS.rule("number", "scale _and_half")
+def _a_scale_and_a_half(context: Context, scale: int) -> Fraction | None:
+    return _and_half_a_scale(context, Term(scale, scale))
 
 
 @NUMBERS.rule("decimal", "whole? _point decimals")

@@ -19,7 +19,7 @@ class Tense(enum.Enum):
     UNCLEAR = enum.auto()  # something is in the past, which may or may not be the day
 
 
-def tense_of(context: Context) -> Tense:
+def tense_of(value: str, context: Context) -> Tense:
     """Goes by the verb that governs the value: the nearest before it, in its own clause."""
     markers = context.table.tense
     if not markers or not (context.before or context.after):
@@ -35,9 +35,17 @@ def tense_of(context: Context) -> Tense:
         tense = _of_clause(markers, before, after) or Tense.PRESENT
         if tense is Tense.PAST and len(" ".join(own).split()) >= _FEWEST_WORDS:
             tense = Tense.UNCLEAR
-    # What was booked or moved `for Friday` can still be ahead.
-    has_target = _compiled(markers)["target"].search(before.rstrip())
-    return Tense.UNCLEAR if tense is Tense.PAST and has_target else tense
+        own = before, after
+    may_be_ahead = _may_be_ahead(markers, own[0], value.lower(), own[1])
+    return Tense.UNCLEAR if tense is Tense.PAST and may_be_ahead else tense
+
+
+def _may_be_ahead(markers: TenseMarkers, before: str, value: str, after: str) -> bool:
+    """What was planned, or moved `to Friday`, can still be to come."""
+    patterns = _compiled(markers)
+    first_word = value.partition(" ")[0]  # a value may include its preposition
+    has_target = any(map(patterns["target"].search, (before.rstrip(), first_word)))
+    return has_target or bool(patterns["plan"].search(f"{before} … {after}"))
 
 
 def _of_clause(markers: TenseMarkers, before: str, after: str) -> Tense | None:
@@ -50,7 +58,12 @@ def _of_clause(markers: TenseMarkers, before: str, after: str) -> Tense | None:
         return None
     nearest = nearest_first[0]
     if nearest == "participle":  # `I want it shipped on Friday`
-        return Tense.UNCLEAR if {"present", "future"} & set(earlier) else Tense.PAST
+        # In `a flight to Rome on Friday with dinner served`, it comes too late to be the verb.
+        is_late = not (earlier or markers.is_verb_last) and len(before.split()) >= _FEWEST_WORDS
+        is_wish = {"present", "future"} & {*earlier, *later}
+        return Tense.UNCLEAR if is_late or is_wish else Tense.PAST
+    if nearest == "past" and "future" in earlier:  # `remind me of what I began on Friday`
+        return Tense.UNCLEAR
     if nearest == "present" and {"past", "participle"} & {*earlier, *later}:
         return Tense.UNCLEAR
     return Tense[str(nearest).upper()]
@@ -63,10 +76,11 @@ def _compiled(markers: TenseMarkers) -> dict[str, re.Pattern[str]]:
         choices = "|".join(patterns.split()).replace("_", r"\s+") or "(?!)"
         return f"(?:{choices})" if not markers.has_spaces else rf"(?<!\w)(?:{choices})(?!\w)"
 
-    names = "future", "present", "neutral", "past", "participle"
+    names = "future", "present", "neutral", "past", "participle", "unclear"
     verbs = (f"(?P<{name}>{any_of(getattr(markers, name))})" for name in names)
     return {
         "verbs": re.compile("|".join(verbs)),
         "clause_end": re.compile(f"{_PUNCTUATION}|{any_of(markers.conjunctions)}"),
+        "plan": re.compile(any_of(markers.plans)),
         "target": re.compile(f"{any_of(markers.targets)}$"),
     }

@@ -25,7 +25,8 @@ class Clock(NamedTuple):
         """Counts on past midnight, to the end of the night. It is `None` outside its `part`."""
         said = 60 * self.hour + self.minutes
         if self.part is None:
-            return said
+            is_before_one = self.hour == 1 and self.minutes < 0 and not self.is_exact
+            return said + _HALF_DAY if is_before_one else said  # `ten to one` is 12:50
         period = _DAY if self.is_exact or not 0 < self.hour <= 12 else _HALF_DAY
         start, end = (60 * hour for hour in self.part)
         for lead in 0, min(self.minutes, 0):  # in `ten to six at night`, only six is at night
@@ -42,6 +43,7 @@ TIMES = Grammar(DURATIONS)
 
 TIMES.alias("any_clock", "clock|bare_clock", "_about|exactly bare_clock")
 TIMES.alias("bare_clock", "bare_hour")
+TIMES.alias("part", "_' part")  # the Dutch `'s avonds`
 TIMES.alias(
     "clock",
     "written_clock _oclock?",
@@ -80,6 +82,12 @@ def _terse(context: Context, hour: int, minute: int = 0) -> Clock | None:
 )
 def _marked(context: Context, hour: int, minute: int = 0, second: int = 0) -> Clock | None:
     return _clock(hour, minute, second)
+
+
+@TIMES.rule("clock", "hour _oclock minute=fives")
+def _five_past(context: Context, hour: int, minute: int) -> Clock | None:
+    """Reads `acht Uhr fünf`, unless a last digit can stand for tens."""
+    return None if context.table.elides_scales else _clock(hour, minute)
 
 
 @TIMES.rule("marked_hour", "named_hour", "hour _oclock? named_hour")
@@ -132,13 +140,18 @@ def _past(context: Context, offset: int, clock: Clock) -> Clock | None:
 
 @TIMES.rule(
     "clock",
-    "offset _to|short_of clock=whole_hour|toward_hour",
-    "offset=cardinal|written _short_of clock=whole_hour|toward_hour",
+    "offset=offset|cardinal|written _short_of clock=whole_hour|toward_hour",
     "_at _about? offset=fives _to clock=whole_hour",
     "clock=whole_hour _less offset=offset|fives",
 )
 def _before(context: Context, offset: int, clock: Clock) -> Clock | None:
     return clock._replace(minutes=clock.minutes - offset) if 0 < offset < 60 else None
+
+
+@TIMES.rule("clock", "offset _to clock=whole_hour|toward_hour")
+def _to(context: Context, offset: int, clock: Clock) -> Clock | None:
+    """`15 to 20` is a range."""
+    return _before(context, offset, clock) if clock.is_exact or clock.hour <= 12 else None
 
 
 @TIMES.rule("clock", "_from any_clock")

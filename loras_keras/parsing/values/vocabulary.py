@@ -21,6 +21,7 @@ _JOINING_HYPHEN = re.compile(r"(?<=\w)-(?=[^\W\d])")
 _SILENT = "\u0307\u00ad\u200b\u200e\u200f" + "".join(map(chr, range(0x64B, 0x653)))
 _SAME_MARKS = str.maketrans("’ʼ‐−⁄、،。٫", "''--/,,..", _SILENT)
 _ABBREVIATION_DOT = re.compile(r"\.| \.(?!\d)")
+_ELISION = re.compile("'(?=[aeiouh])")  # as in `un'ora`
 _LONGEST_INITIALS = 3
 # Many languages write a number as one word, as in `zweihundertdrei`.
 _NUMERALS = {"cardinal", "term", "scale", "denominator", "and", "and_half"}
@@ -77,15 +78,20 @@ class Vocabulary:
                     partial = {name: own for name, own in partial.items() if name not in found}
                 else:
                     partial |= found
+        if "part" in longest:  # `am Morgen` is in the morning, and never on tomorrow
+            longest.pop("on", None)
         return [edge for edges in (*longest.values(), *partial.values()) for edge in edges]
 
     def _edges(self, key: str, text: str, start: int, end: int) -> dict[str, list[Edge]]:
         edges = defaultdict(list)
         is_whole = _is_boundary(text, start) and _is_boundary(text, end)
         dot = _ABBREVIATION_DOT.match(text, end) if key[-1].isalpha() else None
+        end += bool(_ELISION.match(text, end))
         for symbol, value in self._meanings[key]:
             if symbol in _NUMERALS:
-                edges[symbol].append(Edge(symbol, value, end))
+                edges[symbol].append(
+                    Edge(symbol, value, dot.end() if dot and symbol == "scale" else end)
+                )
             elif is_whole or (symbol in self._compounds and len(key) > 2):
                 edges[symbol].append(Edge(symbol, value, dot.end() if dot else end))
         return edges

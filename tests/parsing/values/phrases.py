@@ -1,4 +1,4 @@
-"""Phrases with their values on Tuesday 16 March 2027 at 9:00, by language and kind."""
+"""Model-written phrases and their values on Tuesday 16 March 2027 at 9:00, by language and kind."""
 
 
 def money(amount, currency):
@@ -18,6 +18,9 @@ PHRASES = {
         "minus three point one four": -3.14,
         "1½": 1.5,
         "2.5k": 2500,
+        "twenty fifth": 25,
+        "21st": 21,
+        "1,00,000": 100_000,
     },
     ("en", "amount"): {
         "4 hundred fifty dollars": money(450, "USD"),
@@ -27,6 +30,8 @@ PHRASES = {
         "$20 CAD": money(20, "CAD"),
         "£1.5m": money(1_500_000, "GBP"),
         "-5 dollars and 50 cents": money(-5.5, "USD"),
+        "A$10": money(10, "AUD"),
+        "a dollar 50": money(1.5, "USD"),
         "50p": money(0.5, "GBP"),
         "20": money(20, None),
     },
@@ -48,6 +53,8 @@ PHRASES = {
         "first of February twenty seventeen": "2017-02-01",
         "since yesterday": "2027-03-15",
         "since Monday": "2027-03-15",
+        "a year ago today": "2026-03-16",
+        "the last day of the month": "2027-03-31",
         "today's": "2027-03-16",
         "tomorrow 6.45pm": "2027-03-17T18:45:00",
         "tonight at midnight": "2027-03-17T00:00:00",
@@ -58,6 +65,8 @@ PHRASES = {
         "quarter to seven in the evening": "18:45:00",
         "quarter to twelve in the morning": "11:45:00",
         "twenty to six at night": "17:40:00",
+        "quarter to one": "12:45:00",
+        "quarter to 1 am": "00:45:00",
         "ten to twelve": "11:50:00",
         "at 10 to 12": "11:50:00",
         "5 tonight": "17:00:00",
@@ -70,6 +79,7 @@ PHRASES = {
         "for 9 am tomorrow": "2027-03-17T09:00:00",
         "tomorrow 6.45pm": "2027-03-17T18:45:00",
         "Friday night at 1": "2027-03-20T01:00:00",
+        "at 530 tonight": "2027-03-16T17:30:00",
         "in half an hour": "2027-03-16T09:30:00",
         "2027-03-20T10:00:00+01:00": "2027-03-20T10:00:00+01:00",
         "at 5": "05:00:00",
@@ -78,19 +88,55 @@ PHRASES = {
         "an hour and a half": seconds(5400),
         "two and a half hours": seconds(9000),
         "three quarters of an hour": seconds(2700),
+        "hour and a half": seconds(5400),
         "1h 05m": seconds(3900),
         "two months": {"months": 2},
         "1 year and 2 days": {"months": 12, "seconds": 172_800},
     },
-    ("de", "number"): {"1.234,5": 1234.5, "zweihundertfuenf": 205},
-    ("de", "amount"): {"8 hundert Euro": money(800, "EUR"), "5 Dollar": money(5, "USD")},
+    ("de", "number"): {"1.234,5": 1234.5, "zweihundertfuenf": 205, "eineinhalb": 1.5, "dritte": 3},
+    ("de", "amount"): {
+        "8 hundert Euro": money(800, "EUR"),
+        "5 Dollar": money(5, "USD"),
+        "20,- €": money(20, "EUR"),
+        "3.50 €": money(3.5, "EUR"),
+        "3€50": money(3.5, "EUR"),
+        "2 Mio. Euro": money(2_000_000, "EUR"),
+    },
     ("de", "date"): {
         "morgen": "2027-03-17",
+        "am morgigen Tag": "2027-03-17",
+        "übernächsten Montag": "2027-03-29",
+        "vorletzten Freitag": "2027-03-05",
+        "seit zwei Wochen": "2027-03-02",
+        "Mai 27, 2027": "2027-05-27",
         "morgen um 17 Uhr": "2027-03-17T17:00:00",
         "Montagabend um halb acht": "2027-03-22T19:30:00",
         "heute in einer Woche": "2027-03-23",
         "Freitag, den 19.03.27": "2027-03-19",
     },
+    ("de", "time"): {
+        "halb eins": "12:30:00",
+        "halb eins nachts": "00:30:00",
+        "acht Uhr fünf": "08:05:00",
+        "am Morgen um acht": "08:00:00",
+    },
+    ("es", "time"): {"diez para las ocho": "07:50:00", "medianoche": "00:00:00"},
+    ("es", "amount"): {"tres euros con cincuenta": money(3.5, "EUR")},
+    ("es", "number"): {"millón y medio": 1_500_000},
+    ("es-MX", "number"): {"1,500": 1500},
+    ("it", "duration"): {
+        "un'ora e mezza": seconds(5400),
+        "mezz'ora": seconds(1800),
+        "tre quarti d'ora": seconds(2700),
+    },
+    ("pt", "amount"): {"5 mil reais": money(5000, "BRL")},
+    ("nl", "time"): {"half acht 's avonds": "19:30:00"},
+    ("nl", "duration"): {"een half uur": seconds(1800)},
+    ("nb", "date"): {"for tre dager siden": "2027-03-13"},
+    ("ar", "duration"): {"ساعتان": seconds(7200)},
+    ("ja", "number"): {"三人": 3},
+    ("ko", "date"): {"삼월 이십일": "2027-03-20", "삼월 이십일일": "2027-03-21"},
+    ("zh", "amount"): {"三块五毛": money(3.5, "CNY")},
     ("de", "duration"): {"eine Stunde": seconds(3600), "eine Viertelstunde": seconds(900)},
     ("fr", "number"): {"mille neuf cent quatre-vingt-quatre": 1984, "septante": 70},
     ("fr", "datetime"): {
@@ -122,18 +168,23 @@ PHRASES = {
 
 # Each of these is ambiguous, wrong, or more than one value.
 GUESSES = {
-    ("en", "number"): "02134; 007; 1,5; 2²; a few; 1 2; 5-6; 24/7; twenty fifth; two million five",
+    ("en", "number"): "02134; 007; 1,5; 2²; a few; 1 2; 5-6; 24/7; two million five; "
+    "a dozen and a half",
     ("en", "amount"): "$05; 2 cup; 5 yen 50; 5 cents 20; 5.50 dollars 20; 5 euros 20 pence; "
-    "$5-10; 5 dollars euros; a $5; 10 pesos; 5 marks",
+    "$5-10; 5 dollars euros; a $5; 10 pesos; 5 marks; a $20; two $20; €1.500",
     ("en", "time"): "25:00; 9 to 5; 2 to 4 pm; 10 to 12; 5 till 6 pm; from 10 to 12; 24:30; 24 pm; "
-    "from ten to twelve; 5 pm am; 4pm CET; after 5pm; two hours",
+    "from ten to twelve; 5 pm am; 4pm CET; after 5pm; two hours; 15 to 20",
     ("en", "date"): "9/3/2022; Tuesday 3 May; April; next week; 31 February; 13/13; 1 2; "
     "tomorrow at 25; since tomorrow; March 10-15; Monday to Friday; tomorrow for 5; not tomorrow; "
     "before Friday; tomorrow in 2 days; Friday at midnight; from ten to twelve tomorrow; "
-    "in 1.5 months; 5pm until tomorrow",
+    "in 1.5 months; 5pm until tomorrow; a week ago Friday",
     ("en", "duration"): "2 hours 3 hours; 2 to 3 hours; 2 weeks ago; -5 minutes; 1:30",
     ("en", "text"): "20",
-    ("de", "datetime"): "nächsten Freitag; um 3; 17.10; die letzte Woche; 1.12 nach 8 Uhr",
+    ("de", "datetime"): "nächsten Freitag; um 3; 17.10; die letzte Woche; 1.12 nach 8 Uhr; "
+    "am Morgen; Mai 27; morgen um 3",
+    ("de", "amount"): "1,500 €",
+    ("es", "number"): "1,500",
+    ("fr", "date"): "dans quinze jours",
     ("de", "duration"): "eins; 17 Uhr",
     ("hi", "date"): "कल; परसों",
     ("ja", "datetime"): "十二月; 5時10分前",

@@ -44,6 +44,8 @@ def test_a_kind_gives_the_direction(text, past, future):
         ("en", "can you show what I spent on [the 3rd]"),
         ("de", "Ich hatte am [7. März] einen Unfall"),
         ("de", "Ich habe am [Samstag] ein Auto gekauft"),
+        ("de", "Ich habe am [Freitag] storniert"),
+        ("de", "Ich bin am [Freitag] gestürzt"),
         ("fr", "j'ai eu un accident le [7 mars]"),
         ("es", "tuve un accidente el [7 de marzo]"),
         ("it", "ho avuto un incidente [sabato]"),
@@ -71,6 +73,11 @@ def test_the_past_tense_never_gives_a_future_day(language, marked):
         ("en", "I want it delivered on [Friday]"),
         ("en", "are you closed on [Monday]"),
         ("en", "remind me on [Friday] that I paid"),
+        ("en", "I wanted to book a table on [Friday]"),
+        ("en", "have it shipped on [Friday]"),
+        ("en", "a table with heated seats on [Friday]"),
+        ("de", "Haben wir am [Freitag] einen Tisch mit Getränken"),
+        ("zh", "[星期五]过生日"),
         ("de", "ein Tisch am [Samstag] mit Getränken"),
         ("fr", "il y a un café ouvert [samedi]"),
         ("es", "quiero un café el [sábado]"),
@@ -89,6 +96,33 @@ def test_an_unclear_tense_needs_the_slots_direction(marked):
     assert in_utterance("date", marked) is None
     assert in_utterance("future_date", marked) == "2027-03-19"
     assert in_utterance("date", marked.replace("Friday", "tomorrow")) == "2027-03-17"
+
+
+@pytest.mark.parametrize(
+    ("language", "marked"),
+    [
+        ("en", "we decided to come on [Friday]"),
+        ("en", "I was supposed to fly on [Friday]"),
+        ("en", "what if we met on [Friday]"),
+        ("en", "my wife said [Friday] works"),
+        ("en", "was there a table available on [Friday]"),
+        ("en", "a train to Rome on [Friday] with lunch included"),
+        ("en", "fried chicken on [Friday]"),
+        ("en", "delivered on [Friday] please"),
+        ("en", "I moved it [to Friday]"),
+        ("de", "Ich habe am [Freitag] einen Termin gebucht"),
+        ("de", "Ist die Praxis am [Freitag] besetzt"),
+        ("fr", "j'ai décidé de venir [vendredi]"),
+        ("es", "era para reservar el [viernes]"),
+        ("it", "ho deciso di venire [venerdì]"),
+        ("nl", "hebben jullie [zondag] geopend"),
+        ("ko", "[금요일]에 갔으면 좋겠어요"),
+        ("zh", "[星期五]太忙了"),
+    ],
+)
+def test_a_plan_or_a_state_never_gives_a_past_day(language, marked):
+    assert in_utterance("date", marked, language) is None
+    assert in_utterance("future_date", marked, language) > "2027-03-16"
 
 
 def test_each_value_has_the_tense_of_its_own_clause():

@@ -103,7 +103,7 @@ _DAYS: Words = {
     "possessive": "s",
     "ordinal_mark": "st, nd, rd, th",
     "weekday": {2: "weds", 3: "thur, thurs"},
-    "relative_day": {1: "tmr, tmrw, tomorow, tommorow, tommorrow"},
+    "relative_day": {0: "todays", 1: "tomorrows, tmr, tmrw, tomorow, tommorow, tommorrow"},
     "step": {-1: "last, past, this past, previous", 0: "this, current", 1: "next"},
     "coming": "coming, this coming, upcoming, this upcoming",
     "final": {-1: "last"},
@@ -115,6 +115,11 @@ _DAYS: Words = {
 
 # A request counts only at the start of a clause, since `book` and `call` are nouns too.
 _OPENING = r"(?:^\s*|please_|(?:can|could|would)_you_|(?:want|need|like|wanted)_to_)"
+# A verb is followed by its object or a preposition, unlike the adjective of `fried chicken`.
+_AFTER_VERB = (
+    r"(?=\s*(?:…|$)|_(?:me|us|it|him|her|them|my|our|an?|the|on|in|into|at|to|for|from|by|with"
+    r"|up|down|off|out|over|twice|again|\w+ing)\b)"
+)
 _TENSE = TenseMarkers(
     past=r"""
         (?:was|were|had|did)(?:n'?t)? been ago since happened occurred
@@ -124,25 +129,33 @@ _TENSE = TenseMarkers(
         threw told took tore went withdrew woke won wore wrote
         (?:i|we|he|she|they|someone|somebody)(?:'ve|_have|_just)?_(?:\w+[^e\W]ed|hit|hurt|left|cut)
     """,
-    participle=r"\w+[^e\W]ed born broken stolen taken hit hurt",
+    participle=rf"\w+[^e\W]ed{_AFTER_VERB} born broken stolen taken hit hurt",
+    unclear=r"\w+[^e\W]ed",
     future=rf"""
         will won't shall \w+'ll gonna (?:am|is|are|\w+'m|\w+'re)_going_to
         {_OPENING}(?:book|reserve|schedule|reschedule|remind|wake|arrange|deliver|plan|set)
     """,
     present=rf"""
-        (?:want|need|like|get)_(?:it|them|this|(?:my|the|our)_\w+)_(?:\w+ed|sent|paid|made)
+        (?:want|need|like|get|have)_(?:it|them|this|(?:my|the|our)_\w+)_(?:\w+ed|sent|paid|made)
         (?:is|are)_(?:\w+ed|broken|taken) (?:have|has|\w+'ve)_got
-        (?:was|were)_(?:wondering|hoping|thinking|planning|looking) (?:i|we)_wanted
+        (?:was|were)_(?:wondering|hoping|thinking|planning|looking) (?:i|we)(?:_just)?_wanted
         am is are \w+'m \w+'re can can't could would should must \w+'d_like
-        wants? needs? wanna let's please
+        wants? needs? wanna let's please (?:is|are)_being (?:what|where|there)_?'s
         {_OPENING}(?:send|ship|move|change|cancel|make|pay|transfer|call|find|show|tell|add|put)
+        {_OPENING}(?:create|delete|remove|update)
     """,
     neutral=r"""
-        (?:a|an|the|my|our|your|any|some|be|get)_(?:\w+ed|sent|paid|made|held|bit|shot|lost|sold)
+        (?:a|an|the|my|our|your|any|some|with|be|being|get)_(?:\w+ed|sent|paid|made|held|bit|shot|lost|sold)
         scheduled planned expected supposed named labell?ed marked closed shed hundred united
     """,
+    plans=r"""
+        (?:want|need|plann|intend|expect|ask|book)(?:ed|ing) book remind\w* meant meaning going_to
+        (?:hop|decid|agre|promis|suppos|invit|reserv|(?:re)?schedul|arrang|requir)(?:e|ed|ing)
+        reservations? cancell?ed predicted anticipated available free due upcoming
+        if would \w+'d_(?:rather|prefer) wish said told heard thought question (?:i|we)_got_an?
+    """,
     conjunctions="and but so because then",
-    targets=r"(?:for|until|till|to|by)(?:_the)?",
+    targets=r"(?:for|until|till|to|by|about|regarding)(?:_the)?",
 )
 
 ENGLISH = Table(

@@ -19,30 +19,39 @@ from loras_keras.parsing.values.languages.table import (
     Term,
 )
 
-_AUXILIARY = "(?:habe?n?|hat|hast|bin|ist|sind)"
+_HAVE, _BE = "(?:habe?n?|hat|hast)", "(?:bin|ist|sind)"
 _PARTICIPLE = (
-    "(?!geöffnet|geschlossen|geplant|gestellt|eingestellt|gesamt|bereit)"
-    r"(?:(?:ab|an|auf|aus|ein|um|zu)?ge\w{3,}(?:t|en)|(?:be|ver)\w{3,}t|überwiesen|erhalten|passiert)"
+    "(?<!mit.)(?<!für.)(?<!bei.)(?<!den.)(?<!ein.)"  # a noun follows these, as in `mit Getränken`
+    "(?!geöffnet|geschlossen|geplant|gestellt|eingestellt|gesamt|bereit|bestimmt)"
+    r"(?:(?:ab|an|auf|aus|ein|um|zu)?ge\w{3,}(?:t|en)|(?:be|ver)\w{3,}t|\w{3,}iert"
+    "|überwiesen|erhalten|bekommen)"
 )
+# After `sein`, any other participle may be a state, as in `ist am Freitag besetzt`.
+_EVENT = r"(?:worden|gewesen|passiert|\w*ge(?:kommen|gangen|fahren|flogen|fallen|stürzt|treten))"
+
+
+def _inflected(*stems: str) -> str:
+    return ", ".join(stem + ending for stem in stems for ending in ("e", "em", "en", "er", "es"))
+
 
 GERMAN = Table(
     {
-        "a": {1: "eine, einer"},
+        "a": {1: "eine, einer, ne"},
         "cardinal": {2: "zwo"},
         "term": {Term(100, 100): "hundert", Term(1000, 1000): "tausend"},
-        "scale": {12: "dutzend", 10**6: "mio", 10**9: "mrd"},
+        "scale": {12: "dutzend", 1000: "tsd", 10**6: "mio", 10**9: "mrd"},
         "denominator": {2: "halb, halbe, halben, halbes", 3: "drittel", 4: "viertel"},
         "half": "halb, halbe, halben, halbes",
         "quarter": "viertel",
         "and_half": "einhalb",
-        "mixed": {Fraction(3, 2): "anderthalb"},
+        "mixed": {Fraction(3, 2): "anderthalb, eineinhalb"},
         "point": "komma",
         "minus": "minus",
         "of": "des, im, von",
         "for": "für",
-        "exactly": "genau, exakt, pünktlich",
+        "exactly": "genau, exakt, pünktlich, punkt",
         "currency": {"CHF": "franken", "EUR": "euros"},
-        "cent": {"": "cent, cents, ct", "CHF": "rappen"},
+        "cent": {"": "cent, cents, ct", "EUR": "eurocent", "CHF": "rappen"},
         "unit": {
             SECOND: "s, sek",
             MINUTE: "min",
@@ -86,11 +95,17 @@ GERMAN = Table(
         "month": {1: "jänner"},
         "weekday": {5: "sonnabend"},
         "relative_day": {-3: "vorvorgestern", 3: "überübermorgen"},
-        "relative_week": {2: "übernächste woche, übernächster woche, übernächsten woche"},
+        "day_adjective": {
+            -1: _inflected("gestrig"),
+            0: _inflected("heutig"),
+            1: _inflected("morgig"),
+        },
         "step": {
-            -1: "letzte, letzten, letzter, letztes, vergangene, vergangenen, vorige, vorigen",
-            0: "diese, diesen, dieser, dieses, diesem",
-            1: "nächste, nächsten, nächster, nächstes",
+            -2: _inflected("vorletzt"),
+            -1: _inflected("letzt", "vergangen", "vorig"),
+            0: _inflected("dies"),
+            1: _inflected("nächst"),
+            2: _inflected("übernächst"),
         },
         "coming": "kommenden, kommender",
         "final": {-1: "letzte, letzten, letzter"},
@@ -103,10 +118,17 @@ GERMAN = Table(
         past=rf"""
             war(?:en|st)? hatte(?:n|st)? wurde(?:n|st)? gab kam(?:en)? ging(?:en)? fuhr(?:en)?
             passierte geschah geschehen verloren gestohlen seit
-            {_AUXILIARY}(?=.*\b{_PARTICIPLE}\b) {_PARTICIPLE}_{_AUXILIARY}
+            (?:kauf|zahl|bezahl|bestell|stürz)ten?_(?:ich|wir|es) ich_(?:kauf|zahl|bezahl|bestell)te
+            {_HAVE}(?=.*\b{_PARTICIPLE}\b) {_PARTICIPLE}_{_HAVE}
+            {_BE}(?=.*\b{_EVENT}\b) {_EVENT}_{_BE}
         """,
+        unclear=rf"{_BE}(?=.*\b{_PARTICIPLE}\b) {_PARTICIPLE}_{_BE}",
         future=r"werden? wird wirst ^\s*(?:buche|reserviere|erinnere|wecke?|plane|stelle?)",
         present="möchten? will wollen brauchen? kann können kannst soll muss bitte",
+        plans=r"""
+            gebucht buchen reserv\w+ vereinbart geplant eingeladen abgesagt gesagt gehört frage frei
+            wollten? haben_sie
+        """,
         conjunctions="und aber deshalb weil",
         targets="(?:für|bis|auf)(?:_(?:den|zum))?",
     ),
@@ -116,8 +138,12 @@ GERMAN = Table(
 
 DUTCH = Table(
     {
+        "a": {1: "een"},
+        "cardinal": {1: "een, één"},
         "half": "half, halve",
-        "and_half": "en een half",
+        "and_half": "en een half, ënhalf",
+        "minus": "min",
+        "short_scale": {10**6: "mln", 10**9: "mld"},
         "mixed": {Fraction(3, 2): "anderhalf, anderhalve"},
         "point": "komma",
         "cent": {"": "cent"},
@@ -146,6 +172,9 @@ DUTCH = Table(
             was waren had hadden werd werden gebeurde gebeurd verloren gestolen
             (?:heb|heeft|hebben|ben)(?=.*\b(?:aan|af|op|over|uit)?ge\w{2,}(?:d|t|en)\b)
         """,
+        plans="""
+            geopend gesloten geboekt gereserveerd gepland besloten uitgenodigd vraag hebben_jullie
+        """,
         future="zal zullen",
         present="wil willen kan kunt kunnen moet graag",
         conjunctions="en maar dus omdat",
@@ -155,5 +184,11 @@ DUTCH = Table(
 )
 
 SCANDINAVIAN = Table(
-    {"at": "kl, klockan, klokken, klokka", "toward": {30: "halv"}, "on": "på", "the": "den"}
+    {
+        "for": "for, för",
+        "at": "kl, klockan, klokken, klokka",
+        "toward": {30: "halv"},
+        "on": "på",
+        "the": "den",
+    }
 )

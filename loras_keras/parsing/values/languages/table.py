@@ -54,19 +54,23 @@ class TenseMarkers(NamedTuple):
 
     Attributes:
         past: Forms that are surely past.
-        participle: Forms that are past unless a wish or a request comes before them.
+        participle: Forms that are past unless a wish or a request shares their clause.
+        unclear: Forms that may be past, or may describe a noun or a state.
         future: Forms that look ahead, such as `will` or the request `book`.
         present: Forms that end the reach of an earlier past, but point neither way.
         neutral: Words that only look like one of the past forms.
+        plans: Words of intent, supposition or report, in whose clause a past verb dates nothing.
         conjunctions: Words that begin a new clause.
         targets: Prepositions after which a day can be ahead although the verb is past.
     """
 
     past: str
     participle: str = ""
+    unclear: str = ""
     future: str = ""
     present: str = ""
     neutral: str = ""
+    plans: str = ""
     conjunctions: str = ""
     targets: str = ""
     is_verb_last: bool = False
