@@ -344,9 +344,12 @@ def _placed_yearly(context: Context, where: tuple[int, int | None], month: int) 
     return _nearest(context, [_placed(year, month, *where) for year in years])
 
 
-@DAYS.rule("recurring", "where=place_in_month _the? _month_noun")
-def _placed_monthly(context: Context, where: tuple[int, int | None]) -> Recurring | None:
-    return _nearest(context, [_placed(*_month_from_now(context, n), *where) for n in (-1, 0, 1)])
+@DAYS.rule("day", "where=place_in_month _the? _month_noun")
+def _placed_monthly(context: Context, where: tuple[int, int | None]) -> Date | None:
+    """`the month` may be this one, so a day of another month would be a guess."""
+    days = [_placed(*_month_from_now(context, n), *where) for n in (-1, 0, 1)]
+    recurring = _nearest(context, days)
+    return days[1] if recurring and _in_direction(context, recurring) == days[1] else None
 
 
 # ---- Which occurrence is meant

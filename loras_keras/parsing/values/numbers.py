@@ -66,7 +66,7 @@ def _number_pattern(locale: babel.Locale) -> re.Pattern[str]:
     # India groups by two above a thousand, in English too.
     size = 2 if locale.language == "en" else locale.decimal_formats[None].grouping[1]
     grouped = rf"\d{{1,3}}(?:(?:{group}\d{{3}})*|(?:{group}\d{{{size}}})*){group}\d{{3}}(?!\d)"
-    return re.compile(rf"(?P<whole>{grouped}|\d+|(?=\.))(?:{point}(?P<decimals>\d+))?")
+    return re.compile(rf"(?P<whole>{grouped}|\d+|(?={point}))(?:{point}(?P<decimals>\d+))?")
 
 
 NUMBERS = Grammar(None, _scan_digits, scan_table, scanner_of(number_words))

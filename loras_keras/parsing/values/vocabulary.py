@@ -17,6 +17,7 @@ from loras_keras.parsing.values.languages.table import Word
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff\uac00-\ud7af]")
 _JOINERS = " -'."  # `mid-night`, `o'clock` and `p. m.` are one word each
 _JOINING_HYPHEN = re.compile(r"(?<=\w)-(?=[^\W\d])")
+_LEADING_MARKS = re.compile(r"^(?:[ !?]|,(?!\d))+")  # the comma of `,5` is a decimal point
 # The dot of a lowered `İ`, invisible breaks and marks of direction, and Arabic's optional vowels.
 _SILENT = "\u0307\u00ad\u200b\u200e\u200f" + "".join(map(chr, range(0x64B, 0x653)))
 _SAME_MARKS = str.maketrans("’ʼ‐−⁄、،。٫", "''--/,,..", _SILENT)
@@ -32,7 +33,8 @@ def normalised(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", "".join(map(_kept_apart, text)))
     text = text.casefold().translate(_SAME_MARKS)
-    return _JOINING_HYPHEN.sub(" ", " ".join(text.split())).strip(" ,!?")
+    text = _JOINING_HYPHEN.sub(" ", " ".join(text.split())).rstrip(" ,!?")
+    return _LEADING_MARKS.sub("", text)
 
 
 def _kept_apart(character: str) -> str:

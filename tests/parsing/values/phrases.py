@@ -93,7 +93,13 @@ PHRASES = {
         "two months": {"months": 2},
         "1 year and 2 days": {"months": 12, "seconds": 172_800},
     },
-    ("de", "number"): {"1.234,5": 1234.5, "zweihundertfuenf": 205, "eineinhalb": 1.5, "dritte": 3},
+    ("de", "number"): {
+        "1.234,5": 1234.5,
+        "zweihundertfuenf": 205,
+        "eineinhalb": 1.5,
+        ",5": 0.5,
+        "dritte": 3,
+    },
     ("de", "amount"): {
         "8 hundert Euro": money(800, "EUR"),
         "5 Dollar": money(5, "USD"),
@@ -115,6 +121,7 @@ PHRASES = {
         "Freitag, den 19.03.27": "2027-03-19",
     },
     ("de", "time"): {
+        "so gegen acht": "08:00:00",
         "halb eins": "12:30:00",
         "halb eins nachts": "00:30:00",
         "acht Uhr fünf": "08:05:00",
@@ -169,7 +176,7 @@ PHRASES = {
 # Each of these is ambiguous, wrong, or more than one value.
 GUESSES = {
     ("en", "number"): "02134; 007; 1,5; 2²; a few; 1 2; 5-6; 24/7; two million five; "
-    "a dozen and a half",
+    "a dozen and a half; ,5",
     ("en", "amount"): "$05; 2 cup; 5 yen 50; 5 cents 20; 5.50 dollars 20; 5 euros 20 pence; "
     "$5-10; 5 dollars euros; a $5; 10 pesos; 5 marks; a $20; two $20; €1.500",
     ("en", "time"): "25:00; 9 to 5; 2 to 4 pm; 10 to 12; 5 till 6 pm; from 10 to 12; 24:30; 24 pm; "
@@ -177,11 +184,11 @@ GUESSES = {
     ("en", "date"): "9/3/2022; Tuesday 3 May; April; next week; 31 February; 13/13; 1 2; "
     "tomorrow at 25; since tomorrow; March 10-15; Monday to Friday; tomorrow for 5; not tomorrow; "
     "before Friday; tomorrow in 2 days; Friday at midnight; from ten to twelve tomorrow; "
-    "in 1.5 months; 5pm until tomorrow; a week ago Friday",
+    "in 1.5 months; 5pm until tomorrow; a week ago Friday; the second Friday of the month",
     ("en", "duration"): "2 hours 3 hours; 2 to 3 hours; 2 weeks ago; -5 minutes; 1:30",
     ("en", "text"): "20",
     ("de", "datetime"): "nächsten Freitag; um 3; 17.10; die letzte Woche; 1.12 nach 8 Uhr; "
-    "am Morgen; Mai 27; morgen um 3",
+    "am Morgen; Mai 27; morgen um 3; so etwa um 9 Uhr",
     ("de", "amount"): "1,500 €",
     ("es", "number"): "1,500",
     ("fr", "date"): "dans quinze jours",

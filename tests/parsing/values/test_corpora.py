@@ -17,7 +17,7 @@ def test_few_held_out_values_are_wrong(data_dir):
 
     counts = Counter(outcomes("corpus_phrases"))
     english = sum(count for (corpus, _), count in counts.items() if corpus == "English")
-    assert counts["English", "wrong"] + counts["German", "wrong"] <= 0.007 * counts.total()
+    assert counts["English", "wrong"] + counts["German", "wrong"] <= 0.004 * counts.total()
     assert counts["English", "right"] >= 0.7 * english
     counts = Counter(outcomes("nlupp_phrases"))
     assert counts["NLU++", "right"] >= 0.92 * counts.total()

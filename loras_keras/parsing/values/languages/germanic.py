@@ -68,8 +68,8 @@ GERMAN = Table(
         "ago_first": "vor",
         "after": {1: "nach"},
         "before": {-1: "vor"},
-        "at": "um, gegen, so gegen, so um",
-        "about": "etwa, ungefähr, circa, zirka, ca",
+        "at": "um, gegen",
+        "about": "etwa, ungefähr, circa, zirka, ca, so",  # `So` is Sunday too
         "roughly": "in etwa",
         "oclock": "uhr, h",
         "named_offset": {15: "viertel"},
