@@ -18,7 +18,6 @@ class Card(BaseModel):
         confidence_weights: Of the regression that judges a tree with slots, after its intent.
         slotless_weights: Of the one that judges a tree without slots.
         slot_weights: Of the one that judges a slot.
-        slotless_intents: The intents that had no slot in training, and so cannot miss one.
         least_in_scope: The `in_scope` under which a message is taken to be out of scope.
         checksums: The SHA-256 of each other file of the folder.
     """
@@ -36,7 +35,6 @@ class Card(BaseModel):
     confidence_weights: tuple[float, ...] = Field(min_length=4, max_length=4)
     slotless_weights: tuple[float, ...] = Field(min_length=4, max_length=4)
     slot_weights: tuple[float, ...] = Field(min_length=4, max_length=4)
-    slotless_intents: list[str]
     intent_temperature: float = Field(gt=0)
     least_in_scope: float = Field(ge=0, le=1)
     threshold: float | None = Field(None, ge=0, le=1)

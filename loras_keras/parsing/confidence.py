@@ -9,6 +9,9 @@ from scipy.special import expit, log_expit, log_softmax, softmax
 from loras_keras.parsing.grammars.grammar import Grammar
 
 LEAST_DOUBT = 1e-6
+# The most that a slot gets under an intent that it never had. The rows cannot calibrate such slots,
+# since they hold none, and under half of them are right.
+DOUBTFUL_SLOT = 0.5
 
 # What a fit starts from, and stays near on few rows: the odds fall as the doubt grows.
 _PRIOR = (0.0, -0.35, -0.35, 0.0)

@@ -69,8 +69,7 @@ def _from_2(fields: dict[str, Any]) -> dict[str, Any]:
 
 def _from_3(fields: dict[str, Any]) -> dict[str, Any]:
     """Format 3 judged all trees by one regression, and fell back only under a threshold."""
-    slotless = {"slotless_weights": fields["confidence_weights"], "slotless_intents": []}
-    return fields | slotless | {"least_in_scope": 0}
+    return fields | {"slotless_weights": fields["confidence_weights"], "least_in_scope": 0}
 
 
 _CARD_MIGRATIONS = {1: _from_1, 2: _from_2, 3: _from_3}

@@ -77,6 +77,12 @@ class Scope(NamedTuple):
         centred = vectors - self.centre
         return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-6)
 
+    def remembers(self, vectors: Sequence[np.ndarray]) -> int:
+        """Counts the vectors that are those of a remembered training row."""
+        own = self.unit(np.reshape(vectors, (-1, len(self.centre))))
+        nearest = (own @ self.vectors[self.is_related].T).max(1, initial=0)
+        return int(np.sum(nearest > 1 - LEAST_DISTANCE))
+
     def features(self, seen: ScopeFeatures) -> np.ndarray:
         """A message with a fold is not compared with the remembered ones of that fold."""
         similarities = self.unit(seen.vectors) @ self.vectors.T

@@ -12,7 +12,12 @@ import numpy as np
 
 from loras_keras.parsing import storage
 from loras_keras.parsing.card import Card
-from loras_keras.parsing.confidence import confidence, intent_chances, steps_after_intent
+from loras_keras.parsing.confidence import (
+    DOUBTFUL_SLOT,
+    confidence,
+    intent_chances,
+    steps_after_intent,
+)
 from loras_keras.parsing.data.folds import NO_FOLD
 from loras_keras.parsing.data.trees.tree import Tree, meanings
 from loras_keras.parsing.fallback import falls_back
@@ -77,14 +82,15 @@ class TrainedModel:
         card, grammar, log_p = self.card, self.network.grammar, guess.log_probabilities
         chances = intent_chances(guess.intents, card.intent_temperature).tolist()
         of_intent = guess.in_scope * (chances[guess.actions[0] - 1] if chances else 1)
+        limits = self._limits(guess.actions)
         if self.scope:
-            of_tree = of_intent * self._after_intent(guess.tree, log_p)
+            of_tree = of_intent * min(self._after_intent(guess.tree, log_p), *limits)
         else:
             of_tree = confidence(card.confidence_weights, log_p)
         slots = []
         for slot, steps in zip(guess.tree.slots, grammar.slot_steps(guess.actions), strict=True):
             # Every slot of a right tree is right.
-            of_slot = max(confidence(card.slot_weights, log_p[steps]), of_tree)
+            of_slot = max(min(confidence(card.slot_weights, log_p[steps]), *limits[steps]), of_tree)
             value = utterance[slot.start : slot.end]
             for name, role in meanings(slot.label):
                 resolved = now and resolve(
@@ -105,10 +111,16 @@ class TrainedModel:
         )
         return dataclasses.replace(parse, fallback=falls_back(parse, card))
 
+    def _limits(self, actions: Sequence[int]) -> list[float]:
+        """Returns the highest confidence that each step allows."""
+        doubtful = self.network.grammar.doubtful_slots
+        opened = () if doubtful is None else np.flatnonzero(doubtful[actions[0] - 1])
+        return [DOUBTFUL_SLOT if action in opened else 1.0 for action in actions]
+
     def _after_intent(self, tree: Tree, log_probabilities: np.ndarray) -> float:
         """Returns the chance that the rest of a tree is right, if its intent is."""
         card, grammar = self.card, self.network.grammar
-        if not grammar.has_slots or (not tree.slots and tree.name in card.slotless_intents):
+        if not grammar.has_slots or (not tree.slots and tree.name in grammar.slotless_intents):
             return 1.0
         weights = card.confidence_weights if tree.slots else card.slotless_weights
         return confidence(weights, steps_after_intent(log_probabilities, grammar))

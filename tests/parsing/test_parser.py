@@ -50,6 +50,21 @@ def test_any_text_gets_a_tree_that_does_not_depend_on_the_batch(parser):
         assert alone.confidence == pytest.approx(result.confidence, abs=1e-4)
 
 
+def test_a_slot_that_its_intent_never_had_is_doubted(parser):
+    model, text = model_of(parser), "water the greenhouse for ten minutes"
+    (guess,), grammar = model.guess([text]), model.network.grammar
+    usual = model.describe(text, guess)
+    other = next(
+        s
+        for s in grammar.symbols[grammar.first_slot :]
+        if ("IN:WATER", s) not in grammar.intent_slots
+    )
+    actions = [guess.actions[0], grammar.index[other], *guess.actions[2:]]
+    doubted = model.describe(text, guess._replace(actions=actions))
+    assert doubted.confidence <= doubted.slots[0].confidence == 0.5 < usual.confidence
+    assert doubted.slots[1].confidence > 0.5
+
+
 def test_rows_that_cannot_be_parsed(parser):
     *failed, good = parser.parse([" ", "the " * 257, "\ud800", "water the orchard"])
     assert good.error is None

@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import json
 import logging
+import re
 import subprocess
 import sys
 
@@ -16,7 +17,7 @@ from loras_keras.errors import InputError
 from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.settings import make_settings
 from loras_keras.parsing.training import slot_kinds
-from loras_keras.parsing.training.lexicon_fitting import fit_lexicon, warn_of_changes
+from loras_keras.parsing.training.lexicon_fitting import fit_lexicon
 from loras_keras.parsing.values import KINDS
 from loras_keras.parsing.values.locales import locale_of, resolvable
 from loras_keras.parsing.values.resolving import resolve
@@ -151,8 +152,25 @@ def test_a_language_that_is_declared_wrongly_is_an_error():
         fitted(rows_of("take [12]"), language="english")
 
 
-def test_a_finished_run_notices_new_synonyms(caplog):
-    warn_of_changes(Lexicon(kinds={"n": "number"}, language="en"), Lexicon())
-    assert not caplog.text
-    warn_of_changes(Lexicon(synonyms={"": {"nyc": "New York"}}), Lexicon())
-    assert "--overwrite" in caplog.text
+@pytest.mark.parametrize(
+    ("kind", "marked", "value"),
+    [
+        ("date", "deliver a week from [today]", None),
+        ("date", "deliver two weeks from [Monday]", None),
+        ("date", "deliver on [the 20th] of April", None),
+        ("date", "deliver on [April 4], 2028", None),
+        ("date", "deliver this [Tuesday]", None),
+        ("time", "at [5] pm", None),
+        ("amount", "pay HK[$500]", None),
+        ("amount", "pay one hundred and [twenty dollars]", None),
+        ("date", "deliver 2 boxes on [Friday] at 5 pm", "2027-03-19"),
+        ("datetime", "tomorrow at [5 pm]", "17:00:00"),
+        ("amount", "pay [50] dollars to Ana", {"amount": 50, "currency": None}),
+        ("number", "a table for [two] at 7", 2),
+    ],
+)
+def test_a_piece_of_a_value_is_not_taken_for_the_whole(kind, marked, value):
+    before, text, after = re.split(r"[][]", marked)
+    lexicon, now = Lexicon(kinds={"s": kind}), datetime.datetime(2027, 3, 16, 9)
+    found = resolve(lexicon, "s", text, now, utterance=before + text + after, start=len(before))
+    assert found == value

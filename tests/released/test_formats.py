@@ -8,7 +8,7 @@ from safetensors.numpy import load_file, save_file
 
 import loras_keras as lk
 
-_SINCE_3 = "checksums", "least_in_scope", "slotless_weights", "slotless_intents"
+_SINCE_3 = "checksums", "least_in_scope", "slotless_weights"
 _SINCE_1 = *_SINCE_3, "slot_weights", "intent_temperature", "threshold", "family", "network"
 _SETTINGS_SINCE_1 = "network", "init_from", "form", "columns", "skip_invalid"
 TEXT = "water the greenhouse for ten minutes"

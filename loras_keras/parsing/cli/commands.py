@@ -125,6 +125,8 @@ def parse(
             if result.error:
                 print(f"utterance {number}: {result.error}", file=sys.stderr)
                 fields["log_probability"] = None  # JSON has no -inf
+            elif result.fallback and not as_json:
+                print(f"utterance {number}: falls back; this is only a guess", file=sys.stderr)
             print(json.dumps(fields) if as_json else result.tree)
         sys.stdout.flush()
 

@@ -83,6 +83,8 @@ def of_diff(result: dict[str, Any]) -> Iterator[str]:
         yield from _differences(result["unseen"])
     elif result["trained_on"]:
         yield "\nA model trained on each of these rows, so they say little about new messages."
+    if result["lost_intents"]:
+        yield f"\nThe new model has lost the intent {printable(', '.join(result['lost_intents']))}."
     old, new = result["thresholds"].values()
     if (old is None) != (new is None):
         yield f"\nOnly the {'new' if old is None else 'old'} model has a threshold."

@@ -3,7 +3,7 @@
 import datetime
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from loras_keras.parsing.data.example import Example
@@ -11,7 +11,7 @@ from loras_keras.parsing.data.reading import Data
 from loras_keras.parsing.evaluation.judging import Judged, Verdict, judge
 from loras_keras.parsing.evaluation.label_scores import describe_mistake
 from loras_keras.parsing.evaluation.rows import distinct, given_rows, unseen, warn_if_unlisted
-from loras_keras.parsing.parser import Parser
+from loras_keras.parsing.parser import Parser, model_of
 
 Model = Parser | str | os.PathLike[str]
 
@@ -81,12 +81,23 @@ class Gate(NamedTuple):
 
     all_rows: Comparison
     unseen: Comparison
+    lost_intents: list[str]  # those of broken rows, which the new model lacks altogether
 
     @classmethod
-    def of(cls, old: Sequence[Judged], new: Sequence[Judged], unseen: Sequence[Example]) -> "Gate":
+    def of(
+        cls,
+        old: Sequence[Judged],
+        new: Sequence[Judged],
+        unseen: Sequence[Example],
+        new_intents: Container[str],
+    ) -> "Gate":
         firsts = set(map(id, distinct([row.example for row in new])))
         both = Comparison([pair for pair in map(Pair, old, new) if id(pair.new.example) in firsts])
-        return cls(both, both.only(unseen))
+        broken = (pair.new for pair in both.broken if not pair.new.is_unrelated)
+        names = {row.example.tree.name for row in broken} - {""}
+        return cls(
+            both, both.only(unseen), sorted(name for name in names if name not in new_intents)
+        )
 
     @property
     def apart(self) -> Comparison | None:
@@ -96,7 +107,7 @@ class Gate(NamedTuple):
     @property
     def outcome(self) -> str:
         """A loss on any rows counts, but a gain only on those that no model has seen."""
-        if self.all_rows.outcome == "worse":
+        if self.lost_intents or self.all_rows.outcome == "worse":
             return "worse"
         return self.unseen.outcome if self.unseen.pairs else "unclear"
 
@@ -132,7 +143,8 @@ def diff(
         `high` ends of its 95% interval. `unseen` has the same for the rows that neither model
         trained on, if those are some but not all. `fixed`, `broken` and `newly_wrong` list rows,
         with their `utterance`, `origin`, `expected` tree, and `old` and `new` answers.
-        `changed_values` lists the slots that both models find but resolve differently.
+        `changed_values` lists the slots that both models find but resolve differently, and
+        `lost_intents` the intents of broken rows that the new model lacks.
 
     Example:
 
@@ -149,7 +161,7 @@ def diff(
     new_to_both = unseen(parsers[0], unseen(parsers[1], rows))
     now = datetime.datetime.now()
     before, after = (judge(parser, rows, now=now) for parser in parsers)
-    gate = Gate.of(before, after, new_to_both)
+    gate = Gate.of(before, after, new_to_both, model_of(parsers[1]).card.rules.intents)
     copies = len(chosen.rows) - len(rows)
     return {
         "outcome": gate.outcome,
@@ -158,6 +170,7 @@ def diff(
         "thresholds": {"old": parsers[0].threshold, "new": parsers[1].threshold},
         "trained_on": len(rows) - len(new_to_both),
         "unseen": gate.apart and _shares(gate.apart),
+        "lost_intents": gate.lost_intents,
         "fixed": list(map(_listed, gate.all_rows.fixed)),
         "broken": list(map(_listed, gate.all_rows.broken)),
         "newly_wrong": list(map(_listed, gate.all_rows.newly_wrong)),

@@ -85,7 +85,7 @@ def overall(judged: Sequence[Judged]) -> dict[str, float | None]:
     scores: dict[str, float | None] = {
         **{kind.value: _share(row.verdict == kind for row in judged) for kind in Verdict},
         "answered": len(answered) / len(judged),
-        "answered_accuracy": _share(row.correct for row in answered),
+        "answered_accuracy": _share(row.verdict == Verdict.RIGHT for row in answered),
         "out_of_scope_refused": _share(row.correct for row in judged if row.is_unrelated),
         **tree_scores([row.example for row in judged], [row.tree for row in judged]),
         **{k: expected_calibration_error(*o) if o.correct else None for k, o in by_error.items()},

@@ -12,6 +12,7 @@ from loras_keras.errors import InputError
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.folds import NO_FOLD
 from loras_keras.parsing.data.holdout import digest
+from loras_keras.parsing.data.lexicon import Lexicon, key_of
 from loras_keras.parsing.data.trees.canonical import in_form
 from loras_keras.parsing.data.trees.tree import Tree, meanings
 from loras_keras.parsing.evaluation.scores import judged_slots, matches
@@ -48,6 +49,7 @@ class Judged(NamedTuple):
     parse: Parse
     correct: bool
     steps: Outcomes  # of the steps whose predicted prefix is right, or of the tags
+    wrong_value: str | None = None  # how a right slot's value differs from the row's canonical one
 
     @property
     def is_unrelated(self) -> bool:
@@ -60,7 +62,7 @@ class Judged(NamedTuple):
     @property
     def verdict(self) -> Verdict:
         if self.is_answered or self.is_unrelated:
-            return Verdict.RIGHT if self.correct else Verdict.WRONG
+            return Verdict.RIGHT if self.correct and not self.wrong_value else Verdict.WRONG
         return Verdict.FELL_BACK
 
 
@@ -87,7 +89,8 @@ def judge(
         steps = Outcomes(np.exp(guess.choice_log_probabilities[: len(right)]).tolist(), right)
         parse = model.describe(text, guess, now)
         tree = row.tree if means_out_of_scope(row.tree.name) and _refuses(parse) else guess.tree
-        judged.append(Judged(row, tree, parse, matches(row, tree), steps))
+        wrong_value = None if _refuses(parse) else _wrong_value(row, parse, model.card.lexicon)
+        judged.append(Judged(row, tree, parse, matches(row, tree), steps, wrong_value))
     return judged
 
 
@@ -129,6 +132,16 @@ def mistakes(judged: Sequence[Judged]) -> list[Judged]:
     """Returns the wrong answers and then the fallbacks, each with the most confident first."""
     failed = (row for row in judged if row.verdict != Verdict.RIGHT)
     return sorted(failed, key=lambda row: (not row.is_answered, -row.parse.confidence))
+
+
+def _wrong_value(row: Example, parse: Parse, lexicon: Lexicon) -> str | None:
+    """The synonyms that were read with a row say which values the server must give."""
+    for slot in parse.slots if row.lexicon else ():
+        expected = row.lexicon and row.lexicon.canonical(slot.name, slot.value)
+        served = lexicon.canonical(slot.name, slot.value) or slot.value
+        if expected and key_of(served) != key_of(expected) and slot.name not in lexicon.kinds:
+            return f"{slot.name} is {served}, and not {expected}"
+    return None
 
 
 def _refuses(parse: Parse) -> bool:

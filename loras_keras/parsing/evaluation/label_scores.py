@@ -58,7 +58,7 @@ def describe_mistake(row: Judged) -> str:
     if row.tree is None:
         return str(row.parse.error)
     if row.correct:
-        return "fell back, though its guess was right"
+        return row.wrong_value or "fell back, though its guess was right"
     difference = _difference(row.example.tree, row.tree)
     return difference if row.is_answered else f"fell back; in its guess, {difference}"
 

@@ -20,6 +20,7 @@ from loras_keras.parsing.scope import means_out_of_scope
 
 logger = logging.getLogger(__name__)
 
+_SAMPLE = 100
 _PREFERRED = "test", "valid"
 _DESCRIPTIONS = {
     "train": "the training split",
@@ -69,6 +70,7 @@ def choose_rows(
     if split is None:
         has_folds = is_ensemble and any(digest(row.utterance) in trained_on for row in examples)
         note = ", a training row being judged by a head that has not seen it" if has_folds else ""
+        _refuse_unlisted_training_rows(parser, examples)
         return Chosen(examples, None, f"all rows of {source}{note}", has_folds)
     description = f"{_DESCRIPTIONS[split]} of {source}"
     if split == "valid" and is_training_data:
@@ -125,6 +127,19 @@ def warn_of_unknown_intents(parser: Parser, rows: Sequence[Example]) -> None:
         logger.warning(
             f"The model has no intent {printable(', '.join(capped(names)))}, so it cannot answer "
             "those rows rightly. Give the intent out_of_scope to messages that it should refuse."
+        )
+
+
+def _refuse_unlisted_training_rows(parser: Parser, rows: Sequence[Example]) -> None:
+    """A model that came without its list of rows still knows them by their sentence vectors."""
+    model = model_of(parser)
+    if model.saved_rows.trained_on or not model.scope or not model.folder:
+        return
+    guesses = model.guess([row.utterance for row in rows[:: 1 + len(rows) // _SAMPLE]])
+    if model.scope.remembers([guess.vector for guess in guesses if guess.tree]) > len(guesses) / 2:
+        raise InputError(
+            f"the model trained on most of these rows, and cannot be judged on them without "
+            f"{rows_folder(model.folder)}; copy that folder along with the model, or pass new rows"
         )
 
 

@@ -173,7 +173,11 @@ def rows_to_tell(precision: float, level: float) -> int:
 
 def _is_right_answer(row: Judged, intent_only: bool) -> bool:
     """No answer to an unrelated row is right, whatever the stored threshold makes of it now."""
-    is_right = row.parse.intent == row.example.tree.name if intent_only else row.correct
+    is_right = (
+        row.parse.intent == row.example.tree.name
+        if intent_only
+        else row.correct and not row.wrong_value
+    )
     return is_right and not row.is_unrelated
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
+import numpy as np
+
 from loras_keras.backend import Tensor
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.trees.tree import Tree
@@ -66,6 +68,11 @@ class Grammar:
     def slotless_intents(self) -> list[str]:
         """The intents whose tree is settled by the intent alone."""
         return []
+
+    @property
+    def doubtful_slots(self) -> np.ndarray | None:
+        """Marks, for each intent, the symbols of the slots that no row vouches for."""
+        return None
 
     def actions(self, tree: Tree, row: Row, tokenizer: Tokenizer) -> list[int]:
         raise NotImplementedError

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
+import numpy as np
 import tensorflow as tf
 
 from loras_keras.backend import Tensor
 from loras_keras.parsing.data.example import Example
+from loras_keras.parsing.data.limits import is_inside_word
 from loras_keras.parsing.data.trees.tree import (
     INTENT,
     Tree,
@@ -45,6 +47,9 @@ class TopGrammar(Grammar):
         ordered: Whether trees follow the order of the utterance.
         complete: Whether trees hold every word of the utterance, and every node some word.
         intent_slots: The pairs of an intent and a slot that it may hold. If empty, any may.
+        strict: Whether to distrust the slots that no training row gives an example of. Models of
+            formats 1 to 3 do not.
+        adjacent_slots: The slots that follow themselves in some row, with no word between.
     """
 
     tree_class = Tree
@@ -55,6 +60,8 @@ class TopGrammar(Grammar):
     ordered: bool
     complete: bool
     intent_slots: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    strict: bool = field(default=False, repr=False)
+    adjacent_slots: tuple[str, ...] = field(default=(), repr=False)
 
     @classmethod
     def learn(cls, examples: Sequence[Example]) -> TopGrammar:
@@ -78,6 +85,8 @@ class TopGrammar(Grammar):
             ordered=ordered,
             complete=loose_words and ordered and covered and all(node.children for node in nodes),
             intent_slots=tuple(sorted(pairs)),
+            strict=True,
+            adjacent_slots=tuple(sorted({label for row in examples for label in _adjacent(row)})),
         )
 
     def joined(self, other: TopGrammar) -> TopGrammar:
@@ -89,15 +98,30 @@ class TopGrammar(Grammar):
             ordered=self.ordered and other.ordered,
             complete=self.complete and other.complete,
             intent_slots=tuple(sorted({*self.intent_slots, *other.intent_slots})) * known,
+            strict=known,
+            adjacent_slots=tuple(sorted({*self.adjacent_slots, *other.adjacent_slots})),
         )
 
     @cached_property
     def intents(self) -> list[str]:
         return [Tree(label).name for label in self.symbols[1 : self.first_slot]]
 
+    @cached_property
+    def usual_slots(self) -> np.ndarray:
+        """Says for each intent and each symbol whether some row had that slot under that intent."""
+        usual = np.full((self.first_slot, len(self.symbols)), not self.intent_slots)
+        usual[:, : self.first_slot] = True
+        for intent, slot in self.intent_slots:
+            usual[self.index[intent], self.index[slot]] = True
+        return usual[1:]
+
     @property
+    def doubtful_slots(self) -> np.ndarray | None:
+        return ~self.usual_slots if self.strict else None
+
+    @cached_property
     def slotless_intents(self) -> list[str]:
-        if not self.intent_slots or self.loose_words != self.complete:
+        if not self.strict or self.loose_words != self.complete:
             return []
         with_slots = {Tree(intent).name for intent, _ in self.intent_slots}
         return [intent for intent in self.intents if intent not in with_slots]
@@ -184,3 +208,11 @@ class TopGrammar(Grammar):
 
 def _depth(tree: Tree) -> int:
     return 1 + max((_depth(child) for child in tree.children if isinstance(child, Tree)), default=0)
+
+
+def _adjacent(row: Example) -> Iterator[str]:
+    """Two slots inside one word are a typo, and do not count."""
+    for first, second in pairwise(row.tree.slots):
+        touch = first.end <= second.start and not row.utterance[first.end : second.start].strip()
+        if touch and first.label == second.label and not is_inside_word(row.utterance, first.end):
+            yield first.label

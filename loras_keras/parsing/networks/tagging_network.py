@@ -22,6 +22,7 @@ from loras_keras.parsing.tokenizers.tokenizer import Row, Tokens
 NO_TAG = -1  # of a token that does not begin a word
 _UNSEEN = -2
 _UNUSUAL_SLOT = -2.0  # added to the logit of each word
+_BARRED = -50.0
 
 
 class TaggingNetwork(ParserNetwork):
@@ -75,33 +76,46 @@ class TaggingNetwork(ParserNetwork):
             tf.argmax(intents, 1, tf.int32)[:, None],
             tf.reduce_max(intents, 1)[:, None],
         )
-        logits += self.known_values.bonus(tokens)
-        if self.constrained and self.grammar.has_slots:
-            logits += tf.gather(self._tag_priors(), intent)
+        bonus = self.known_values.bonus(tokens) + tf.zeros_like(logits)
+        if constrains := self.constrained and self.grammar.has_slots:
+            logits = self._constrained(logits, bonus, intent)
             tags = best_valid_tags(logits, first)
         else:
+            logits += bonus
             tags = tf.argmax(logits, 2, tf.int32)
         log_p = tf.where(first, tf.gather(tf.nn.log_softmax(logits), tags, batch_dims=2), 0.0)
         # Each token takes the tag of its word.
         words = tf.cumsum(tf.cast(first, tf.int32), axis=1)
         of_words = tf.pad(_kept(first, tags, 0), [[0, 0], [1, 0]])
         tags = tf.where(real, tf.gather(of_words, words, batch_dims=1), 0)
+        whole = self._joined(tags, bonus) if constrains and self.grammar.strict else tags
         return Decoded(
-            *self._actions(intent + 1, intent_log_p, tags, log_p, first, real),
+            *self._actions(intent + 1, intent_log_p, whole, log_p, first, real),
             intents,
             tf.concat([intent, _kept(first, tags, -1)], 1),
             tf.concat([intent_log_p, _kept(first, log_p, 0.0)], 1),
             vectors,
         )
 
-    def _tag_priors(self) -> np.ndarray:
-        """Discourages, for each intent, the slots that it never had in training."""
+    def _constrained(self, logits: Tensor, bonus: Tensor, intent: Tensor) -> Tensor:
+        """Discourages the slots that the intent never had, and bars them if it never had any."""
         grammar = self.grammar
-        usual = np.full((grammar.first_slot, len(grammar.symbols)), not grammar.intent_slots)
-        for intent, slot in grammar.intent_slots:
-            usual[grammar.index[intent], grammar.index[slot]] = True
-        priors = np.where(usual[1:, grammar.first_slot :], 0, _UNUSUAL_SLOT).repeat(2, axis=1)
-        return np.pad(priors, [(0, 0), (1, 0)]).astype(np.float32)
+        usual = grammar.usual_slots[:, grammar.first_slot :].repeat(2, axis=1)
+        priors = np.where(usual, 0, _UNUSUAL_SLOT).astype(np.float32)
+        priors[np.isin(grammar.intents, grammar.slotless_intents)] = _BARRED
+        priors = tf.gather(np.pad(priors, [(0, 0), (1, 0)]), intent)
+        if grammar.strict:  # a pattern such as five digits matches under any intent
+            bonus = tf.where(priors < 0, tf.minimum(bonus, -_UNUSUAL_SLOT), bonus)
+        return logits + bonus + priors
+
+    def _joined(self, tags: Tensor, bonus: Tensor) -> Tensor:
+        """Makes one slot of `[New] [York]`, unless rows had such pairs or a table lists both."""
+        grammar = self.grammar
+        single = [label not in grammar.adjacent_slots for label in grammar.symbols]
+        may_join = np.r_[False, np.outer(single[grammar.first_slot :], [True, False]).ravel() > 0]
+        listed = tf.gather(bonus, tags, batch_dims=2) > 0
+        joins = tf.gather(may_join, tags) & ~(listed & tf.roll(listed, 1, axis=1))
+        return tags + tf.cast(joins, tf.int32)  # an `I` that continues nothing begins a slot
 
     def _actions(
         self,

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from loras_keras.backend import Tensor
-from loras_keras.parsing.confidence import LEAST_DOUBT
+from loras_keras.parsing.confidence import DOUBTFUL_SLOT, LEAST_DOUBT
 from loras_keras.parsing.networks.parser_network import Decoded
 from loras_keras.parsing.scope import LEAST_DISTANCE, Scope, out_of_scope_mask
 from loras_keras.parsing.tokenizers.tokenizer import Tokens
@@ -35,6 +35,7 @@ def make_module(model: TrainedModel) -> tf.Module:
 
         def slot_confidence(rows: Tensor, steps: Tensor) -> Tensor:
             of_slots = _confidence(card.slot_weights, tf.gather(log_p, rows), steps)
+            of_slots = _limited(of_slots, tf.gather(_doubtful_steps(model, decoded), rows) & steps)
             return tf.maximum(of_slots, tf.gather(of_trees, rows))
 
         gated = {"tree": of_trees, "intent": of_intents}[card.threshold_on]
@@ -86,13 +87,28 @@ def _chances(model: TrainedModel, decoded: Decoded) -> tuple[Tensor, Tensor, Ten
         return in_scope, of_intents, of_intents
     steps &= tf.range(tf.shape(steps)[1]) >= int(bool(grammar.intents))
     opens = (decoded.actions > len(grammar.intents)) & (decoded.actions < len(grammar.symbols))
-    is_settled = _has_intent(decoded, [name in card.slotless_intents for name in grammar.intents])
+    is_settled = _has_intent(
+        decoded, [name in grammar.slotless_intents for name in grammar.intents]
+    )
     rest = tf.where(
         tf.reduce_any(opens, 1) & bool(grammar.intents),
         _confidence(card.confidence_weights, log_p, steps),
         tf.where(is_settled, 1.0, _confidence(card.slotless_weights, log_p, steps)),
     )
-    return in_scope, of_intents, of_intents * rest
+    return in_scope, of_intents, of_intents * _limited(rest, _doubtful_steps(model, decoded))
+
+
+def _doubtful_steps(model: TrainedModel, decoded: Decoded) -> Tensor:
+    """Marks the steps that open a slot which their intent never had."""
+    if (doubtful := model.network.grammar.doubtful_slots) is None:
+        return tf.zeros_like(decoded.actions, tf.bool)
+    actions = decoded.actions
+    symbols = tf.where((actions >= 0) & (actions < doubtful.shape[1]), actions, 0)
+    return tf.gather(tf.gather(doubtful, actions[:, 0] - 1), symbols, batch_dims=1)
+
+
+def _limited(chances: Tensor, doubtful_steps: Tensor) -> Tensor:
+    return tf.where(tf.reduce_any(doubtful_steps, 1), tf.minimum(chances, DOUBTFUL_SLOT), chances)
 
 
 def _has_intent(decoded: Decoded, marked: Iterable[bool]) -> Tensor:

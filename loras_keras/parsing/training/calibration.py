@@ -98,7 +98,6 @@ def _card_fields(answers: Sequence[_Answer], grammar: Grammar) -> dict[str, Any]
     weights = fit_confidence([steps for steps, _ in with_slots], [right for _, right in with_slots])
     return {
         "least_in_scope": LEAST_IN_SCOPE,
-        "slotless_intents": settled,
         "confidence_weights": weights,
         "slotless_weights": fit_confidence(
             [steps for steps, _ in without], [right for _, right in without], weights

@@ -1,14 +1,18 @@
 """Resolves a slot's value by its lexicon."""
 
 import datetime
+import re
 from typing import Any
 
 from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.values import KINDS
-from loras_keras.parsing.values.context import Context
+from loras_keras.parsing.values.context import Context, Resolver
 from loras_keras.parsing.values.locales import locale_of
 
 LONGEST = 100  # characters; no date or amount is longer
+_WORDS_AROUND = 4
+_WORD = re.compile(r"[a-zà-ɏа-я]+|\d+(?:[.,:/]\d+)*|\w", re.IGNORECASE)  # or one unspaced letter
+_GLUED = re.compile(r"[A-Za-z]\Z")
 
 
 def resolve(
@@ -32,4 +36,29 @@ def resolve(
     around = (utterance[:start], utterance[start + len(text) :]) if start >= 0 else (utterance, "")
     context = Context(locale_of(lexicon.language or "en"), now.replace(tzinfo=None), *around)
     value = KINDS.named(kind)(canonical or text, context)
+    if value is not None and not canonical and _is_a_piece(text, value, KINDS[kind], context):
+        return None
     return canonical if value is None else value
+
+
+def _is_a_piece(text: str, value: Any, resolver: Resolver, context: Context) -> bool:
+    """Says whether the words around a slot make it another value, as in `a week from [today]`."""
+    before, after = context.before[-LONGEST:], context.after[:LONGEST]
+    if _GLUED.search(before) and not text[0].isalnum():  # as in `HK[$500]`
+        return True
+    starts = [word.start() for word in _WORD.finditer(before)][-_WORDS_AROUND:]
+    ends = [word.end() for word in _WORD.finditer(after)][:_WORDS_AROUND]
+    wider = [(start, 0) for start in starts] + [(len(before), end) for end in ends]
+    for start, end in wider:
+        outside = context._replace(before=before[:start], after=after[end:])
+        other = resolver(before[start:] + text + after[:end], outside)
+        if other is not None and not _refines(other, value):
+            return True
+    return False
+
+
+def _refines(wider: Any, value: Any) -> bool:
+    """A day may gain its time, and an amount its currency."""
+    if isinstance(value, dict):
+        return all(part in (None, wider.get(key)) for key, part in value.items())
+    return value in wider if isinstance(value, str) else value == wider

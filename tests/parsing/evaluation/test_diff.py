@@ -1,4 +1,5 @@
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,6 +7,8 @@ import pytest
 import loras_keras as lk
 from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.evaluation.diff import Gate, paired_difference
+from loras_keras.parsing.evaluation.judging import judge
+from loras_keras.parsing.evaluation.label_scores import describe_mistake
 from loras_keras.parsing.parser import model_of, parser_of
 from tests.helpers import example
 from tests.parsing.evaluation.judged import judged
@@ -19,9 +22,9 @@ def answers(verdicts):
     ]
 
 
-def gate(old, new, first_unseen=0):
+def gate(old, new, first_unseen=0, intents=("A", "B")):
     old, new = answers(old), answers(new)
-    return Gate.of(old, new, [row.example for row in new[first_unseen:]])
+    return Gate.of(old, new, [row.example for row in new[first_unseen:]], intents)
 
 
 def test_each_kind_of_change_is_listed():
@@ -75,9 +78,24 @@ def test_a_value_that_resolves_otherwise_is_listed(parser):
     ]
 
 
+def test_a_lost_intent_fails_the_gate_on_a_single_row():
+    lost = gate("rww", "www", intents=["B"])
+    assert (lost.outcome, lost.lost_intents) == ("worse", ["A"])
+
+
+def test_a_value_that_the_rows_state_must_be_served(parser):
+    tree = "[IN:WATER [SL:PLACE the greenhouse ] [SL:DURATION ten minutes ] ]"
+    row = example("water the greenhouse for ten minutes", tree)
+    (found,) = judge(
+        parser, [replace(row, lexicon=Lexicon(synonyms={"": {"the greenhouse": "G1"}}))]
+    )
+    assert (found.correct, found.verdict) == (True, "answered_wrongly")
+    assert describe_mistake(found) == "PLACE is the greenhouse, and not G1"
+
+
 def test_copies_of_a_row_count_once():
     old, new = (answers("r" * 50) + answers(verdict) * 20 for verdict in "rw")
-    assert len(Gate.of(old, new, []).all_rows.pairs) == 50
+    assert len(Gate.of(old, new, [], ["A"]).all_rows.pairs) == 50
 
 
 @pytest.mark.parametrize(

@@ -66,12 +66,13 @@ def test_it_learns_and_scores_itself_on_all_its_rows(compact, caplog):
     assert "trained on" not in caplog.text
 
 
-@pytest.mark.slow
 def test_without_its_lists_of_rows_it_warns_and_still_takes_a_value(folder, tmp_path, caplog):
     shared = lk.Parser.load(shutil.copytree(folder / "model", tmp_path / "model"))
     assert lk.choose_threshold(shared, value=0.5)["threshold"] == 0.5
     assert lk.choose_threshold(shared, precision=0)["threshold"] is None
-    lk.evaluate(shared, ROWS)
+    with pytest.raises(lk.InputError, match=r"trained on most of these rows.* without .*\.rows"):
+        lk.choose_threshold(shared, ROWS[1:])
+    lk.evaluate(shared, TEST[:9])
     assert "training rows are unknown" in caplog.text
 
 

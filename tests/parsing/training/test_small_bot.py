@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
+import tensorflow as tf
 
 import loras_keras as lk
 from loras_keras.parsing.data.lexicon import Lexicon
+from loras_keras.parsing.networks.tagging_network import begins_word
 from loras_keras.parsing.parser import model_of
 from loras_keras.parsing.serving.http.replies import reply_of
 from loras_keras.parsing.training.batches import make_targets
@@ -107,6 +110,28 @@ def test_an_intent_without_slots_has_no_doubt_about_them(bot):
     ok, ship = bot.parse(["ok", "ship it to Italy"])
     assert ok.confidence == pytest.approx(ok.in_scope * ok.intents[0][1])
     assert ship.confidence < ship.in_scope * ship.intents[0][1]
+
+
+def tagged(parser, text, intent, tags):
+    """Decodes a text for which the network is sure of an intent, and of a tag for each word."""
+    model = model_of(parser)
+    network, tokens = model.network, model.network.tokenizer(tf.constant([text]))
+    words = np.maximum(np.cumsum(begins_word(tokens), 1) - 1, 0)
+    logits = 20 * tf.one_hot(np.array(tags)[words], 3)
+    intents = 20 * tf.one_hot([network.grammar.intents.index(intent)], len(network.grammar.intents))
+    (actions,) = network.decode(tokens, intents, logits, None).actions.numpy().tolist()
+    tree = network.grammar.tree(actions, text, network.tokenizer.rows([text])[0], network.tokenizer)
+    return [text[slot.start : slot.end] for slot in tree.slots]
+
+
+def test_neighbouring_pieces_are_one_slot_unless_both_are_listed(bot):
+    assert tagged(bot, "to South Chad", "ship", [0, 1, 1]) == ["South Chad"]
+    assert tagged(bot, "to Italy Chad", "ship", [0, 1, 1]) == ["Italy", "Chad"]
+    assert tagged(bot, "Peru or Cuba", "ship", [1, 0, 1]) == ["Peru", "Cuba"]
+
+
+def test_an_intent_that_never_had_a_slot_gets_none(bot):
+    assert tagged(bot, "no Italy", "deny", [0, 1]) == []
 
 
 @pytest.mark.slow

@@ -144,7 +144,8 @@ def _section(name: str, parser: Parser, chosen: Chosen) -> _Section:
 
 def _gate(old: _Section, new: _Section) -> Gate:
     new_to_old = {row.utterance for row in old.unseen}
-    return Gate.of(old.judged, new.judged, [r for r in new.unseen if r.utterance in new_to_old])
+    new_to_both = [row for row in new.unseen if row.utterance in new_to_old]
+    return Gate.of(old.judged, new.judged, new_to_both, new.card.rules.intents)
 
 
 def _render(sections: Sequence[_Section], chosen: Chosen) -> str:
