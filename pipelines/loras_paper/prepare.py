@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from loras_keras.data import Example, read
-from loras_keras.parsing.data.holdout import with_validation
+from loras_keras.parsing.data.holdout import hold_out, with_splits
 from loras_keras.parsing.data.jsonl import to_json
 from loras_keras.utils import atomic
 from pipelines.loras_paper.study import Study
@@ -30,7 +30,7 @@ def main() -> None:
         folder, names = study.prepared / data, study.params["data"][data]
         target = []
         for domain, name in names["target"].items():
-            rows = with_validation(read(name), _TARGET_HOLDOUT, 0)
+            rows = hold_out(with_splits(read(name)), _TARGET_HOLDOUT, 0)
             if larger := names.get("validated_on", {}).get(domain):
                 write_rows(folder / f"{domain}.jsonl", read(larger), valid=limit("test"))
             else:
@@ -39,7 +39,7 @@ def main() -> None:
         write_rows(folder / "target.jsonl", target, train=limit("train"), valid=limit("valid"))
         if "source" in names:
             source = [row for name in names["source"] for row in read(name)]
-            rows = with_validation(source, _SOURCE_HOLDOUT, 0)
+            rows = hold_out(with_splits(source), _SOURCE_HOLDOUT, 0)
             write_rows(
                 folder / "source.jsonl", rows, train=limit("train"), valid=limit("source_valid")
             )

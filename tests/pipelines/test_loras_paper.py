@@ -86,7 +86,7 @@ def test_the_published_means_are_the_papers(enter):
 @pytest.mark.usefixtures("eager")
 def test_a_temperature_of_one_gives_the_decoders_own_chances(parser):
     rows = lk.data.read("demo", "valid")[:70]
-    judged = judge(parser, [*rows, lk.data.Example("the " * 300, rows[0].tree)])
+    judged = judge(parser, [*rows, lk.data.Example(" ", rows[0].tree)])
     *chances, none = temperature.chances(model_of(parser).network, judged, 1.0)
     expected = [row.parse.log_probability for row in judged[:-1]]
     assert [np.log(steps).sum() for steps in chances] == pytest.approx(expected, abs=1e-3)

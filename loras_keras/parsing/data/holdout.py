@@ -22,12 +22,6 @@ def digest(utterance: str) -> str:
     return hashlib.blake2b(folded(utterance).encode(), digest_size=8).hexdigest()
 
 
-def with_validation(
-    examples: Sequence[Example], share: float, seed: int, trained_on: Container[str] = ()
-) -> list[Example]:
-    return hold_out(with_splits(examples), share, seed, trained_on)
-
-
 def without_repeats(examples: Sequence[Example], trained_on: Iterable[str] = ()) -> list[Example]:
     """Leaves out the validation rows that repeat a training row, which would flatter a model."""
     seen = {*trained_on, *(digest(row.utterance) for row in examples if row.split == "train")}

@@ -148,7 +148,7 @@ def diff(
 
     Example:
 
-    >>> result = lk.diff("model", "model", "demo")
+    >>> result = lk.diff("model", "model", lk.data.read("demo", "test")[:20])
     >>> result["outcome"], result["broken"]
     ('unclear', [])
     """

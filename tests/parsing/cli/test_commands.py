@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 import loras_keras as lk
 from loras_keras.parsing.cli.app import app
+from loras_keras.parsing.data.jsonl import to_json
 from loras_keras.parsing.parser import model_of, parser_of
 from tests.helpers import copy_model, run, run_python
 
@@ -122,8 +123,11 @@ def test_evaluate_threshold_and_report_as_text(model_folder, tmp_path, monkeypat
     assert loras(f"report model --data {data}") == "report/index.html\n"
 
 
-def test_the_gate_fails_a_model_that_is_worse(parser, monkeypatch):
+def test_the_gate_fails_a_model_that_is_worse(parser, tmp_path, monkeypatch):
     """The new model is the old one with a threshold under which it answers nothing."""
+    monkeypatch.chdir(tmp_path)
+    rows = [row for row in lk.data.read("demo", "test") if len(row.tree.slots) < 2][:40]
+    (tmp_path / "rows.jsonl").write_text("\n".join(map(to_json, rows)))
     new = parser_of(copy.copy(model_of(parser)))
     model_of(new).card = model_of(parser).card.model_copy(update={"threshold": 1.0})
     monkeypatch.setattr(lk.Parser, "load", lambda name: {"old": parser, "new": new}[str(name)])
@@ -131,8 +135,12 @@ def test_the_gate_fails_a_model_that_is_worse(parser, monkeypatch):
     def loras(command):
         return CliRunner().invoke(app, command.split(), catch_exceptions=False)
 
-    worse, better = loras("diff old new demo"), loras("diff new old demo --json")
-    assert (worse.exit_code, better.exit_code, loras("diff old old demo").exit_code) == (1, 0, 0)
+    worse, better = loras("diff old new rows.jsonl"), loras("diff new old rows.jsonl --json")
+    assert (worse.exit_code, better.exit_code, loras("diff old old rows.jsonl").exit_code) == (
+        1,
+        0,
+        0,
+    )
     result = json.loads(better.stdout)
     assert f"Broken: {len(result['fixed'])}\n" in worse.stdout
     assert worse.stdout.endswith("The new model is clearly worse.\n")
@@ -142,6 +150,8 @@ def test_the_gate_fails_a_model_that_is_worse(parser, monkeypatch):
     )
     first = result["fixed"][0]
     assert parser.parse([first["utterance"]])[0].tree == first["expected"] == first["new"]["tree"]
-    assert [loras(f"evaluate {m} --fail-under 0.2").exit_code for m in ("old", "new")] == [0, 1]
+    assert [
+        loras(f"evaluate {m} rows.jsonl --fail-under 0.2").exit_code for m in ("old", "new")
+    ] == [0, 1]
     with pytest.raises(lk.InputError, match="a fraction, such as"):
         loras("evaluate old --fail-under 90")

@@ -248,6 +248,12 @@ def test_a_name_that_may_mean_a_split_or_a_topic_is_refused(save, tmp_path, name
     assert {row.utterance: row.split for row in gather(tmp_path)}["hi"] == "train"
 
 
+def test_a_stray_quotation_mark_does_not_swallow_rows(save):
+    with pytest.raises(InputError, match=r"a\.csv:2: a quotation mark has joined"):
+        read(save("a.csv", 'text,intent\n"my tv broke,claim\nhi,greet\nit is 55",claim'))
+    assert len(read(save("a.csv", 'text,intent\n"hi, Ana\nit broke, sadly",claim'))) == 1
+
+
 def test_the_rows_saved_with_a_model_are_not_read_with_the_folder_around_them(save, tmp_path):
     (tmp_path / "model.rows").mkdir()
     save("model.rows/held_out.jsonl", '{"utterance": "deleted since", "intent": "go"}')

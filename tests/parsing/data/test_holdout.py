@@ -4,8 +4,12 @@ from dataclasses import replace
 import pytest
 
 from loras_keras.errors import InputError
-from loras_keras.parsing.data.holdout import digest, with_validation, without_repeats
+from loras_keras.parsing.data.holdout import digest, hold_out, with_splits, without_repeats
 from tests.helpers import example
+
+
+def with_validation(rows, *arguments):
+    return hold_out(with_splits(rows), *arguments)
 
 
 def rows_of(intent, count):

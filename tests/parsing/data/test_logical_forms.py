@@ -3,7 +3,7 @@ import pytest
 from loras_keras.data import read
 from loras_keras.errors import InputError
 from loras_keras.parsing.data import checking
-from loras_keras.parsing.data.holdout import with_validation
+from loras_keras.parsing.data.holdout import hold_out, with_splits
 from loras_keras.parsing.data.jsonl import to_json
 from loras_keras.parsing.data.reading import collect
 
@@ -65,5 +65,6 @@ def test_mistakes(tmp_path, text, message):
 def test_the_hold_out_is_a_share_of_all_rows(tmp_path):
     (tmp_path / "a.tsv").write_text("".join(f"row {i}\t( call f {i} )\n" for i in range(50)))
     assert (
-        sum(row.split == "valid" for row in with_validation(read(tmp_path / "a.tsv"), 0.2, 0)) == 10
+        sum(row.split == "valid" for row in hold_out(with_splits(read(tmp_path / "a.tsv")), 0.2, 0))
+        == 10
     )

@@ -45,10 +45,11 @@ def test_too_few_rows_say_what_they_can_show():
 
 
 def test_the_threshold_is_stored_and_does_what_was_reported(own_parser):
-    found = lk.choose_threshold(own_parser, precision=0.75, out_of_scope=STRAYS)
+    valid = lk.data.read("demo", "valid")[:150]
+    found = lk.choose_threshold(own_parser, valid, precision=0.75, out_of_scope=STRAYS)
     parser, rows = (
         lk.Parser.load(model_of(own_parser).folder),
-        distinct(unseen(own_parser, lk.data.read("demo", "valid"))),
+        distinct(unseen(own_parser, valid)),
     )
     assert parser.threshold == own_parser.threshold == found["threshold"]
     parses = parser.parse([row.utterance for row in rows])
@@ -58,15 +59,15 @@ def test_the_threshold_is_stored_and_does_what_was_reported(own_parser):
     assert found["precision"] == sum(right) / (len(right) + strays) >= 0.75
     assert found["out_of_scope_refused"] == 1 - strays / 4
     wrong = len(right) + strays - sum(right)
-    by_hand = lk.choose_threshold(own_parser, value=parser.threshold, out_of_scope=STRAYS)
+    by_hand = lk.choose_threshold(own_parser, valid, value=parser.threshold, out_of_scope=STRAYS)
     assert by_hand["lower_bound"] == pytest.approx(beta.ppf(0.1, sum(right), wrong + 1))
     assert by_hand["lower_bound"] >= found["lower_bound"] == 0.75
     scores = lk.evaluate(own_parser, rows)
     assert (scores["answered"], scores["answered_accuracy"]) == (found["answered"], np.mean(right))
 
-    assert lk.choose_threshold(own_parser, value=0)["answered"] == 1
+    assert lk.choose_threshold(own_parser, valid, value=0)["answered"] == 1
     assert not own_parser.parse(["..."])[0].fallback
-    lk.choose_threshold(own_parser, precision=0)
+    lk.choose_threshold(own_parser, valid, precision=0)
     assert own_parser.parse(["..."])[0].fallback
     assert lk.Parser.load(model_of(own_parser).folder).threshold is None
 

@@ -98,7 +98,7 @@ def test_any_tags_give_the_tree_that_a_plain_reading_gives(complete, constrained
         words = sorted({*zip(guess.row.starts[1:-1], guess.row.ends[1:-1], strict=True)})
         slots, before = [], "O"
         for (start, end), tag in zip(words, (names[i] for i in guess.choices[1:]), strict=True):
-            if tag[0] == "I" and tag[2:] == before[2:]:
+            if tag != "O" and tag[2:] == before[2:] and (tag[0] == "I" or constrained):
                 slots[-1][2] = end
             elif tag != "O":
                 assert tag[0] == "B" or not constrained

@@ -100,7 +100,11 @@ def add_rows(place: str, header: Header, rows: Sequence[Row], collector: Collect
     roles, width, last_needed = header.roles, len(header.names), header.last_needed
     unnamed = [index for index, name in enumerate(header.names) if not name.strip()]
     names = [normalised(name) for name in header.names]
+    intents = {_cell(row.cells, roles.get("intent", width)).strip() for row in rows} - {""}
     for number, cells, fault in rows:
+        first, is_broken, _ = _cell(cells, roles.get("utterance", width)).partition("\n")
+        if is_broken and header.separator and intents & {*first.split(header.separator)[1:]}:
+            fault = "a quotation mark has joined this row to the next ones; close it or remove it"
         if fault:
             collector.reject(f"{place}:{number}", fault)
         if fault or _repeats_header(f"{place}:{number}", cells, names, header, collector):
