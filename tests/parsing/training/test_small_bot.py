@@ -138,7 +138,7 @@ def test_an_intent_that_never_had_a_slot_gets_none(bot):
 def test_the_default_encoder_reads_listed_words_by_their_context(tmp_path):
     parser = lk.train(bot_rows(tmp_path), tmp_path / "model")
     assert values(parser, "no ship it to Norway") == [("Norway", "NO")]
-    assert values(parser, "ship it to Norwey") == [("Norwey", None)]
+    assert values(parser, "send it to South Africa") == [("South Africa", None)]
     assert values(parser, "ship it to Turkey") == [("Turkey", None)]
-    assert values(parser, "post the turkey to Italy please") == [("Italy", "IT")]
+    assert values(parser, "be at it in Italy") == [("Italy", "IT")]
     assert parser.parse(["asdf qwer"])[0].fallback
