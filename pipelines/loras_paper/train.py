@@ -30,7 +30,8 @@ def trained_model(study: Study, stage: str, run: Run, settings: Values) -> Path:
     digest = hashlib.sha256(rows.read_bytes() + json.dumps(settings, sort_keys=True).encode())
     folder = study.models / f"{name_of(run)}-{stage}-{digest.hexdigest()[:8]}"
     if not folder.exists():
-        lk.train(rows, folder, resume=True, **_AS_PUBLISHED | settings)
+        # A few of TOPv2's rows have an empty slot.
+        lk.train(rows, folder, resume=True, skip_invalid=True, **_AS_PUBLISHED | settings)
     return folder
 
 

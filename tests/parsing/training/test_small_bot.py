@@ -11,7 +11,7 @@ from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.networks.tagging_network import begins_word
 from loras_keras.parsing.parser import model_of
 from loras_keras.parsing.serving.http.replies import reply_of
-from loras_keras.parsing.training.batches import make_targets
+from loras_keras.parsing.training.batches import encode, make_targets
 from loras_keras.parsing.training.cut_words import spaced_at_slot_edges
 from loras_keras.parsing.training.lookup_tables import everyday_values
 from tests.helpers import example
@@ -72,6 +72,16 @@ def test_an_odd_row_is_reported_and_still_trains(bot, tmp_path, caplog):
     assert [odd.utterance[slot.start : slot.end] for slot in odd.tree.slots] == ["Spain"] * 2
     assert odd.utterance == "to Spain Spain"
     assert "nlu.yml:20: to Spain|Spain" in caplog.text
+
+
+def test_a_slot_that_ends_in_unreadable_characters_still_trains(bot):
+    network, row = (
+        model_of(bot).network,
+        example("to Italy \ufffd at once", "[IN:ship [SL:country Italy \ufffd ] ]"),
+    )
+    (spaced,) = spaced_at_slot_edges([row], network.tokenizer)
+    assert [(slot.start, slot.end) for slot in spaced.tree.slots] == [(3, 8)]
+    assert isinstance(next(encode([spaced], network)), dict)
 
 
 @pytest.mark.parametrize(
