@@ -38,7 +38,8 @@ def test_the_first_example_of_the_readme(python, tmp_path):
 def test_the_library_on_keras_3_16(python):
     """The other tests have 3.15, because keras-nlp needs it."""
     install(python, "keras==3.16.*", "pytest", "filelock", "hypothesis", "pandas")
-    run_tests(LIBRARY_TESTS, python=python)
+    # These two are long, and measure our own arithmetic on large arrays, whatever the Keras.
+    run_tests(LIBRARY_TESTS, "-k", "not many_logits and not rare_phonemes", python=python)
 
 
 def test_a_git_url_with_the_server_trains_and_parses(python, tmp_path):
