@@ -38,8 +38,9 @@ def test_the_first_example_of_the_readme(python, tmp_path):
 def test_the_library_on_keras_3_16(python):
     """The other tests have 3.15, because keras-nlp needs it."""
     install(python, "keras==3.16.*", "pytest", "filelock", "hypothesis", "pandas")
-    # These two are long, and measure our own arithmetic on large arrays, whatever the Keras.
-    run_tests(LIBRARY_TESTS, "-k", "not many_logits and not rare_phonemes", python=python)
+    # The long tests of our own arithmetic and of TensorFlow's compiler do not depend on Keras.
+    folders = [folder for folder in LIBRARY_TESTS if folder != "ops"]
+    run_tests(folders, "-k", "not (many_logits or rare_phonemes or xla)", python=python)
 
 
 def test_a_git_url_with_the_server_trains_and_parses(python, tmp_path):

@@ -14,9 +14,10 @@ from loras_keras.parsing.evaluation.judging import judge
 from loras_keras.parsing.evaluation.rows import distinct, unseen
 from loras_keras.parsing.evaluation.threshold import answerable_confidences, safe_threshold
 from loras_keras.parsing.parser import model_of
+from loras_keras.utils.tables import markdown_table
 from pipelines.assistants.tasks import draw
 from pipelines.common.params import read_params
-from pipelines.common.reports import without_empty_columns, write_tables
+from pipelines.common.reports import write_tables
 
 _SPLITS, _LEVEL = 100, 0.9
 _HEADER = ["Data", "Rows", "Asked for", "Refused", "Kept", "Missed", "Precision", "Answered"]
@@ -34,7 +35,7 @@ def main() -> None:
         for rows, wanted in params["thresholds"]["cases"]:
             cells = over_splits(confidences, correct, rows, wanted)
             table.append([params["tasks"][name]["title"], f"{rows:,}", f"{wanted:.0%}", *cells])
-    write_tables(Path("thresholds.md"), [without_empty_columns(_HEADER, table)])
+    write_tables(Path("thresholds.md"), [markdown_table(_HEADER, table)])
 
 
 def over_splits(

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import loras_keras as lk
 from loras_keras.errors import InputError
+from loras_keras.parsing.saved_rows import rows_folder
 from pipelines.common.grid import Run
 from pipelines.common.params import Values
 from pipelines.common.stores import name_of
@@ -47,9 +48,14 @@ def finish(study: Study, run: Run) -> None:
     measures = scoring.score(lk.Parser.load(model), lk.data.read(folder / "target.jsonl"), tests)
     measures["source_stage"] = source_model and scoring.training_summary(source_model)
     study.store.add(run, measures)
-    shutil.rmtree(model)
+    _remove(model)
     if source_model and not study.shares_source(run):
-        shutil.rmtree(source_model)
+        _remove(source_model)
+
+
+def _remove(model: Path) -> None:
+    shutil.rmtree(model)
+    shutil.rmtree(rows_folder(model), ignore_errors=True)
 
 
 def main(*names: str) -> None:

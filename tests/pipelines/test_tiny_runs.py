@@ -148,7 +148,7 @@ def test_a_task_of_the_study_of_assistants(task, run_study, trainings, parser, m
     monkeypatch.setattr(model_of(parser), "set_threshold", lambda *_: None)  # other tests share it
     values = read_params(ROOT / "pipelines/assistants/params.yaml")["tasks"][task]
     values |= {"samples": 1, "systems": ["default", "tfidf"], "rows_an_intent": 2}
-    run_study("assistants", task, {"tasks": {task: values}})
+    run_study("assistants", task, {"tasks": {task: values}, "thresholds.tasks": []})
 
     table = Path("table.md").read_text("utf-8")
     assert all(f"| {system} |" in table for system in values["systems"])
