@@ -83,6 +83,8 @@ def of_check(report: dict[str, Any]) -> str:
         counts(f"Intents: {len(report['intents']):,}", report["intents"]),
         counts(f"Slots: {len(report['slots']):,}", report["slots"]),
     ]
+    if nested := report.get("nested_intents"):
+        summary.append(counts(f"Intents inside slots: {len(nested):,}", nested))
     if any(report["lexicon"].values()):
         summary.append(counts("Besides the rows:", report["lexicon"]))
     findings = [

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.lexicon import key_of
 from loras_keras.parsing.data.limits import is_inside_word, why_too_long
 from loras_keras.parsing.data.readers.rasa import pretrained_entities
+from loras_keras.parsing.data.trees.nesting import shown_nodes
 from loras_keras.parsing.data.trees.tree import (
     INTENT,
     SLOT,
@@ -37,16 +38,22 @@ Report = dict[str, Any]
 
 
 def cut_words(rows: Sequence[Example]) -> list[dict[str, str]]:
-    """Returns the slots that begin or end inside a word, as miscounted offsets do."""
+    """Returns the slots and nested intents that cut a word, as miscounted offsets do."""
     return [
         {
             "what": f"{slot.name} {brief(row.utterance[slot.start : slot.end], 40)!r}",
             "origin": row.origin,
         }
         for row in rows
-        for slot in row.tree.slots
+        for slot in _marks(row.tree)
         if is_inside_word(row.utterance, slot.start) or is_inside_word(row.utterance, slot.end)
     ]
+
+
+def _marks(node: Tree) -> Iterator[Tree]:
+    for child in shown_nodes(node):
+        yield child
+        yield from _marks(child)
 
 
 def check(collector: Collector, sources: Iterable[str] = ()) -> Report:
@@ -62,6 +69,7 @@ def check(collector: Collector, sources: Iterable[str] = ()) -> Report:
     repeated = [group for group in by_utterance if len(group) > 1]
     variants = [_grouped(group, _labelling) for group in repeated]
     intents = Counter(row.tree.name for row in rows if row.tree.name)
+    nested = Counter(node.name for row in rows for node in _marks(row.tree) if not is_slot(node))
 
     def notes(heading: str) -> list[dict[str, str]]:
         return [{"what": what, "origin": at} for what, at in collector.notes_under(heading)]
@@ -70,6 +78,7 @@ def check(collector: Collector, sources: Iterable[str] = ()) -> Report:
         "rows": len(rows),
         "splits": dict(Counter(row.split or "none" for row in rows)),
         "intents": dict(intents.most_common()),
+        **({"nested_intents": dict(nested.most_common())} if nested else {}),
         "slots": {label[len(SLOT) :]: n for label, n in labels.most_common() if label[:3] == SLOT},
         "lexicon": {
             "synonyms": sum(
@@ -161,7 +170,7 @@ def _labelling(row: Example) -> tuple[object, ...]:
     """Returns the labels and what they mark, ignoring spaces and the words outside slots."""
 
     def shape(node: Tree) -> tuple[Any, ...]:
-        edges = (node.start, node.end) if is_slot(node) and node.start < node.end else ()
+        edges = (node.start, node.end) if node is not row.tree and node.start < node.end else ()
         inner = sorted(shape(child) for child in node.children if isinstance(child, Tree))
         return node.label, tuple(len(squeeze(row.utterance[:edge])) for edge in edges), tuple(inner)
 

@@ -30,12 +30,14 @@ from loras_keras.parsing.data.markup import has_markup, slot_name, unmarked
 from loras_keras.parsing.data.splits import split_named
 from loras_keras.parsing.data.trees.alignment import Span, align
 from loras_keras.parsing.data.trees.logical_form import parse_form
+from loras_keras.parsing.data.trees.nesting import check_depth, nested_tree
 from loras_keras.parsing.data.trees.spans import (
     SlotSpan,
     flat_tree,
     listed_offsets,
     respaced,
     tagged_text,
+    trimmed,
 )
 from loras_keras.parsing.data.trees.tree import INTENT, Tree, parse_tree, squeeze
 
@@ -64,7 +66,7 @@ def add_record(fields: Mapping[str, Any], collector: Collector, marks_slots: boo
             tree = align(parse_tree(text), utterance, _tree_spans(fields.get("spans")))
     else:
         utterance, slots = _utterance_and_slots(fields, collector, marks_slots)
-        tree = flat_tree(utterance, _intent(fields["intent"]), slots)
+        tree = nested_tree(utterance, _intent(fields["intent"]), slots)
     collector.add(utterance, tree, split_named(fields.get("split")))
 
 
@@ -146,7 +148,21 @@ def _slots(value: object, utterance: str, collector: Collector) -> list[SlotSpan
             f'expected slots such as [{{"start": 0, "end": 5, "entity": "city"}}], got '
             f"{value!r:.40}; `--column spans=` leaves them aside"
         )
-    return [_slot_at_offsets(item, utterance, collector) for item in items]
+    return [slot for item in items for slot in _with_parts(item, utterance, collector)]
+
+
+def _with_parts(
+    item: object, utterance: str, collector: Collector, depth: int = 1
+) -> list[SlotSpan]:
+    """Returns an entity's slot, and those of the `children` that LUIS lists in it."""
+    check_depth(depth)
+    whole = _slot_at_offsets(item, utterance, collector)
+    children = item.get("children") if isinstance(item, dict) else None
+    if not isinstance(children, list):
+        return [whole]
+    parts = [s for child in children for s in _with_parts(child, utterance, collector, depth + 1)]
+    same_words = [s for s in parts if trimmed(utterance, s)[:2] == trimmed(utterance, whole)[:2]]
+    return [whole._replace(height=max((s.height + 1 for s in same_words), default=0)), *parts]
 
 
 def _tree_spans(value: object) -> list[Span] | None:

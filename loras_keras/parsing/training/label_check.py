@@ -20,8 +20,8 @@ _SETTINGS: dict[str, Any] = {"network": "sentence_tagger", "ensemble": 5, "smoot
 _LEAST_ODDS = 4  # of the suggested intent against the given one
 _FEWEST_OF_INTENT = 3  # with fewer rows, a model that lacks one hardly knows the intent
 _COLUMNS = {"suggested": 28, "confidence": 11, "split": 7, "source": 30}
-_FLAT = Spreadsheet("rows to correct", "Rows", {"utterance": 70, "intent": 28, **_COLUMNS})
-_NESTED = _FLAT._replace(widths={"utterance": 70, "tree": 70, **_COLUMNS})
+_MARKUP = Spreadsheet("rows to correct", "Rows", {"utterance": 70, "intent": 28, **_COLUMNS})
+_TREES = _MARKUP._replace(widths={"utterance": 70, "tree": 70, **_COLUMNS})
 
 
 class Suspect(NamedTuple):
@@ -32,7 +32,7 @@ class Suspect(NamedTuple):
 
 
 def check_destination(path: Path) -> Path:
-    return _FLAT.check_destination(path, replace=False)
+    return _MARKUP.check_destination(path, replace=False)
 
 
 def find_suspects(examples: Sequence[Example], **settings: Any) -> list[Suspect]:
@@ -63,13 +63,13 @@ def write_rows(examples: Sequence[Example], suspects: Sequence[Suspect], path: P
     """Writes all rows, the suspects first, as a table that `loras train` reads."""
     by_index = {suspect.index: suspect for suspect in suspects}
     texts = [marked_up(row.utterance, row.tree) for row in examples]
-    is_flat = None not in texts
+    is_markup = None not in texts
     table: list[list[str | float]] = []
     for index in [*by_index, *(i for i in range(len(examples)) if i not in by_index)]:
         row, suspect = examples[index], by_index.get(index)
         labelled = (
-            (texts[index] or "", row.tree.name) if is_flat else (row.utterance, str(row.tree))
+            (texts[index] or "", row.tree.name) if is_markup else (row.utterance, str(row.tree))
         )
         advice = (suspect.suggested, round(suspect.confidence, 2)) if suspect else ("", "")
         table.append([*labelled, *advice, row.split or "", row.origin])
-    (_FLAT if is_flat else _NESTED).write(table, path)
+    (_MARKUP if is_markup else _TREES).write(table, path)

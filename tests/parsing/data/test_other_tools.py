@@ -10,7 +10,7 @@ from loras_keras.errors import InputError
 from loras_keras.parsing.cli.data_commands import check, convert
 from loras_keras.parsing.data.collector import Collector
 from loras_keras.parsing.data.markup import marked_up, unmarked
-from loras_keras.parsing.data.trees.spans import flat_tree
+from loras_keras.parsing.data.trees.nesting import nested_tree
 
 AGENT = {
     "agent.json": {"language": "en"},
@@ -115,7 +115,7 @@ def test_all_of_a_rasa_project_is_read_beside_an_unrelated_table(tmp_path, caplo
     assert "the intent 'unused', which has no examples" in caplog.text
     for row in faq, roles, both:
         text, slots = unmarked(marked_up(row.utterance, row.tree), Collector({}))
-        assert (text, flat_tree(text, row.tree.name, slots)) == (row.utterance, row.tree)
+        assert (text, nested_tree(text, row.tree.name, slots)) == (row.utterance, row.tree)
 
 
 def test_a_markdown_project_with_a_lookup_file(tmp_path):
@@ -233,7 +233,7 @@ def test_an_agent_that_was_cut_short_is_called_damaged(tmp_path):
         read(path)
 
 
-def test_an_older_luis_app_with_composites_and_a_culture(tmp_path, caplog):
+def test_an_older_luis_app_with_composites_and_a_culture(tmp_path):
     def span(name, first, last):
         return {"entity": name, "startPos": first, "endPos": last}
 
@@ -244,9 +244,11 @@ def test_an_older_luis_app_with_composites_and_a_culture(tmp_path, caplog):
     app = {"luis_schema_version": "4.0.0", "name": "app", "desc": "", "culture": "de-de"}
     app |= {"composites": [{"name": "party", "children": ["count"]}], "utterances": rows}
     found = read(write(tmp_path, {"app.json": app}))
-    assert trees(found) == ["[IN:go [SL:count 2 ] ]", "[IN:go [SL:party 2 adults ] ]"]
+    assert trees(found) == [
+        "[IN:go [SL:party [IN:party [SL:count 2 ] adults ] ] ]",
+        "[IN:go [SL:party 2 adults ] ]",
+    ]
     assert found[0].lexicon.language == "de-de"
-    assert "entities that have marked parts" in caplog.text
 
 
 def test_converting_names_the_slots_that_cut_a_word(tmp_path, caplog):
@@ -288,7 +290,7 @@ def test_a_list_of_tokens_is_not_taken_for_utterances(tmp_path):
 
 @pytest.mark.parametrize("version", ["1.3.0", "2.1.0", "6.0.0", "7.0.0", "8.0.0"])
 def test_each_luis_schema_is_read_or_refused_by_its_version(tmp_path, version):
-    whole = {"entity": "room", "startPos": 5, "endPos": 14}
+    whole = {"entity": "room", "startPos": 5, "endPos": 15}
     part = {"entity": "beds", "startPos": 5, "endPos": 7}
     spans = [whole | {"children": [part]}] if version == "7.0.0" else [whole, part]
     same = [part | {"entity": "room"}, part]
@@ -304,7 +306,9 @@ def test_each_luis_schema_is_read_or_refused_by_its_version(tmp_path, version):
         with pytest.raises(InputError, match=f"a.json:1: has version '{version}' of the LUIS"):
             read(path)
     else:
-        assert trees(read(path)) == ["[IN:go [SL:beds two ] ]"] * 2
+        assert trees(read(path)) == [
+            f"[IN:go [SL:room [IN:room [SL:beds two ] {rest}] ] ]" for rest in ("singles ", "")
+        ]
 
 
 def test_a_clu_project_and_its_utterance_file(tmp_path, caplog):

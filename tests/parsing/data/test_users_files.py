@@ -92,7 +92,7 @@ def test_a_doubtful_bracket_is_a_mistake_only_among_marked_slots(write, typed):
         ("a.csv", "text,intent\nto york](city),go", r":2: unbalanced brackets: \] closes"),
         ("a.csv", "text,intent\nto [city : york,go", ":2: unbalanced brackets"),
         ("a.csv", "text,intent\nto [york](city,go", ":2: a slot is unclosed"),
-        ("a.csv", "text,intent\n[[a](b) c](d),go", ":2: a slot is unclosed, empty or nested"),
+        ("a.csv", "text,intent\nto [](city),go", ":2: a slot is unclosed or empty"),
         ("a.csv", "text,intent\nto [york](),go", ":2: the slot's name is blank"),
         ("a.csv", "text,intent\nto [york]{entity: city},go", ":2: expected JSON such as"),
         ("a.csv", "text,intent\nhi,you,go", ":2: expected 2 columns separated by ','"),

@@ -46,7 +46,7 @@ def _placed(tree: Tree, utterance: str, slots: list[SlotSpan]) -> Tree:
         return align(tree, utterance, _spans(tree, utterance, slots))
     data = utterance.encode()
     at = {n: len(data[:n].decode(errors="ignore")) for slot in slots for n in slot[:2]}
-    slots = [SlotSpan(at[start], at[end], name) for start, end, name in slots]
+    slots = [SlotSpan(at[start], at[end], name) for start, end, name, _ in slots]
     return align(tree, utterance, _spans(tree, utterance, slots))
 
 

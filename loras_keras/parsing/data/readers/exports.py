@@ -20,11 +20,10 @@ def read_luis(app: Object, collector: Collector) -> None:
             "to 7 are read; export the app in one of those"
         )
     collector.set_language(app.get("culture"))
-    defined = app.objects("composites") + app.objects("entities")
-    wholes = [entity.get("name") for entity in defined if entity.get("children")]
+    parts = _parts(app.objects("composites") + app.objects("entities"))
     for row in app.objects("utterances"):
         with collector.row(row.origin):
-            _add(row, _innermost(row.objects("entities"), wholes, collector), collector)
+            _add(row, _gathered(row.objects("entities"), parts), collector)
     for intent in app.objects("intents"):
         collector.declare(intent.get("name"), intent.origin)
     for entity in app.objects("closedLists"):
@@ -42,27 +41,36 @@ def read_luis(app: Object, collector: Collector) -> None:
     collector.note_keys(filter(app.get, _UNUSED), (), app.origin)
 
 
-def _innermost(spans: list[Object], wholes: list[Any], collector: Collector) -> list[Object]:
-    """A word has one slot, so an entity with marked parts gives way to them.
+def _parts(entities: list[Any]) -> dict[str, set[str]]:
+    """Returns the names of each entity's parts, at any depth. Before version 6 a part is a name."""
+    parts: dict[str, set[str]] = {}
+    for entity in entities:
+        if isinstance(entity, Object):
+            children = entity.listed("children")
+            parts |= (inner := _parts(children))
+            names = {*inner, *(child for child in children if isinstance(child, str))}
+            parts[str(entity.get("name"))] = names.union(*inner.values())
+    return parts
 
-    Version 7 of the schema nests the parts, and the earlier ones list them beside the whole.
+
+def _gathered(spans: list[Object], parts: dict[str, set[str]]) -> list[dict[str, Any]]:
+    """Moves a part that covers all of its entity into that entity's `children`.
+
+    Before version 7 the parts stand beside the whole, and equal offsets do not say which is which.
     """
 
-    def holds(whole: Object, part: Object) -> bool:
-        edges: list[Any] = [span.get("startPos") for span in (whole, part)]
-        edges += [span.get("endPos") for span in (part, whole)]
-        if edges[::2] == edges[1::2]:  # the same words
-            return whole.get("entity") in wholes and part.get("entity") not in wholes
-        return all(type(edge) in (int, float) for edge in edges) and edges == sorted(edges)
+    def parts_of(span: Object) -> set[str]:
+        return parts.get(str(span.get("entity")), set())
 
-    kept = []
-    for span in spans:
-        if span.get("children") or any(holds(span, part) for part in spans):
-            collector.note("entities that have marked parts, since the parts are the slots")
-            kept += _innermost(span.objects("children"), wholes, collector)
-        else:
-            kept.append(span)
-    return kept
+    by_place: dict[str, list[dict[str, Any]]] = {}
+    for span in sorted(spans, key=lambda span: len(parts_of(span))):
+        others = by_place.setdefault(f"{span.get('startPos')} {span.get('endPos')}", [])
+        children: list[Any] = [*span.objects("children")]
+        if names := parts_of(span):
+            children += [other for other in others if str(other.get("entity")) in names]
+            others[:] = [other for other in others if str(other.get("entity")) not in names]
+        others.append({**span, "children": children})
+    return [span for same_place in by_place.values() for span in same_place]
 
 
 def read_clu(project: Object, collector: Collector) -> None:
@@ -101,7 +109,7 @@ def add_clu_utterances(rows: list[Any], origin: str, collector: Collector) -> No
             _add(row, row.objects("entities"), collector)
 
 
-def _add(row: Object, spans: list[Object], collector: Collector) -> None:
+def _add(row: Object, spans: list[Any], collector: Collector) -> None:
     fields = {"utterance": row.get("text"), "intent": row.get("intent"), "spans": spans}
     add_record(fields | {"split": row.get("dataset")}, collector, marks_slots=False)
 

@@ -22,7 +22,7 @@ from loras_keras.parsing.data.lexicon import ANY_ENTITY
 from loras_keras.parsing.data.markup import unmarked
 from loras_keras.parsing.data.readers.reader import DataFile, Reader
 from loras_keras.parsing.data.records import add_objects
-from loras_keras.parsing.data.trees.spans import flat_tree
+from loras_keras.parsing.data.trees.nesting import nested_tree
 
 JSON_KEY = "rasa_nlu_data"
 # For each list in JSON: its section, and the keys of an entry's name and of its items.
@@ -235,7 +235,7 @@ def _add_lookup_file(name: str, written: str, beside: Path, collector: Collector
 
 def _add_example(intent: str, text: str, collector: Collector) -> None:
     utterance, slots = unmarked(text_of(text, "utterance"), collector, only_rasa=True)
-    collector.add(utterance, flat_tree(utterance, intent, slots))
+    collector.add(utterance, nested_tree(utterance, intent, slots))
     _note_intent(intent, collector)
 
 

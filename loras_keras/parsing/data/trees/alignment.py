@@ -59,7 +59,7 @@ class _Aligner:
         self.utterance = utterance
         self.offsets = [i for i, character in enumerate(utterance) if not character.isspace()]
         self.squeezed = squeeze(utterance)
-        self.complete = self.squeezed == "".join(squeeze(leaf.text) for leaf in leaves(tree))
+        self.complete = self.squeezed == _letters(tree)
         self.spans = None if spans is None else iter(spans)
         self.taken = bytearray(len(self.squeezed))
         self.cursor = 0
@@ -70,18 +70,21 @@ class _Aligner:
                 low, high = self._squeezed_range(span)
                 self.reserved[low:high] = b"\1" * (high - low)
 
-    def place(self, node: Tree, within: Span) -> Tree:
+    def place(self, node: Tree, within: Span, is_complete: bool = False) -> Tree:
+        """In a slot that `is_complete`, each run of words comes right after the one before it."""
         span = next(self.spans) if self.spans and is_slot(node) else None
         if span and span[0] < span[1] and (span[0] < within[0] or within[1] < span[1]):
             raise InputError(f"the span {list(span)} of {node.label} is outside its parent's")
+        if span and not _is_plain_slot(node):
+            is_complete = squeeze(self.utterance[slice(*span)]) == _letters(node)
         children: list[Tree | Words] = []
         for child in node.children:
             if isinstance(child, Tree):
-                children.append(self.place(child, span or within))
+                children.append(self.place(child, span or within, is_complete))
             elif span and _is_plain_slot(node):
                 children.append(self._take(child, self._check(child, node.label, span)))
             else:
-                children.append(self._take(child, self._search(child, span or within)))
+                children.append(self._take(child, self._search(child, span or within, is_complete)))
         if span and not _is_plain_slot(node):
             return Tree(node.label, tuple(children), *span)
         position = self.offsets[self.cursor - 1] + 1 if self.cursor else 0
@@ -101,7 +104,7 @@ class _Aligner:
             raise InputError(f"the span {list(span)} of {label} overlaps another")
         return low
 
-    def _search(self, words: Words, within: Span) -> int:
+    def _search(self, words: Words, within: Span, is_complete: bool) -> int:
         value = squeeze(words.text)
         if self.complete and self.spans is None:
             return self.cursor
@@ -111,7 +114,8 @@ class _Aligner:
             while (start := self.squeezed.find(value, start, high)) >= 0:
                 end = start + len(value)
                 if not any(self.taken[start:end]) and not any(self.reserved[start:end]):
-                    if self.complete or not (self._inside_word(start) or self._inside_word(end)):
+                    cuts_word = self._inside_word(start) or self._inside_word(end)
+                    if self.complete or is_complete or not cuts_word:
                         return start
                     partial_matches.append((start < self.cursor, start))
                 start += 1
@@ -131,6 +135,10 @@ class _Aligner:
         self.cursor = low + len(squeeze(words.text))
         self.taken[low : self.cursor] = b"\1" * (self.cursor - low)
         return Words(words.text, self.offsets[low], self.offsets[self.cursor - 1] + 1)
+
+
+def _letters(node: Tree) -> str:
+    return "".join(squeeze(leaf.text) for leaf in leaves(node))
 
 
 def _is_plain_slot(node: Tree) -> bool:

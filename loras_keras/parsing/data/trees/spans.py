@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, groupby, pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from loras_keras.errors import InputError
-from loras_keras.parsing.data.trees.tree import ALSO, INTENT, SLOT, Tree, Words, enclosing, squeeze
+from loras_keras.parsing.data.trees.tree import INTENT, SLOT, Tree, Words, enclosing, squeeze
 
 _OFFSETS = re.compile(r"\s*([0-9]{1,9}):([0-9]{1,9}):(.+?)\s*")
 _TAG = re.compile(r"""(?<![\w-])(?:O\b|([BI])-([^]\s"',;|]+))""", re.IGNORECASE)
@@ -20,6 +20,7 @@ class SlotSpan(NamedTuple):
     start: int
     end: int
     name: str
+    height: int = 0  # of two spans on the same words, the higher holds the other
 
 
 @dataclass
@@ -36,31 +37,30 @@ class TagScheme:
 
 
 def flat_tree(utterance: str, intent: str, slots: Sequence[SlotSpan]) -> Tree:
-    """Makes the tree of an intent with plain slots. The words outside slots are left out."""
-    children: list[Tree | Words] = []
-    previous = None
-    ordered = sorted({trimmed(utterance, slot) for slot in slots})
-    for (start, end), same_span in groupby(ordered, lambda slot: slot[:2]):
-        name = ALSO.join(slot.name for slot in same_span)
-        if previous and start < previous.end:
-            raise InputError(
-                f"the span [{start}, {end}] of {name} overlaps the span "
-                f"[{previous.start}, {previous.end}] of {previous.name}"
-            )
-        words = Words(" ".join(utterance[start:end].split()), start, end)
-        children.append(Tree(SLOT + name, (words,), start, end))
-        previous = SlotSpan(start, end, name)
+    """Makes the tree of an intent whose slots follow each other. Other words are left out."""
+    children: list[Tree | Words] = [
+        Tree(SLOT + name, words_at(utterance, start, end), start, end)
+        for start, end, name, _ in (trimmed(utterance, slot) for slot in slots)
+    ]
     return enclosing(INTENT + intent, children, 0)
+
+
+def words_at(utterance: str, start: int, end: int) -> tuple[Words, ...]:
+    """Returns the run of words in a span, or nothing if it holds only spaces."""
+    value = utterance[start:end]
+    if not (words := value.split()):
+        return ()
+    return (Words(" ".join(words), end - len(value.lstrip()), start + len(value.rstrip())),)
 
 
 def trimmed(utterance: str, slot: SlotSpan) -> SlotSpan:
     """Checks a slot's place, and takes the spaces at its edges out of it."""
-    start, end, name = slot
+    start, end, name, height = slot
     check_span(utterance, start, end)
     value = utterance[start:end]
     if not value.strip():
         raise InputError(f"the span [{start}, {end}] of {name} holds no text")
-    return SlotSpan(end - len(value.lstrip()), start + len(value.rstrip()), name)
+    return SlotSpan(end - len(value.lstrip()), start + len(value.rstrip()), name, height)
 
 
 def check_span(utterance: str, start: int, end: int) -> None:
@@ -78,7 +78,7 @@ def respaced(slots: Sequence[SlotSpan], source: str, target: str) -> list[SlotSp
     places = [[match.start() for match in re.finditer(r"\S", text)] for text in (source, target)]
     moved = dict(zip(*places, strict=True))
     trimmed_slots = (trimmed(source, slot) for slot in slots)
-    return [SlotSpan(moved[start], moved[end - 1] + 1, name) for start, end, name in trimmed_slots]
+    return [s._replace(start=moved[s.start], end=moved[s.end - 1] + 1) for s in trimmed_slots]
 
 
 def tagged(words: Sequence[str], tags: Sequence[str], scheme: TagScheme) -> list[SlotSpan]:
