@@ -99,8 +99,13 @@ def test_only_an_earlier_report_is_replaced(page, parser, model_folder, tmp_path
 def test_marks_nest_and_keep_all_of_the_utterance():
     tree = example("a b c d", "[IN:A [SL:Y d ] [SL:X [IN:B a [SL:Z b ] ] ] ]").tree
     other = example("a b c d", "[IN:A [SL:Y d ] ]").tree
-    inner = Mark("X › B", True, ["a ", Mark("Z", True, ["b"]), ""])
+    intent = Mark("B", True, ["a ", Mark("Z", True, ["b"]), ""], is_intent=True)
+    inner = Mark("X", True, ["", intent, ""])
     assert marked("a b c d", tree, other) == ["", inner, " c ", Mark("Y", False, ["d"]), ""]
+
+    implicit = example("a b", "[IN:A [SL:X [IN:X a [SL:Z b ] ] ] ]").tree
+    whole = Mark("X", False, ["a ", Mark("Z", False, ["b"]), ""])
+    assert marked("a b", implicit, implicit) == ["", whole, ""]
 
     def text(pieces):
         return "".join(p if isinstance(p, str) else text(p.pieces) for p in pieces)

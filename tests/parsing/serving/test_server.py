@@ -99,6 +99,34 @@ def test_the_page_parses_a_message_and_shows_it_as_text(server):
         assert not browser.find_elements(By.TAG_NAME, "img")
 
 
+def test_the_page_draws_marks_inside_marks(server):
+    spans = [("task", 2, 19), ("b", 12, 15), ("c", 12, 15), ("order", 20, 27), ("size", 20, 23)]
+    reply = {
+        "text": "🙂 to pay [x <i> pay big pie",
+        "tree": r"[IN:go [SL:task to [IN:<u>\ a pay \[x [SL:b#also=c <i> ] ] pay ] "
+        "[SL:order#role=r [IN:order [SL:size big ] pie ] ] ]",
+        "entities": [{"entity": name, "start": start, "end": end} for name, start, end in spans],
+        "intent": {"name": "go"},
+        "intent_ranking": [],
+    }
+    with chromium() as browser:
+        browser.get(f"http://127.0.0.1:{server.port}/")
+        browser.execute_script("show(arguments[0])", reply)
+        marks = [
+            [mark.get_attribute(key) for key in ("class", "data-name", "textContent")]
+            for mark in browser.find_elements(By.TAG_NAME, "mark")
+        ]
+        assert browser.find_element(By.ID, "marked").get_attribute("textContent") == reply["text"]
+        assert not browser.find_elements(By.CSS_SELECTOR, "i, u")
+    assert marks == [
+        ["slot", "task", "to pay [x <i> pay"],
+        ["intent", "<u> a", "pay [x <i>"],
+        ["slot", "b#also=c", "<i>"],
+        ["slot", "order#role=r", "big pie"],
+        ["slot", "size", "big"],
+    ]
+
+
 def test_sigterm_lets_an_open_request_finish(server):
     """The last test of this server."""
     body = json.dumps({"text": TEXT}).encode()
