@@ -3,7 +3,7 @@ VENV ?= .venv
 PIP ?= pip
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: run test test-ci test-slow lint docs pictures install
+.PHONY: run test test-ci test-slow lint docs pictures torch install
 
 # Trains and scores a parser with each smoothing method, and writes the report.
 run: install
@@ -16,11 +16,10 @@ run: install
 PYTEST = TF_NUM_INTRAOP_THREADS=1 TF_NUM_INTEROP_THREADS=1 pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 test: install
-	$(PYTEST)
+	$(PYTEST) $(TESTS)
 
 # A new install, Keras 3.16, JAX and PyTorch, released files, and the longer runs from end to end.
-test-ci: install
-	pip install --quiet --no-compile --constraint constraints.txt torch
+test-ci: torch
 	$(PYTEST) -m 'ci and not slow'
 
 test-slow: install
@@ -38,6 +37,9 @@ docs: install
 
 pictures: install
 	python docs/tools/make_pictures.py
+
+torch: install
+	pip install --quiet --no-compile --constraint constraints.txt torch
 
 install: $(VENV)/.installed
 

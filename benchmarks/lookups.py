@@ -1,6 +1,6 @@
 """What lookup tables add to a parser that has few rows. Prints Markdown.
 
-Usage: lookups.py OUT [SPLIT]. It trains on 300 SNIPS rows into the folder OUT, unless that exists.
+Usage: lookups.py OUT [SPLIT]. It trains `compact` on 300 SNIPS rows into OUT, unless that exists.
 The tables list the slots' values in all of SNIPS's training rows, or in a tenth of them.
 """
 
@@ -25,7 +25,11 @@ ROWS = 300
 def main(out: str, split: str = "test") -> None:
     pool = lk.data.read("snips", "train")
     random.Random(0).shuffle(pool)
-    parser = lk.Parser.load(out) if Path(out).exists() else lk.train(pool[:ROWS], out)
+    parser = (
+        lk.Parser.load(out)
+        if Path(out).exists()
+        else lk.train(pool[:ROWS], out, backbone="compact")
+    )
     model, table = model_of(parser), []
     for title, rows in ("none", []), ("a tenth", pool[: len(pool) // 10]), ("all", pool):
         lexicon = Lexicon()

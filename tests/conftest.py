@@ -67,10 +67,10 @@ def data_dir():
 
 @pytest.fixture(scope="session")
 def model_folder(tmp_path_factory):
-    """A briefly trained parser, once for all workers, and for all runs that share a folder."""
+    """A briefly trained parser, once for all workers."""
     base = tmp_path_factory.getbasetemp()
     base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
-    folder = Path(os.environ.get("LORAS_TEST_MODELS", base), "demo_model")
+    folder = base / "demo_model"
     with FileLock(f"{folder}.lock"):
         if not folder.exists():
             from loras_keras.parsing.training.train import train  # tests replace `lk.train`

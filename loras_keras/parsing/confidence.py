@@ -1,6 +1,7 @@
 """Turns step probabilities into the chances that a tree, a slot and an intent are right."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
@@ -17,6 +18,16 @@ DOUBTFUL_SLOT = 0.5
 _PRIOR = (0.0, -0.35, -0.35, 0.0)
 _PRIOR_DEVIATION = 0.5
 _TEMPERATURES = 0.1, 10.0
+
+
+class ConfidencePrior(NamedTuple):
+    """What a kind of network is known to need, and how many rows of evidence that is worth."""
+
+    tree: tuple[float, ...] = _PRIOR
+    slot: tuple[float, ...] = _PRIOR
+    temperature: float = 1.0
+    scope: tuple[float, ...] = (-3.0, 12.0, -4.0, 2.0)  # the weights of `Scope.features`
+    rows: float = 0
 
 
 def features(log_probabilities: np.ndarray) -> np.ndarray:
@@ -38,17 +49,21 @@ def steps_after_intent(log_probabilities: np.ndarray, grammar: Grammar) -> np.nd
 
 
 def fit_confidence(
-    steps: Sequence[np.ndarray], correct: Sequence[bool], prior: tuple[float, ...] = _PRIOR
+    steps: Sequence[np.ndarray],
+    correct: Sequence[bool],
+    prior: tuple[float, ...] = _PRIOR,
+    prior_rows: float = 0,
 ) -> tuple[float, ...]:
     """Returns the weights of `features`: a logistic regression with a Gaussian prior on its slopes.
 
     Platt's (1999) targets stand in for 0 and 1, so that rows that are few, all right or all wrong
-    give no certainty.
+    give no certainty. The prior's own answers count as much as `prior_rows` more rows.
     """
     if not correct:
         return prior
     x, right = np.array([features(row) for row in steps]), sum(correct)
     targets = np.where(correct, (right + 1) / (right + 2), 1 / (len(correct) - right + 2))
+    targets += (expit(x @ prior) - targets) * prior_rows / (prior_rows + len(correct))
     stiffness = (np.arange(len(prior)) > 0) / _PRIOR_DEVIATION**2
 
     def cost(weights: np.ndarray) -> tuple[float, np.ndarray]:
@@ -63,18 +78,21 @@ def intent_chances(logits: np.ndarray, temperature: float) -> np.ndarray:
     return softmax(logits.astype(np.float64) / temperature, -1) if logits.size else logits
 
 
-def fit_intents(logits: Sequence[np.ndarray], labels: Sequence[int]) -> float:
+def fit_intents(
+    logits: Sequence[np.ndarray], labels: Sequence[int], prior: float = 1, prior_rows: float = 0
+) -> float:
     """Returns the temperature of the root intent.
 
     As with Platt's targets, each label leaves a little to its strongest rival, so that rows that
-    are all right do not drive the temperature to zero.
+    are all right do not drive the temperature to zero. `prior_rows` is as in `fit_confidence`.
     """
     if not labels or len(logits[0]) < 2:
-        return 1.0
+        return prior
     z, doubt = np.array(logits, np.float64), 1 / (len(labels) + 2)
     is_label = np.equal.outer(labels, np.arange(z.shape[1]))
     rival = np.argmax(np.where(is_label, -np.inf, z), axis=1)
     targets = (1 - doubt) * is_label + doubt * np.equal.outer(rival, np.arange(z.shape[1]))
+    targets += (softmax(z / prior, 1) - targets) * prior_rows / (prior_rows + len(labels))
 
     def cost(temperature: float) -> float:
         return -np.sum(targets * log_softmax(z / temperature, axis=1))

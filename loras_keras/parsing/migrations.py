@@ -29,6 +29,7 @@ SETTINGS_BEFORE_3 = {
     "slot_edges": "legacy",
     "augment": 0.0,
 }
+SETTINGS_BEFORE_4 = {"boundary_alpha": 0.0, "masking": 0.0, "rejoin": False}
 
 
 def current_card(fields: dict[str, Any]) -> dict[str, Any]:
@@ -40,7 +41,8 @@ def current_card(fields: dict[str, Any]) -> dict[str, Any]:
 
 def current_state(fields: dict[str, Any], version: int) -> dict[str, Any]:
     """Brings the state in a checkpoint up to date."""
-    return fields | {"settings": SETTINGS_BEFORE_3 | fields["settings"]} if version < 3 else fields
+    added = (SETTINGS_BEFORE_3 if version < 3 else {}) | (SETTINGS_BEFORE_4 if version < 4 else {})
+    return fields | {"settings": added | fields["settings"]}
 
 
 def current_weight_name(stored: str, version: int) -> str:
@@ -69,7 +71,8 @@ def _from_2(fields: dict[str, Any]) -> dict[str, Any]:
 
 def _from_3(fields: dict[str, Any]) -> dict[str, Any]:
     """Format 3 judged all trees by one regression, and fell back only under a threshold."""
-    return fields | {"slotless_weights": fields["confidence_weights"], "least_in_scope": 0}
+    added = {"slotless_weights": fields["confidence_weights"], "least_in_scope": 0}
+    return current_state(fields, 3) | added
 
 
 _CARD_MIGRATIONS = {1: _from_1, 2: _from_2, 3: _from_3}

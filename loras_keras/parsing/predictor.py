@@ -1,7 +1,7 @@
 """Runs the tokenizer and the decoder on any number of Python strings."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -25,6 +25,11 @@ class Guess(NamedTuple):
     choice_log_probabilities: np.ndarray = np.zeros(0, np.float32)
     vector: np.ndarray = np.zeros(0, np.float32)
     in_scope: float = 1.0
+
+    def record(self) -> dict[str, Any]:
+        """Returns, for JSON, all that does not follow from the utterance, except the vector."""
+        fields = self._asdict().items()
+        return {k: np.asarray(x).tolist() for k, x in fields if k not in ("row", "tree", "vector")}
 
 
 class Predictor:
@@ -62,6 +67,12 @@ class Predictor:
             for i, *fields in zip(batch, *(x.numpy() for x in decoded), strict=True):
                 guesses[i] = self._guess(utterances[i], rows[i], Decoded(*fields))
         return guesses
+
+    def recorded(self, utterance: str, row: Row, record: Mapping[str, Any]) -> Guess:
+        """Returns the guess that has this `record`."""
+        arrays = (np.array(record[field]) for field in Decoded._fields if field != "vectors")
+        decoded = Decoded(*arrays)._replace(vectors=Guess(row).vector)
+        return self._guess(utterance, row, decoded)._replace(in_scope=record["in_scope"])
 
     def _guess(self, utterance: str, row: Row, decoded: Decoded) -> Guess:
         acted, chose = decoded.actions >= 0, decoded.choices >= 0

@@ -2,10 +2,10 @@
 
 import json
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.card import Card
@@ -18,33 +18,35 @@ from loras_keras.utils import atomic
 FORMAT_VERSION = 1
 _SUFFIX = ".rows"
 _HELD_OUT, _TRAINED_ON, _OWNER = "held_out.jsonl", "trained_on.txt", "model.id"
-FILES = frozenset({_HELD_OUT, _TRAINED_ON, _OWNER})
+_EARLY_GUESSES = "early_guesses.json"
+FILES = frozenset({_HELD_OUT, _TRAINED_ON, _EARLY_GUESSES, _OWNER})
 
 
 class SavedRows(NamedTuple):
     """What scoring a model, or continuing from it, needs to know of its data.
 
     Attributes:
-        held_out: The validation and test rows, and an ensemble's cross-validated training rows.
+        held_out: The validation and test rows, and the training rows that have a fold.
         trained_on: The fold of each training utterance, by its `digest`.
+        early_guesses: For each utterance that rejoined the training rows, the `Guess.record` of the
+            model that had not yet seen it.
     """
 
     held_out: Sequence[Example]
     trained_on: Mapping[str, int]
+    early_guesses: Mapping[str, Mapping[str, Any]] = {}
 
     @classmethod
     def read(cls, model: Path | None, card: Card) -> Self:
         """Returns no rows for a model that has come without them."""
         if not (folder := model and _find(model.resolve(), card)):
             return cls([], {})
-        held_out, listed = folder / _HELD_OUT, folder / _TRAINED_ON
-        try:
-            lines = listed.read_text("ascii").splitlines() if listed.exists() else []
-            pairs = (line.partition(" ") for line in lines if line)
-            trained_on = {key: int(fold or NO_FOLD) for key, _, fold in pairs}
-        except ValueError:
-            raise InputError(f"{listed} is damaged; copy it again, or delete it") from None
-        return cls(gather(held_out) if held_out.exists() else [], trained_on)
+        held_out = folder / _HELD_OUT
+        return cls(
+            gather(held_out) if held_out.exists() else [],
+            _read_mapping(folder / _TRAINED_ON, _parse_folds),
+            _read_mapping(folder / _EARLY_GUESSES, json.loads),
+        )
 
     def write(self, folder: Path, card: Card) -> None:
         folder.mkdir()
@@ -52,10 +54,12 @@ class SavedRows(NamedTuple):
         texts = {
             _HELD_OUT: "\n".join(map(to_json, self.held_out)),
             _TRAINED_ON: "\n".join(sorted(lines)),
+            _EARLY_GUESSES: json.dumps(self.early_guesses) if self.early_guesses else "",
             _OWNER: json.dumps(_owner(card)),
         }
         for name, text in texts.items():
-            (folder / name).write_text(text + "\n", "utf-8")
+            if text:
+                (folder / name).write_text(text + "\n", "utf-8")
 
 
 def rows_folder(model: Path) -> Path:
@@ -68,6 +72,18 @@ def give_own_rows(model: Path, card: Card) -> None:
     if not own.exists() and (found := _find(model.resolve(), card)) not in (None, model.resolve()):
         with atomic.replacing(own) as draft:
             shutil.copytree(str(found), draft)
+
+
+def _read_mapping(path: Path, parse: Callable[[str], dict[str, Any]]) -> dict[str, Any]:
+    try:
+        return parse(path.read_text("ascii")) if path.exists() else {}
+    except ValueError:
+        raise InputError(f"{path} is damaged; copy it again, or delete it") from None
+
+
+def _parse_folds(text: str) -> dict[str, int]:
+    pairs = (line.partition(" ") for line in text.splitlines() if line)
+    return {key: int(fold or NO_FOLD) for key, _, fold in pairs}
 
 
 def _find(model: Path, card: Card) -> Path | None:

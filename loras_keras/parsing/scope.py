@@ -14,6 +14,7 @@ from loras_keras.parsing.predictor import Guess
 
 LEAST_IN_SCOPE = 0.5  # under it, a message is taken to be out of scope
 LEAST_DISTANCE = 1e-3  # nearer vectors are those of one text
+_SAME_TEXT = 1e-5  # a fine-tuned encoder puts different rows of one intent very close
 _OUT_OF_SCOPE = {normalised(name) for name in ("out_of_scope", "oos", "nlu_fallback")}
 
 
@@ -77,11 +78,10 @@ class Scope(NamedTuple):
         centred = vectors - self.centre
         return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-6)
 
-    def remembers(self, vectors: Sequence[np.ndarray]) -> int:
-        """Counts the vectors that are those of a remembered training row."""
-        own = self.unit(np.reshape(vectors, (-1, len(self.centre))))
-        nearest = (own @ self.vectors[self.is_related].T).max(1, initial=0)
-        return int(np.sum(nearest > 1 - LEAST_DISTANCE))
+    def remembers(self, vector: np.ndarray) -> bool:
+        """Says whether a vector is that of a remembered training row."""
+        similarities = (self.vectors @ self.unit(vector[None])[0])[self.is_related]
+        return bool(similarities.max(initial=0) > 1 - _SAME_TEXT)
 
     def features(self, seen: ScopeFeatures) -> np.ndarray:
         """A message with a fold is not compared with the remembered ones of that fold."""

@@ -40,6 +40,7 @@ class Settings(BaseModel):
     label_rate: float = Field(1.0, gt=0)
     clusters: int | None = Field(None, ge=1)
     beta: float = Field(0.4, ge=0)
+    boundary_alpha: float | None = Field(None, ge=0, lt=1)
     tagging: bool = True
     form: Literal["written", "decoupled", "canonical"] = "written"
     ensemble: int | None = Field(None, ge=1, le=20)
@@ -47,6 +48,7 @@ class Settings(BaseModel):
     lowercase: bool = True
     slot_edges: Literal["names", "words", "tokens", "legacy"] | None = None
     augment: float | None = Field(None, ge=0, le=1)
+    masking: float | None = Field(None, ge=0, lt=1)
     kinds: dict[str, str] | None = None
     language: str | None = Field(None, min_length=1)
 
@@ -57,7 +59,8 @@ class Settings(BaseModel):
     dropout: float | None = Field(None, ge=0, lt=1)
     frozen_layers: int | None = Field(None, ge=0)
     patience: int = Field(20, ge=1)
-    holdout: float = Field(0.1, gt=0, lt=1)
+    holdout: float | None = Field(None, gt=0, lt=1)
+    rejoin: bool | None = None
     precision: Literal["float32", "mixed_bfloat16", "mixed_float16"] | None = None
     beam: int = Field(1, ge=1, le=64)
 
@@ -76,6 +79,11 @@ class Settings(BaseModel):
     @property
     def anneals(self) -> bool:
         return self.final_alpha is not None and self.smoothing != "none"
+
+    @property
+    def trains_on_all_rows(self) -> bool:
+        """Such a run judges training rows by a member, or at a time, that has not seen them."""
+        return (self.ensemble or 1) > 1 or bool(self.rejoin)
 
     @field_validator(
         "network",

@@ -19,6 +19,7 @@ from loras_keras.parsing.confidence import (
     steps_after_intent,
 )
 from loras_keras.parsing.data.folds import NO_FOLD
+from loras_keras.parsing.data.holdout import digest
 from loras_keras.parsing.data.trees.tree import Tree, meanings
 from loras_keras.parsing.fallback import falls_back
 from loras_keras.parsing.networks.parser_network import ParserNetwork
@@ -53,6 +54,12 @@ class TrainedModel:
     def saved_rows(self) -> SavedRows:
         return SavedRows.read(self.folder, self.card)
 
+    def fold_of(self, utterance: str) -> int:
+        """A training row has a fold if it can be judged as if it had not been trained on."""
+        if self.network.members == 1 and utterance not in self.saved_rows.early_guesses:
+            return NO_FOLD
+        return self.saved_rows.trained_on.get(digest(utterance), NO_FOLD)
+
     def set_threshold(self, threshold: float | None, on: str = "tree") -> None:
         changes = {"threshold": threshold, "threshold_on": on}
         if self.folder:
@@ -72,6 +79,9 @@ class TrainedModel:
             chances = self._in_scope([guesses[i] for i in rows], [folds[i] for i in rows])
             for i, chance in zip(rows, chances, strict=True):
                 guesses[i] = guesses[i]._replace(in_scope=chance)
+        for i, (text, fold) in enumerate(zip(utterances, folds, strict=True)):
+            if fold != NO_FOLD and (record := self.saved_rows.early_guesses.get(text)):
+                guesses[i] = self.predictor.recorded(text, guesses[i].row, record)
         return guesses
 
     def describe(self, utterance: str, guess: Guess, now: datetime.datetime | None = None) -> Parse:

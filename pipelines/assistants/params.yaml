@@ -2,7 +2,7 @@
 # lists, the one that is best on validation rows.
 systems:
   default: {tool: parser, params: {}}
-  fine_tuned: {tool: parser, params: {ensemble: 1}}
+  sentence_tagger: {tool: parser, params: {network: sentence_tagger}}
   tfidf:
     tool: tfidf
     params: {gram_sizes: [[1, 3], [2, 5]], inverse_penalties: [10, 100]}
@@ -29,15 +29,17 @@ tasks:
   clinc150:
     {title: "CLINC150, 10 an intent", data: clinc150, rows_an_intent: 10, samples: 3, systems: *english}
   snips_300:
-    {title: "SNIPS, 300 rows", data: snips, rows: 300, samples: 3, systems: [default, fine_tuned, setfit, tfidf]}
+    {title: "SNIPS, 300 rows", data: snips, rows: 300, samples: 3, systems: [default, sentence_tagger, setfit, tfidf]}
+  navigation_100:
+    {title: "TOPv2 navigation, 100 rows", data: topv2/navigation, rows: 100, samples: 3, systems: [default]}
   snips:
-    {title: "SNIPS, all rows", data: snips, samples: 1, systems: [default, tfidf]}
+    {title: "SNIPS, all rows", data: snips, samples: 1, systems: [sentence_tagger, tfidf]}
   atis:
-    {title: "ATIS, all rows", data: atis, samples: 1, systems: [default, tfidf]}
+    {title: "ATIS, all rows", data: atis, samples: 1, systems: [sentence_tagger, tfidf]}
   massive_en:
-    {title: "MASSIVE English, 1,000 rows", data: massive/en-US.jsonl, rows: 1000, samples: 3, systems: *english}
+    {title: "MASSIVE English, 1,000 rows", data: massive/en-US.jsonl, rows: 1000, samples: 3, systems: [sentence_tagger, setfit, tfidf]}
   massive_de:
-    {title: "MASSIVE German, 1,000 rows", data: massive/de-DE.jsonl, rows: 1000, samples: 3, systems: &other [default, setfit_multilingual, tfidf]}
+    {title: "MASSIVE German, 1,000 rows", data: massive/de-DE.jsonl, rows: 1000, samples: 3, systems: &other [sentence_tagger, setfit_multilingual, tfidf]}
   massive_ja:
     {title: "MASSIVE Japanese, 1,000 rows", data: massive/ja-JP.jsonl, rows: 1000, samples: 3, systems: *other}
   massive_ko:

@@ -29,14 +29,15 @@ def main() -> None:
             scores = list(map(store.require, runs))
             seconds = spread((run.get("seconds") for run in scores), digits=0, factor=1)
             accuracy.append([values["title"], system, *_cells(scores, _ACCURACY), seconds])
-            if system == "default" and all("fell_back" in run for run in scores):
+            if all("fell_back" in run for run in scores):
                 chosen = f"{sum('promised' in run for run in scores)} of {len(scores)}"
                 cells = *_cells(scores, _FALLBACK), chosen, *_cells(scores, _THRESHOLD)
-                threshold.append([values["title"], *cells])
+                threshold.append([values["title"], system, *cells])
     tables = (
         without_empty_columns(["Data", "System", *_ACCURACY.values(), "Seconds"], accuracy),
         without_empty_columns(
-            ["Data", *_FALLBACK.values(), "Thresholds chosen", *_THRESHOLD.values()], threshold
+            ["Data", "System", *_FALLBACK.values(), "Thresholds chosen", *_THRESHOLD.values()],
+            threshold,
         ),
     )
     write_tables(Path("table.md"), tables)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import loras_keras as lk
 from loras_keras.data import Example
+from loras_keras.parsing.data.datasets.named import is_name
 from loras_keras.parsing.data.trees.spans import flat_tree
 from pipelines.common.datasets import find_data
 from pipelines.common.params import Values
@@ -39,7 +40,7 @@ def clinc150() -> Task:
 
 
 def with_own_splits(data: str) -> Task:
-    rows = lk.data.read(find_data(data) if "/" in data else data, skip_invalid=True)
+    rows = lk.data.read(data if is_name(data) else find_data(data), skip_invalid=True)
     train, validation, test = (
         [row for row in rows if row.split == split] for split in ("train", "valid", "test")
     )

@@ -172,7 +172,7 @@ def test_rows_follow_their_model_and_no_other(model_folder, tmp_path):
     card = storage.read_card(renamed)
     assert SavedRows.read(renamed, card) == SavedRows.read(model_folder, card) != ([], {})
     other = card.model_copy(update={"checksums": {"weights.safetensors": "0"}})
-    assert SavedRows.read(tmp_path / "model", other) == ([], {})
+    assert SavedRows.read(tmp_path / "model", other) == ([], {}, {})
     (tmp_path / "model.rows/notes.txt").touch()
     with pytest.raises(InputError, match=r"model\.rows is needed for the model's rows"):
         storage.check_destination(tmp_path / "model", overwrite=True)

@@ -50,6 +50,7 @@ class Bert(Backbone):
         "tiny-tagger": TINY,
         "compact": Preset(_COMPACT, learning_rate=2e-4, network="sentence_tagger"),
         "multilingual": Preset(_MULTILINGUAL, learning_rate=2e-4, network="sentence_tagger"),
+        "e5-small": Preset("hf://intfloat/e5-small-v2", learning_rate=2e-4, network="span_parser"),
         "tiny-compact": TINY._replace(network="sentence_tagger"),
     }
     layout = BERT_LAYOUT

@@ -10,8 +10,6 @@ import numpy as np
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.example import Example
-from loras_keras.parsing.data.folds import NO_FOLD
-from loras_keras.parsing.data.holdout import digest
 from loras_keras.parsing.data.lexicon import Lexicon, key_of
 from loras_keras.parsing.data.trees.canonical import in_form
 from loras_keras.parsing.data.trees.tree import Tree, meanings
@@ -82,7 +80,7 @@ def judge(
         raise InputError("of the model and the data, one has logical forms and one has intents")
     judged, rows, folds = [], in_form(rows, model.card.settings.form), None
     if cross_validated:
-        folds = [model.saved_rows.trained_on.get(digest(row.utterance), NO_FOLD) for row in rows]
+        folds = [model.fold_of(row.utterance) for row in rows]
     texts = model.network.tokenizer.within_limits([row.utterance for row in rows])
     for row, text, guess in zip(rows, texts, model.guess(texts, beam, folds), strict=True):
         right = model.network.judge(guess.choices, row.tree, guess.row)

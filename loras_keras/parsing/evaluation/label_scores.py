@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from loras_keras.parsing.data.trees.logical_form import LogicalForm, atoms_of
-from loras_keras.parsing.data.trees.tree import Tree, full_name
+from loras_keras.parsing.data.trees.tree import Tree, full_name, is_slot, subtrees
 from loras_keras.parsing.evaluation.judging import Judged
 from loras_keras.parsing.evaluation.scores import slot_key
 
@@ -78,6 +78,10 @@ def _difference(right: Tree, guessed: Tree) -> str:
         *(f"missed {name}" for name in missed - invented),
         *(f"extra {name}" for name in invented - missed),
     ]
+    nested = ([n.name for n in subtrees(tree) if not is_slot(n)][1:] for tree in (right, guessed))
+    expected, found = map(Counter, nested)
+    parts += (f"missed the intent {name} in a slot" for name in expected - found)
+    parts += (f"extra intent {name} in a slot" for name in found - expected)
     return ", ".join(parts) or "the right slots, arranged otherwise"
 
 

@@ -20,7 +20,6 @@ from loras_keras.parsing.scope import means_out_of_scope
 
 logger = logging.getLogger(__name__)
 
-_SAMPLE = 100
 _PREFERRED = "test", "valid"
 _DESCRIPTIONS = {
     "train": "the training split",
@@ -45,36 +44,46 @@ def choose_rows(
 ) -> Chosen:
     """Returns `split`, or else the first `preferred` split that the data has, or else all rows.
 
-    An ensemble's training rows stand in for validation rows that its data lacks.
+    Training rows that have a fold stand in for validation rows that the data lacks.
     """
-    card, split = model_of(parser).card, split_named(split)
+    model, split = model_of(parser), split_named(split)
+    settings, trained_on = model.card.settings, model.saved_rows.trained_on
     examples = _saved_rows(parser) if data is None else gather(data, **reading)
     source = _name_of(data)
-    trained_on = model_of(parser).saved_rows.trained_on
-    is_training_data = data is None or fingerprint(examples) == card.data_fingerprint
-    is_ensemble = model_of(parser).network.members > 1
+    is_training_data = data is None or fingerprint(examples) == model.card.data_fingerprint
     if data is not None and is_training_data:
         examples = without_repeats(with_splits(examples), trained_on)
-        if not is_ensemble:
-            examples = hold_out(examples, card.settings.holdout, card.settings.seed, trained_on)
-    if data is not None and (is_ensemble or not is_training_data):
+        if not settings.trains_on_all_rows:
+            assert settings.holdout is not None
+            examples = hold_out(examples, settings.holdout, settings.seed, trained_on)
+    if data is not None and (settings.trains_on_all_rows or not is_training_data):
         warn_if_unlisted(parser)
 
     present = {example.split for example in examples}
-    stands_in = is_training_data and is_ensemble and bool(trained_on) and "valid" not in present
+    with_fold = [row for row in examples if model.fold_of(row.utterance) != NO_FOLD]
+    stands_in = is_training_data and bool(with_fold) and "valid" not in present
     present |= {"valid"} if stands_in else set()
     split = split or next((name for name in preferred if name in present), None)
+    how = "before it was trained on" if settings.rejoin else "by a head that has not seen it"
     if split == "valid" and stands_in:
-        description = f"the training rows of {source}, each judged by a head that has not seen it"
-        return Chosen(select(examples, "train", source), split, description, cross_validated=True)
+        which = "the late training rows" if settings.rejoin else "the training rows"
+        description = f"{which} of {source}, each judged {how}"
+        return Chosen(select(with_fold, "train", source), split, description, cross_validated=True)
     if split is None:
-        has_folds = is_ensemble and any(digest(row.utterance) in trained_on for row in examples)
-        note = ", a training row being judged by a head that has not seen it" if has_folds else ""
-        _refuse_unlisted_training_rows(parser, examples)
-        return Chosen(examples, None, f"all rows of {source}{note}", has_folds)
+        rows = unseen(parser, examples, cross_validated=True)
+        if not trained_on and len(rows) < len(examples) / 2 and model.folder:
+            raise InputError(
+                f"the model trained on most of these rows, and cannot be judged on them without "
+                f"{rows_folder(model.folder)}; copy that folder along with the model, or pass new "
+                "rows"
+            )
+        rows = rows or list(examples)
+        note = f", less {seen} that it trained on" if (seen := len(examples) - len(rows)) else ""
+        note += f", a training row being judged {how}" if with_fold else ""
+        return Chosen(rows, None, f"all rows of {source}{note}", bool(with_fold))
     description = f"{_DESCRIPTIONS[split]} of {source}"
     if split == "valid" and is_training_data:
-        uses = "fitted" if is_ensemble else "chose the epoch and fitted"
+        uses = "fitted" if settings.trains_on_all_rows else "chose the epoch and fitted"
         description += f", which also {uses} the confidence"
     return Chosen(select(examples, split, source), split, description)
 
@@ -100,10 +109,33 @@ def distinct(rows: Sequence[Example]) -> list[Example]:
 
 
 def unseen(parser: Parser, rows: Sequence[Example], cross_validated: bool = False) -> list[Example]:
-    """Returns the rows that the parser, or the member that judges them, has not seen."""
-    trained_on = model_of(parser).saved_rows.trained_on
-    seen = {key for key, fold in trained_on.items() if fold == NO_FOLD or not cross_validated}
-    return [row for row in rows if digest(row.utterance) not in seen]
+    """Returns the rows that the parser has not seen, or can judge as if it had not.
+
+    A model that came without its list of rows still knows them by their sentence vectors.
+    """
+    model = model_of(parser)
+    if not (trained_on := model.saved_rows.trained_on) and model.scope and model.folder:
+        guesses = model.guess([row.utterance for row in rows])
+        pairs = zip(rows, guesses, strict=True)
+        return [row for row, g in pairs if not (g.tree and model.scope.remembers(g.vector))]
+    return [
+        row
+        for row in rows
+        if digest(row.utterance) not in trained_on
+        or (cross_validated and model.fold_of(row.utterance) != NO_FOLD)
+    ]
+
+
+def unseen_by_all(others: Sequence[Parser], chosen: Chosen) -> Chosen:
+    """Narrows one parser's cross-validated rows to those that would flatter none of the others."""
+    rows = chosen.rows
+    for parser in others:
+        rows = unseen(parser, rows, cross_validated=True)
+    if not rows:
+        raise InputError("one model or another has seen each of these rows; pass new rows")
+    seen = len(chosen.rows) - len(rows)
+    note = f", less {seen} that another model has seen" if seen else ""
+    return chosen._replace(rows=rows, description=chosen.description + note)
 
 
 def warn_if_unlisted(parser: Parser) -> None:
@@ -130,19 +162,6 @@ def warn_of_unknown_intents(parser: Parser, rows: Sequence[Example]) -> None:
         )
 
 
-def _refuse_unlisted_training_rows(parser: Parser, rows: Sequence[Example]) -> None:
-    """A model that came without its list of rows still knows them by their sentence vectors."""
-    model = model_of(parser)
-    if model.saved_rows.trained_on or not model.scope or not model.folder:
-        return
-    guesses = model.guess([row.utterance for row in rows[:: 1 + len(rows) // _SAMPLE]])
-    if model.scope.remembers([guess.vector for guess in guesses if guess.tree]) > len(guesses) / 2:
-        raise InputError(
-            f"the model trained on most of these rows, and cannot be judged on them without "
-            f"{rows_folder(model.folder)}; copy that folder along with the model, or pass new rows"
-        )
-
-
 def _name_of(data: Data | None) -> str:
     if data is None:
         return "the data saved with the model"
@@ -154,7 +173,10 @@ def _name_of(data: Data | None) -> str:
 def _saved_rows(parser: Parser) -> Sequence[Example]:
     if (folder := model_of(parser).folder) is None:
         raise InputError("only the chief's parser has saved rows; pass the data to score")
-    if not (rows := model_of(parser).saved_rows.held_out):
+    rows, trained_on, _ = model_of(parser).saved_rows
+    if trained_on and not rows:
+        raise InputError("the model had seen all of its rows, so none can score it; pass new rows")
+    if not rows:
         raise InputError(
             f"the rows that were saved with this model are not in {rows_folder(folder)}; copy "
             "that folder along with the model, or pass the data to score"

@@ -45,8 +45,8 @@ def choose_threshold(
         parser: The parser. Its model folder is updated.
         data: What `lk.train` takes. The default is the rows that were saved with the model.
         split: The rows to use. The default is the validation rows, or else all but the test rows.
-            An utterance that the model trained on counts only in an ensemble, which by default uses
-            all but the test rows, and judges each by the head that has not seen it.
+            An utterance that the model trained on counts only if one of its heads has not seen it,
+            or if it was judged before it rejoined. Such models use all but the test rows.
         precision: The share of the answered rows whose whole tree must be right. 0 removes the
             threshold.
         level: How sure you want to be that new rows like these will have that precision.
@@ -97,7 +97,7 @@ def choose_threshold(
     chosen = Chosen([], None, "none, since the model has no saved rows")
     if not is_given or data is not None or model.saved_rows.held_out:
         reading: dict[str, Any] = {"format": format, "encoding": encoding, "columns": columns}
-        preferred = [] if model.network.members > 1 else ["valid"]
+        preferred = [] if model.card.settings.trains_on_all_rows else ["valid"]
         chosen = choose_rows(parser, data, split, preferred, skip_invalid=skip_invalid, **reading)
         chosen = _usable(parser, chosen)
     if not chosen.rows and not is_given:

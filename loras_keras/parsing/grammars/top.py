@@ -31,6 +31,7 @@ from loras_keras.parsing.grammars.grammar import (
     SlotConfidence,
 )
 from loras_keras.parsing.grammars.top_actions import slot_steps, to_actions, to_tree
+from loras_keras.parsing.grammars.top_spans import SpanRules, SpanWriter
 from loras_keras.parsing.tokenizers.tokenizer import MAX_TOKENS, Row, Tokenizer, Tokens
 
 _MAX_BRACKETS = (MAX_STEPS - MAX_TOKENS) // 2
@@ -50,6 +51,7 @@ class TopGrammar(Grammar):
         strict: Whether to distrust the slots that no training row gives an example of. Models of
             formats 1 to 3 do not.
         adjacent_slots: The slots that follow themselves in some row, with no word between.
+        spans: The rules of a network that writes trees as spans.
     """
 
     tree_class = Tree
@@ -62,6 +64,7 @@ class TopGrammar(Grammar):
     intent_slots: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     strict: bool = field(default=False, repr=False)
     adjacent_slots: tuple[str, ...] = field(default=(), repr=False)
+    spans: SpanRules = field(default=SpanRules(), repr=False)
 
     @classmethod
     def learn(cls, examples: Sequence[Example]) -> TopGrammar:
@@ -87,6 +90,7 @@ class TopGrammar(Grammar):
             intent_slots=tuple(sorted(pairs)),
             strict=True,
             adjacent_slots=tuple(sorted({label for row in examples for label in _adjacent(row)})),
+            spans=SpanRules.learn([row.tree for row in examples]),
         )
 
     def joined(self, other: TopGrammar) -> TopGrammar:
@@ -100,6 +104,7 @@ class TopGrammar(Grammar):
             intent_slots=tuple(sorted({*self.intent_slots, *other.intent_slots})) * known,
             strict=known,
             adjacent_slots=tuple(sorted({*self.adjacent_slots, *other.adjacent_slots})),
+            spans=self.spans.joined(other.spans) if self.spans.roots else self.spans,
         )
 
     @cached_property
@@ -121,10 +126,19 @@ class TopGrammar(Grammar):
 
     @cached_property
     def slotless_intents(self) -> list[str]:
-        if not self.strict or self.loose_words != self.complete:
+        if not self.strict or (self.root_words and not self.complete):
             return []
         with_slots = {Tree(intent).name for intent, _ in self.intent_slots}
         return [intent for intent in self.intents if intent not in with_slots]
+
+    @property
+    def root_words(self) -> bool:
+        """Whether a root holds words. In formats 1 to 3 it does if any intent does."""
+        return self.spans.root_words if self.spans.roots else self.loose_words
+
+    @property
+    def span_writer(self) -> SpanWriter:
+        return SpanWriter(self.spans, self.symbols, self.loose_words)
 
     @cached_property
     def first_slot(self) -> int:
@@ -186,7 +200,8 @@ class TopGrammar(Grammar):
         mid_word = copied & tf.reduce_any(adjacent & ~begins_word, axis=-1, keepdims=True)
 
         copy = tf.where(mid_word | (in_slot & copied), adjacent, fresh)
-        copy &= in_slot | (in_intent & self.loose_words)
+        has_words = self.loose_words & ((depth > 1) | self.root_words)
+        copy &= in_slot | (in_intent & has_words)
 
         budget = tf.minimum(2 * tokens.lengths + 2 * self.max_depth, _MAX_BRACKETS)[:, None, None]
         room = tf.minimum(self.max_depth - depth, budget - brackets)

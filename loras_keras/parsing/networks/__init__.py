@@ -9,6 +9,7 @@ from loras_keras.parsing.grammars.grammar import Grammar
 from loras_keras.parsing.networks.parser_network import ParserNetwork
 from loras_keras.parsing.networks.pointer_generator import PointerGenerator
 from loras_keras.parsing.networks.sentence_tagger import SentenceTagger
+from loras_keras.parsing.networks.span_parser import SpanParser
 from loras_keras.parsing.networks.tagger import Tagger
 from loras_keras.parsing.networks.vocabulary_generator import VocabularyGenerator
 from loras_keras.utils.registry import Registry
@@ -20,6 +21,7 @@ NETWORKS: Registry[type[ParserNetwork]] = Registry(
         "vocabulary_generator": VocabularyGenerator,
         "tagger": Tagger,
         "sentence_tagger": SentenceTagger,
+        "span_parser": SpanParser,
     },
 )
 

@@ -11,6 +11,7 @@ from keras import ops
 
 from loras_keras.backend import Tensor
 from loras_keras.parsing.backbones.backbone import Backbone
+from loras_keras.parsing.confidence import ConfidencePrior
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.data.trees.tree import Tree
@@ -24,6 +25,7 @@ Target = dict[str, np.ndarray]  # one training row, as scalars and vectors
 _NEW_WEIGHT_RATE = 10.0  # as a multiple of the learning rate
 _BETWEEN_WORDS = re.compile(r"^(?:IN:|SL:|\( call SW|en\.)|(?<=[a-z])(?=[A-Z])|[\W_]+")
 _ROWS_AT_ONCE = 64
+SMALL_DATA = 2000  # rows; from there on, a hold-out is large enough to calibrate on
 
 
 class Encoded(NamedTuple):
@@ -87,7 +89,8 @@ class ParserNetwork(keras.layers.Layer):
     grammar_class: ClassVar[type[Grammar]]
     has_decoder: ClassVar[bool] = False
     can_be_ensemble: ClassVar[bool] = False
-    default_augment: ClassVar[float] = 0.0
+    default_smoothing: ClassVar[dict[str, Any]] = {}  # in place of annealed uniform smoothing
+    confidence_prior = ConfidencePrior()
     num_decoder_layers = 0
     members = 1
 
@@ -102,6 +105,11 @@ class ParserNetwork(keras.layers.Layer):
     @classmethod
     def check(cls, family: type[Backbone], grammar: Any, examples: Sequence[Example]) -> None:
         """Refuses a backbone or examples that this network cannot use, before any download."""
+
+    @classmethod
+    def default_settings(cls, rows: int) -> dict[str, Any]:
+        """Returns the settings in which this network, on so many rows, differs from the others."""
+        return {}
 
     def predict(self, tokens: Tokens, beam: int, folds: Tensor | None = None) -> Decoded:
         """Uses only core TensorFlow ops, since validation, parsing and the export all run it.
@@ -163,6 +171,12 @@ class ParserNetwork(keras.layers.Layer):
 
     def use_pretrained_embeddings(self) -> None:
         self.token_embedding.trainable = False
+
+    def name_embeddings(self, labels: Sequence[str]) -> np.ndarray:
+        """Returns the mean embedding of the tokens in each label's name."""
+        table = self.token_embedding.embeddings.numpy()
+        rows = self.tokenizer.rows([in_words(label) for label in labels])
+        return np.stack([table[row.ids if row.error else row.ids[1:-1]].mean(0) for row in rows])
 
     def freeze_encoder(self, num_layers: int) -> None:
         """Fixes the lowest encoder layers and all below them, so no gradient has to reach them."""

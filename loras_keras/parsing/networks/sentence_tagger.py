@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import keras
 import numpy as np
@@ -16,6 +17,7 @@ from loras_keras.parsing.grammars.top import TopGrammar
 from loras_keras.parsing.networks.character_grams import NUM_GRAMS, CharacterGrams
 from loras_keras.parsing.networks.crf import negative_log_likelihood
 from loras_keras.parsing.networks.parser_network import (
+    SMALL_DATA,
     Decoded,
     Encoded,
     NoiseClasses,
@@ -65,7 +67,6 @@ class SentenceTagger(TaggingNetwork):
     """
 
     can_be_ensemble = True
-    default_augment = 0.5
 
     def __init__(self, backbone: Backbone, grammar: TopGrammar, settings: Settings) -> None:
         super().__init__(backbone, grammar, settings)
@@ -81,6 +82,10 @@ class SentenceTagger(TaggingNetwork):
             self.tag_head = _Rows(tag_names(grammar), members, WIDTH, "tag_head")
         if members > 1:
             self.freeze_encoder(len(self.encoder.layers))
+
+    @classmethod
+    def default_settings(cls, rows: int) -> dict[str, Any]:
+        return {"augment": 0.5} if rows < SMALL_DATA else {}
 
     def prepared(self, utterances: Sequence[str], targets: Sequence[Target]) -> list[Target]:
         """Learns the n-grams, and adds each intent's name as a row. No name belongs to a fold."""
@@ -126,7 +131,8 @@ class SentenceTagger(TaggingNetwork):
     def predict(self, tokens: Tokens, beam: int, folds: Tensor | None = None) -> Decoded:
         """Averages the members' logits. A row with a fold gets only the member that lacks it."""
         folds = tf.fill(tf.shape(tokens.lengths), NO_FOLD) if folds is None else folds
-        votes = tf.where(folds[:, None] == NO_FOLD, 1 / self.members, 1 - self._trains(folds))
+        has_member = (folds[:, None] != NO_FOLD) & (self.members > 1)
+        votes = tf.where(has_member, 1 - self._trains(folds), 1 / self.members)
         encoded = self.read(tokens.ids, tokens.lengths)
         logits = self._intent_logits(self._means(encoded), self.grams.find(tokens.texts))
         intents = tf.reduce_sum(logits * votes[..., None], 1)

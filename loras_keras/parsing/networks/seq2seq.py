@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import keras
 import keras_nlp
-import numpy as np
 from keras import ops
 
 from loras_keras.backend import Tensor
@@ -20,7 +19,6 @@ from loras_keras.parsing.networks.parser_network import (
     Encoded,
     NoiseClasses,
     ParserNetwork,
-    in_words,
     mean_state,
     small_weights,
 )
@@ -119,12 +117,7 @@ class Seq2Seq(ParserNetwork):
         """Where the decoder knows the tokens, a symbol starts as the mean of those in its name."""
         super().use_pretrained_embeddings()
         if self.family.has_decoder:
-            symbols, table = self.grammar.symbols, self.token_embedding.embeddings.numpy()
-            names = [in_words(name) for name in symbols]
-            spelled = (
-                row.ids if row.error else row.ids[1:-1] for row in self.tokenizer.rows(names)
-            )
-            self.head.symbol_embeddings.assign(np.stack([table[ids].mean(0) for ids in spelled]))
+            self.head.symbol_embeddings.assign(self.name_embeddings(self.grammar.symbols))
 
     def transformer_weights(self) -> dict[str, keras.Variable]:
         return super().transformer_weights() | self.decoder.named_weights("decoder")

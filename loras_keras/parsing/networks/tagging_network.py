@@ -43,7 +43,7 @@ class TaggingNetwork(ParserNetwork):
         cls, family: type[Backbone], grammar: TopGrammar, examples: Sequence[Example]
     ) -> None:
         """Refuses trees that tags cannot write."""
-        advice = "use the network pointer_generator, as bart-fast does"
+        advice = "use the network span_parser or pointer_generator"
         for row in examples:
             if any(isinstance(child, Tree) for slot in row.tree.slots for child in slot.children):
                 raise InputError(

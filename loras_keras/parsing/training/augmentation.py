@@ -1,4 +1,4 @@
-"""Makes new rows by swapping slot values, so that the context of a slot must decide too."""
+"""Makes new rows by swapping slot values and hiding tokens, so that the context must decide too."""
 
 import random
 from collections import defaultdict
@@ -9,10 +9,14 @@ import numpy as np
 
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.lexicon import Lexicon
-from loras_keras.parsing.data.trees.tree import Tree, Words, enclosing, is_slot
+from loras_keras.parsing.data.trees.tree import Tree, Words, is_slot
 from loras_keras.parsing.networks.parser_network import ParserNetwork, Target
 from loras_keras.parsing.settings import Settings
+from loras_keras.parsing.tokenizers.tokenizer import Tokenizer
 from loras_keras.parsing.training.batches import encode
+from loras_keras.parsing.training.late_rows import rows_of_epoch
+
+_MASKS = ("[MASK]", "<mask>")
 
 
 class Augmentation:
@@ -44,21 +48,36 @@ class Augmentation:
             for label, own in by_label.items():
                 known = lexicon.values.get(lexicon.entity_of(Tree(label).name), [])
                 own += generator.sample(known, min(len(known), len(own)))
+        self.mask_id = _mask_id(network.tokenizer) if settings.masking else None
 
     def targets_of(self, epoch: int) -> Sequence[Target]:
-        if not self.values:
-            return self.targets
-        generator, targets = random.Random(f"{self.settings.seed} {epoch}"), list(self.targets)
+        indices = rows_of_epoch(self.targets, self.settings, epoch)
+        targets = self._swapped(indices, epoch)
+        if self.mask_id is None:
+            return targets
+        generator = np.random.default_rng([self.settings.seed, epoch, 1])
+        share = self.settings.masking or 0
+        for i, target in enumerate(targets):
+            is_hidden = np.pad(generator.random(target["lengths"]) < share, 1)
+            targets[i] = target | {"ids": np.where(is_hidden, self.mask_id, target["ids"])}
+        return targets
+
+    def _swapped(self, indices: Sequence[int], epoch: int) -> list[Target]:
+        generator = random.Random(f"{self.settings.seed} {epoch}")
+        targets, folds = [self.targets[i] for i in indices], sorted(self.values)
+        if self.settings.rejoin:  # a fold lends its values as often as this epoch has its rows
+            folds = [fold for target in targets if (fold := int(target["fold"])) in self.values]
         changed, share = {}, self.settings.augment or 0
-        for i, row in self.rows.items():
-            fold = generator.choice(sorted(self.values))
-            if (new := with_swapped_values(row, self.values[fold], share, generator)) is not row:
-                changed[i, fold] = new
-        for (i, fold), target in zip(
-            changed, encode([*changed.values()], self.network), strict=True
-        ):
+        for place, i in enumerate(indices if folds else ()):
+            if row := self.rows.get(i):
+                fold = generator.choice(folds)
+                new = with_swapped_values(row, self.values[fold], share, generator)
+                if new is not row:
+                    changed[place, fold] = new
+        encoded = encode([*changed.values()], self.network)
+        for (place, fold), target in zip(changed, encoded, strict=True):
             if isinstance(target, dict):  # the new value may be too long, or join its neighbour
-                targets[i] = targets[i] | target | {"value_fold": np.array(fold, np.int32)}
+                targets[place] = targets[place] | target | {"value_fold": np.array(fold, np.int32)}
         return targets
 
 
@@ -73,6 +92,12 @@ def with_swapped_values(
             utterance = row.utterance[:start] + value + row.utterance[end:]
             row = replace(row, utterance=utterance, tree=_rewritten(row.tree, start, end, value))
     return row
+
+
+def _mask_id(tokenizer: Tokenizer) -> int:
+    """A vocabulary that was learned from the rows has no mask, but its padding is as blank."""
+    masks = (tokenizer.vocabulary.index(token) for token in _MASKS if token in tokenizer.vocabulary)
+    return next(masks, tokenizer.pad_id)
 
 
 def _plain_slots(tree: Tree) -> Iterator[Tree]:
@@ -98,4 +123,5 @@ def _rewritten(tree: Tree, start: int, end: int, value: str) -> Tree:
             children.append(Words(" ".join(value.split()), start, end + shift))
         else:
             children.append(child)
-    return enclosing(tree.label, children, tree.start + shift * (tree.start >= end))
+    edges = (edge + shift * (edge >= end) for edge in (tree.start, tree.end))
+    return Tree(tree.label, tuple(children), *edges)

@@ -2,17 +2,29 @@
 
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
-from loras_keras.parsing.confidence import fit_confidence, fit_intents, steps_after_intent
+from loras_keras.parsing.confidence import (
+    ConfidencePrior,
+    fit_confidence,
+    fit_intents,
+    steps_after_intent,
+)
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.folds import NO_FOLD
 from loras_keras.parsing.evaluation.scores import judged_slots, matches
 from loras_keras.parsing.grammars.grammar import Grammar
 from loras_keras.parsing.predictor import Guess, Predictor
 from loras_keras.parsing.scope import LEAST_IN_SCOPE, Scope, ScopeFeatures, means_out_of_scope
-from loras_keras.parsing.training.scope_fitting import FILLER, fit_scope, unrelated_messages
+from loras_keras.parsing.settings import Settings
+from loras_keras.parsing.training.scope_fitting import (
+    FILLER,
+    KnownMessages,
+    fit_scope,
+    unrelated_messages,
+)
 
 _MOST_REMEMBERED = 3000
 
@@ -20,8 +32,9 @@ _MOST_REMEMBERED = 3000
 class Calibration(NamedTuple):
     fields: dict[str, Any]  # of the model's card
     scope: Scope
-    cross_validated: list[Example]  # training rows that only one member of an ensemble judged
+    cross_validated: list[tuple[Example, Guess]]  # training rows, judged without having been seen
     correct: list[bool]  # of those, and of the validation rows
+    learned: list[bool]  # of the training rows that the final network judged after seeing them
 
 
 class _Answer(NamedTuple):
@@ -32,47 +45,66 @@ class _Answer(NamedTuple):
 
 def calibrate(
     predictor: Predictor,
-    beam: int,
+    settings: Settings,
     training: Sequence[Example],
     folds: Sequence[int],
     validation: Sequence[Example],
+    prior: ConfidencePrior,
+    early_weights: Callable[[], AbstractContextManager[None]],
 ) -> Calibration:
-    """Training rows that have a fold count as held out, since one member has not seen them."""
-    grammar, is_ensemble = predictor.network.grammar, predictor.network.members > 1
+    """Training rows that have a fold count as held out.
+
+    One member of an ensemble has not seen them, or else the network with its `early_weights`.
+    """
+    network, messages = predictor.network, unrelated_messages()
+    grammar, sample = network.grammar, _sample(training)
 
     def answers(rows: Sequence[Example], folds: Sequence[int]) -> list[_Answer]:
-        guesses = predictor([row.utterance for row in rows], beam, folds)
+        guesses = predictor([row.utterance for row in rows], settings.beam, folds)
         return list(map(_Answer, rows, guesses, folds))
 
-    def seen(chosen: Sequence[_Answer], in_scope: bool) -> ScopeFeatures:
+    def remembered() -> tuple[list[_Answer], list[Guess]]:
+        own = answers([training[i] for i in sample], [folds[i] for i in sample])
+        return own, predictor(messages, settings.beam)
+
+    with early_weights() if settings.rejoin else nullcontext():
+        trained, of_messages = remembered()
+        validated = answers(validation, [NO_FOLD] * len(validation))
+    final = remembered() if settings.rejoin else (trained, of_messages)
+    cross_validated = [a for a in trained if a.fold != NO_FOLD and a.guess.tree]
+    held_out = cross_validated + validated
+    fields = _card_fields([answer for answer in held_out if answer.guess.tree], grammar, prior)
+
+    def features(guesses: Sequence[Guess], folds: Sequence[int]) -> ScopeFeatures:
+        width = network.token_embedding.output_dim
+        return ScopeFeatures.of(guesses, folds, grammar, fields["intent_temperature"], width)
+
+    def of_kind(chosen: Sequence[_Answer], in_scope: bool) -> ScopeFeatures:
         kept = [
             a for a in chosen if a.guess.tree and means_out_of_scope(a.row.tree.name) != in_scope
         ]
-        return ScopeFeatures.of(
-            [a.guess for a in kept], [a.fold for a in kept], grammar, temperature, width
-        )
+        return features([a.guess for a in kept], [a.fold for a in kept])
 
-    sample = _sample(training)
-    trained = answers([training[i] for i in sample], [folds[i] for i in sample])
-    cross_validated = [answer for answer in trained if answer.fold != NO_FOLD]
-    held_out = cross_validated + answers(validation, [NO_FOLD] * len(validation))
-    fields = _card_fields([answer for answer in held_out if answer.guess.tree], grammar)
+    def known(own: Sequence[_Answer], built_in: Sequence[Guess]) -> KnownMessages:
+        of_built_in = features(built_in, [NO_FOLD] * len(built_in))
+        return KnownMessages(of_kind(own, True), of_kind(own, False), of_built_in)
 
-    temperature, width = fields["intent_temperature"], predictor.network.token_embedding.output_dim
-    guesses = predictor(messages := unrelated_messages(), beam)
-    built_in = ScopeFeatures.of(guesses, [NO_FOLD] * len(guesses), grammar, temperature, width)
-    related = seen(trained, in_scope=True)
-    unseen = seen(held_out, in_scope=True)
-    scope = fit_scope(
-        related if related.folds.size else built_in,
-        unseen if unseen.folds.size else built_in,
-        seen(trained, in_scope=False),
-        built_in,
-        centred=not is_ensemble,
+    scope, final_scope = fit_scope(
+        of_kind(held_out, in_scope=True),
+        [known(trained, of_messages), known(*final)],
+        centred=network.members == 1,
         is_filler=[bool(FILLER.fullmatch(message)) for message in messages],
+        prior=prior.scope,
     )
-    correct = [matches(answer.row, answer.guess.tree) for answer in held_out]
-    return Calibration(fields, scope, [answer.row for answer in cross_validated], correct)
+    unseen = features([a.guess for a in cross_validated], [a.fold for a in cross_validated])
+    chances = zip(cross_validated, scope.chances(unseen).tolist(), strict=True)
+    return Calibration(
+        fields,
+        final_scope,
+        [(answer.row, answer.guess._replace(in_scope=chance)) for answer, chance in chances],
+        [matches(answer.row, answer.guess.tree) for answer in held_out],
+        [matches(a.row, a.guess.tree) for a in final[0]] if network.members == 1 else [],
+    )
 
 
 def _sample(rows: Sequence[Example]) -> list[int]:
@@ -85,7 +117,9 @@ def _sample(rows: Sequence[Example]) -> list[int]:
     return sorted(sorted(order, key=is_later.__getitem__)[:_MOST_REMEMBERED])
 
 
-def _card_fields(answers: Sequence[_Answer], grammar: Grammar) -> dict[str, Any]:
+def _card_fields(
+    answers: Sequence[_Answer], grammar: Grammar, prior: ConfidencePrior
+) -> dict[str, Any]:
     known = [(row, guess) for row, guess, _ in answers if row.tree.name in grammar.intents]
     with_slots, without, settled = [], [], grammar.slotless_intents
     for row, guess, _ in answers:
@@ -95,12 +129,17 @@ def _card_fields(answers: Sequence[_Answer], grammar: Grammar) -> dict[str, Any]
                 with_slots.append(outcome)
             elif guess.tree.name not in settled:
                 without.append(outcome)
-    weights = fit_confidence([steps for steps, _ in with_slots], [right for _, right in with_slots])
+    weights = fit_confidence(
+        [steps for steps, _ in with_slots],
+        [right for _, right in with_slots],
+        prior.tree,
+        prior.rows,
+    )
     return {
         "least_in_scope": LEAST_IN_SCOPE,
         "confidence_weights": weights,
         "slotless_weights": fit_confidence(
-            [steps for steps, _ in without], [right for _, right in without], weights
+            [steps for steps, _ in without], [right for _, right in without], weights, prior.rows
         ),
         "slot_weights": fit_confidence(
             [
@@ -109,9 +148,13 @@ def _card_fields(answers: Sequence[_Answer], grammar: Grammar) -> dict[str, Any]
                 for steps in grammar.slot_steps(guess.actions)
             ],
             [right for row, guess, _ in answers for right in judged_slots(row, guess.tree)],
+            prior.slot,
+            prior.rows,
         ),
         "intent_temperature": fit_intents(
             [guess.intents for _, guess in known],
             [grammar.index[row.tree.label] - 1 for row, _ in known],
+            prior.temperature,
+            prior.rows,
         ),
     }

@@ -21,7 +21,7 @@ from loras_keras.utils import atomic
 
 Arrays = dict[str, np.ndarray]
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _LOCAL = {"dvclive_dir", "tensorboard_dir", *READING}  # may differ among workers
 # These decide where and how a step is computed, or what is logged, and not what it is.
 _FREE = _LOCAL | {"strategy", "accumulate", "xla", "checkpoint_steps"}
@@ -105,6 +105,11 @@ class Checkpoint:
             raise InputError(
                 f"cannot write {self.folder} ({error}); make room, and go on with --resume"
             ) from error
+
+    @property
+    def is_of_earlier_release(self) -> bool:
+        with self._open() as stored:
+            return int(stored.metadata()["format_version"]) < FORMAT_VERSION
 
     def stored_state(self) -> RunState:
         with self._open() as stored:

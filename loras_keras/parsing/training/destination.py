@@ -13,15 +13,17 @@ import safetensors
 
 from loras_keras.errors import InputError
 from loras_keras.parsing import storage
-from loras_keras.parsing.migrations import SETTINGS_BEFORE_3
+from loras_keras.parsing.migrations import SETTINGS_BEFORE_3, SETTINGS_BEFORE_4
 from loras_keras.parsing.networks.parser_network import ParserNetwork
-from loras_keras.parsing.settings import Settings
+from loras_keras.parsing.settings import AUTO, Settings
 from loras_keras.parsing.trained_model import TrainedModel
 from loras_keras.parsing.training.checkpoint import Checkpoint, RunState
 from loras_keras.parsing.training.devices import Devices
 from loras_keras.utils import atomic
 
 logger = logging.getLogger(__name__)
+
+_CHANGED_DEFAULTS = {*SETTINGS_BEFORE_3, *SETTINGS_BEFORE_4, "backbone", "epochs", "accumulate"}
 
 
 @contextmanager
@@ -59,15 +61,17 @@ def with_earlier_defaults(settings: Settings, folder: Path, overwrite: bool) -> 
     """Lets a run go on under another CPU's precision, or after a release with other defaults."""
     checkpoint = Checkpoint(folder)
     if checkpoint.exists():
-        before = checkpoint.stored_state().settings
+        before, is_old = checkpoint.stored_state().settings, checkpoint.is_of_earlier_release
     elif (folder / storage.CARD).exists() and not overwrite:
-        before = storage.read_card(folder).settings
+        card = storage.read_card(folder)
+        before, is_old = card.settings, not card.checksums
     else:
         return settings
     kept: dict[str, Any] = {"precision": settings.precision or before.precision}
-    if before.slot_edges == SETTINGS_BEFORE_3["slot_edges"]:
-        unnamed = {*SETTINGS_BEFORE_3, "backbone"} - settings.model_fields_set
-        kept |= before.model_dump(include=unnamed)
+    if is_old:
+        given = settings.model_dump(exclude_unset=True).items()
+        named = {key for key, value in given if value not in (None, AUTO)}
+        kept |= before.model_dump(include=_CHANGED_DEFAULTS - named)
     if before.smoothing == "loras" and "smoothing" not in settings.model_fields_set:
         return settings.model_copy(update=kept | {"smoothing": "loras"})
     return settings.model_copy(update=kept)

@@ -4,7 +4,8 @@ import logging
 import math
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import keras
@@ -20,12 +21,14 @@ from loras_keras.parsing.training.checkpoint import Arrays, Checkpoint, RunState
 from loras_keras.parsing.training.curves import Curves
 from loras_keras.parsing.training.devices import Devices
 from loras_keras.parsing.training.interruption import Interruption
+from loras_keras.parsing.training.late_rows import early_epochs
 from loras_keras.parsing.training.objective import Objective
 from loras_keras.parsing.training.progress import TrainingProgress
 
 logger = logging.getLogger(__name__)
 
 _STEPS_A_POINT = 10
+_MOST_REPORTS = 25  # of epochs that end with a line and a checkpoint
 _FEW_ROWS = 200
 _ROWS_AT_ONCE = 512  # validation looks for a signal between them
 
@@ -44,9 +47,9 @@ class Loop:
         self.objective, self.predictor, self.state = objective, predictor, state
         self.checkpoint, self.devices, self.settings = checkpoint, devices, state.settings
         self.weights, self.variables = objective.trained_weights(), objective.checkpoint_variables()
-        self.best: Arrays = {}
+        self.kept: Arrays = {}  # of the best epoch, or if rows rejoin, of the last without them
         if state.step:
-            self.best = checkpoint.restore(self.variables, list(self.weights))
+            self.kept = checkpoint.restore(self.variables, list(self.weights))
             logger.info(f"Resuming at step {state.step} of {objective.steps_a_run}")
         self.interruption = Interruption()
         self.progress = TrainingProgress(state.step, objective.steps_a_run)
@@ -59,7 +62,10 @@ class Loop:
     def run(
         self, targets_of: Callable[[int], Sequence[Target]], validation: Sequence[Example]
     ) -> None:
-        """Ends with the weights of the best epoch, or without validation rows those of the last."""
+        """Ends with the weights of the best epoch, or without validation rows those of the last.
+
+        If rows rejoin, it keeps the weights from just before, for `early_weights`.
+        """
         objective, state, pad_id = self.objective, self.state, self.predictor.tokenizer.pad_id
         callback = keras.callbacks.LambdaCallback(on_train_batch_end=self._after_step)
         with self.progress, self.interruption.held_back():
@@ -77,7 +83,24 @@ class Loop:
                 self._after_epoch(
                     self._accuracy(validation) if validation else None, len(validation)
                 )
-        for name, value in self.best.items():
+        if not self.settings.rejoin:
+            self._assign(self.kept)
+
+    @contextmanager
+    def early_weights(self) -> Iterator[None]:
+        """Within this scope, the network is as it was before any rows rejoined."""
+        final = self._values()
+        self._assign(self.kept)
+        try:
+            yield
+        finally:
+            self._assign(final)
+
+    def _values(self) -> Arrays:
+        return {name: weight.numpy() for name, weight in self.weights.items()}
+
+    def _assign(self, values: Arrays) -> None:
+        for name, value in values.items():
             self.weights[name].assign(value)
 
     def _after_step(self, _: int, logs: dict[str, Any]) -> None:
@@ -111,8 +134,10 @@ class Loop:
         state, epoch = self.state, len(self.state.history) + 1
         if accuracy is None:
             state.best_epoch, state.finished = epoch, epoch == self.settings.epochs
+            if self.settings.rejoin and epoch == early_epochs(self.settings):
+                self.kept = self._values()
         elif judge_epoch(state, epoch, accuracy, rows):
-            self.best = {name: weight.numpy() for name, weight in self.weights.items()}
+            self.kept = self._values()
         loss = sum(state.epoch_losses) * self.objective.rows_a_batch / self.objective.rows
         state.epoch_losses = []
         seconds = round(time.monotonic() - self.began, 1)
@@ -122,8 +147,9 @@ class Loop:
             self._plot(**(scores := {"val_frame_accuracy": accuracy}))
             line += f", validation frame accuracy {accuracy:.1%}"
         state.history.append({"epoch": epoch, "loss": loss, **scores, "seconds": seconds})
-        self._save()
-        self.progress.say(line)
+        if state.finished or epoch % math.ceil((self.settings.epochs or 1) / _MOST_REPORTS) == 0:
+            self._save()
+            self.progress.say(line)
         self._stop_if_asked()
 
     def _plot(self, **values: float) -> None:
@@ -134,7 +160,7 @@ class Loop:
         self.state.seconds = time.monotonic() - self.began
         with self.devices.together():
             if self.devices.is_chief:
-                self.checkpoint.save(self.state, self.variables, self.best)
+                self.checkpoint.save(self.state, self.variables, self.kept)
 
     def _stop_if_asked(self) -> None:
         if self.devices.total(self.interruption.signal):

@@ -18,6 +18,7 @@ from loras_keras.parsing.backbones.loading import is_pretrained
 from loras_keras.parsing.networks.parser_network import ParserNetwork, Target, TrainingStep
 from loras_keras.parsing.networks.transformer import Dropout, no_dropout
 from loras_keras.parsing.settings import Settings
+from loras_keras.parsing.training.late_rows import early_epochs
 from loras_keras.parsing.training.smoothing import make_smoothing
 from loras_keras.parsing.training.update import Update
 
@@ -45,6 +46,7 @@ class Objective(keras.Model):
         self.rows_a_batch = min(settings.batch_size or len(targets), len(targets))
         self.steps_an_epoch = math.ceil(len(targets) / self.rows_a_batch)
         self.steps_a_run = self.steps_an_epoch * (settings.epochs or 1)
+        self.early_steps = self.steps_an_epoch * early_epochs(settings)
         self.steps_a_row = float(np.mean([target["steps"] for target in targets]))
         self.tokens_a_row = float(np.mean([target["lengths"] for target in targets]))
         self.smoothing = make_smoothing(settings, network, targets)
@@ -124,12 +126,16 @@ class Objective(keras.Model):
         return self.smoothing.step_losses(labels, logits, alpha, candidates, step)
 
     def _alpha(self) -> Tensor:
-        """Follows the default `AlphaSchedule` if there is a `final_alpha`, by the step count."""
+        """Follows the default `AlphaSchedule` if there is a `final_alpha`, by the step count.
+
+        If rows rejoin, each stage follows it, so that they calibrate a model like the final one.
+        """
         alpha, final_alpha = self.smoothing.alpha, self.settings.final_alpha
         if final_alpha is None or not self.settings.anneals:
             return alpha
-        done = ops.cast(self.optimizer.iterations, "float32") + 1
-        return annealed(alpha, final_alpha, done / self.steps_a_run)
+        done, early = ops.cast(self.optimizer.iterations, "float32") + 1, self.early_steps
+        later = (done - early) / max(self.steps_a_run - early, 1)
+        return annealed(alpha, final_alpha, ops.where(done <= early, done / early, later))
 
     def hard_label_notice(self) -> str | None:
         size = self.network.noise_classes().size

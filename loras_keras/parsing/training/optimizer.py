@@ -43,13 +43,30 @@ class FusedAdam(keras.optimizers.Optimizer):
         )
 
 
-def make_optimizer(learning_rate: float, steps: int, warmup: float) -> FusedAdam:
-    """Adam with a linear warm-up over a share of the steps, then a cosine decay to zero."""
-    warmup_steps = int(warmup * steps)
-    schedule = keras.optimizers.schedules.CosineDecay(
-        initial_learning_rate=learning_rate / (warmup_steps + 1),
-        decay_steps=steps - warmup_steps,
-        warmup_target=learning_rate,
-        warmup_steps=warmup_steps,
-    )
-    return FusedAdam(learning_rate=schedule)
+def make_optimizer(learning_rate: float, steps: int, warmup: float, restart: int = 0) -> FusedAdam:
+    """Adam with a linear warm-up over a share of the steps, then a cosine decay to zero.
+
+    With a `restart`, the steps before that one and those from it on each have such a schedule.
+    """
+    stages = [count for count in (restart, steps - restart) if count]
+    return FusedAdam(learning_rate=_Stages(learning_rate, stages, warmup))
+
+
+class _Stages(keras.optimizers.schedules.LearningRateSchedule):
+    def __init__(self, learning_rate: float, stages: Sequence[int], warmup: float) -> None:
+        self._firsts = [sum(stages[:i]) for i in range(len(stages))]
+        self._schedules = [
+            keras.optimizers.schedules.CosineDecay(
+                initial_learning_rate=learning_rate / (int(warmup * steps) + 1),
+                decay_steps=steps - int(warmup * steps),
+                warmup_target=learning_rate,
+                warmup_steps=int(warmup * steps),
+            )
+            for steps in stages
+        ]
+
+    def __call__(self, step: Tensor) -> Tensor:
+        rate, step = 0.0, tf.cast(step, tf.float32)
+        for first, schedule in zip(self._firsts, self._schedules, strict=True):
+            rate = tf.where(step >= first, schedule(step - first), rate)
+        return rate

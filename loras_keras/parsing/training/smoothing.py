@@ -12,6 +12,7 @@ from loras_keras.losses import UniformSmoothing
 from loras_keras.losses.smoothing_loss import SmoothingLoss
 from loras_keras.methods import METHODS, make_loss, takes
 from loras_keras.ops.embeddings import HardLabelWarning
+from loras_keras.parsing.backbones.loading import preset_of
 from loras_keras.parsing.networks.parser_network import ParserNetwork, Target
 from loras_keras.parsing.settings import Settings
 
@@ -69,7 +70,14 @@ def warn_of_unused(settings: Settings, named: Collection[str]) -> None:
             f"Smoothing {settings.smoothing} does not use {' or '.join(unused)}. "
             "Choose the method with --smoothing."
         )
-    if "patience" in named and settings.anneals:
+    network = settings.network or preset_of(settings.backbone).network
+    if settings.boundary_alpha and network != "span_parser":
+        logger.warning("Only the network span_parser uses boundary_alpha.")
+    if "patience" in named and settings.trains_on_all_rows:
+        logger.warning(
+            "A run that trains on all rows has none to stop by, so patience is not used."
+        )
+    elif "patience" in named and settings.anneals:
         logger.warning(
             f"While α is annealed, patience counts only the last {1 - alpha_schedule.END:.0%} of "
             "the epochs. To stop earlier, name a method without a final_alpha: --smoothing uniform."

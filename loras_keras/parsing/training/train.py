@@ -40,6 +40,7 @@ from loras_keras.parsing.training.cut_words import spaced_at_slot_edges
 from loras_keras.parsing.training.destination import Destination, claimed, with_earlier_defaults
 from loras_keras.parsing.training.devices import Devices
 from loras_keras.parsing.training.initial_network import initial_network
+from loras_keras.parsing.training.late_rows import choose_late_rows
 from loras_keras.parsing.training.lexicon_fitting import fit_lexicon
 from loras_keras.parsing.training.lookup_tables import everyday_values
 from loras_keras.parsing.training.loop import Loop
@@ -51,6 +52,7 @@ from loras_keras.utils.paths import local_path
 logger = logging.getLogger(__name__)
 
 _FEW_ROWS = 50
+_LEAST_LEARNED = 0.7  # of its own training rows; wrong labels alone seldom cost more
 
 
 def train(
@@ -109,8 +111,11 @@ def _train(
         logger.info(f"Leaving out {repeats:,} validation rows that repeat a training row")
     chosen = with_earlier_defaults(chosen, folder, overwrite) if resume else chosen
     chosen = with_backbone(chosen, _of_split(rows, "train"))
-    chosen = defaults.with_network_defaults(chosen, _of_split(rows, "train"))
-    held_out = chosen.ensemble == 1 and not _of_split(rows, "valid")
+    chosen = defaults.with_network_defaults(
+        chosen, _of_split(rows, "train"), len(_of_split(rows, "valid"))
+    )
+    held_out = not (chosen.trains_on_all_rows or _of_split(rows, "valid"))
+    assert chosen.holdout is not None
     rows = hold_out(rows, chosen.holdout, chosen.seed, trained_on) if held_out else rows
     chosen = defaults.with_annealing(chosen)
     chosen = defaults.complete(chosen, len(training := _of_split(rows, "train")))
@@ -123,10 +128,7 @@ def _train(
         return Parser.load(folder)
 
     keras.utils.set_random_seed(chosen.seed)
-    folds = [NO_FOLD] * len(training)
-    if (members := chosen.ensemble or 1) > 1:
-        folds = deal_folds(training, members, chosen.seed, trained_on)
-    validation = _of_split(rows, "valid")
+    folds, validation = _folds(training, chosen, trained_on), _of_split(rows, "valid")
     with devices.strategy.scope():
         network = _starting_network(training, validation, held_out, chosen, earlier)
         lexicon.everyday = everyday_values(lexicon, training, network.tokenizer)
@@ -134,24 +136,39 @@ def _train(
         spaced = spaced_at_slot_edges(training, network.tokenizer)
         targets = make_targets(spaced, network, folds, chosen.skip_invalid)
         state = destination.starting_state(network)
-        _announce(chosen, len(training), len(validation), held_out)
+        state.settings = chosen = defaults.with_accumulation(chosen, targets, devices.replicas)
+        _announce(chosen, folds, len(validation), held_out)
         devices.announce()
         objective, targets = _objective(network, targets, chosen, earlier)
         predictor = Predictor(network)
         augmentation = Augmentation(spaced, targets, network, chosen, lexicon)
         loop = Loop(objective, predictor, state, destination.checkpoint, devices)
-        loop.run(augmentation.targets_of, validation if members == 1 else [])
-        calibration = calibrate(predictor, chosen.beam, training, folds, validation)
+        loop.run(augmentation.targets_of, [] if chosen.trains_on_all_rows else validation)
+        prior = network.confidence_prior
+        prior = earlier.confidence_prior(prior) if earlier else prior
+        calibration = calibrate(
+            predictor, chosen, training, folds, validation, prior, loop.early_weights
+        )
     _conclude(state, calibration)
     model = TrainedModel(_card(network, state, calibration, lexicon), network, calibration.scope)
     trained_on |= {digest(row.utterance): fold for row, fold in zip(training, folds, strict=True)}
-    saved = calibration.cross_validated + [row for row in rows if row.split != "train"]
-    destination.write(model, objective.label_embeddings, SavedRows(saved, trained_on))
+    judged = calibration.cross_validated
+    saved = [row for row, _ in judged] + [row for row in rows if row.split != "train"]
+    early = {row.utterance: guess.record() for row, guess in judged if chosen.rejoin}
+    destination.write(model, objective.label_embeddings, SavedRows(saved, trained_on, early))
     return Parser.load(folder) if devices.is_chief else parser_of(model)
 
 
 def _of_split(rows: Sequence[Example], split: str) -> list[Example]:
     return [row for row in rows if row.split == split]
+
+
+def _folds(training: Sequence[Example], settings: Settings, earlier: dict[str, int]) -> list[int]:
+    if settings.rejoin:
+        return choose_late_rows(training, settings, earlier)
+    if (members := settings.ensemble or 1) > 1:
+        return deal_folds(training, members, settings.seed, earlier)
+    return [NO_FOLD] * len(training)
 
 
 def _starting_network(
@@ -168,7 +185,7 @@ def _starting_network(
     grammar = learn_grammar(training)
     if earlier:
         network = earlier.grown_network(training, grammar, settings)
-        earlier.announce(grammar, held_out or settings.ensemble != 1)
+        earlier.announce(grammar, held_out or settings.trains_on_all_rows)
     else:
         network = initial_network(training, grammar, settings)
     errors = [row.error for row in network.tokenizer.rows([row.utterance for row in validation])]
@@ -190,9 +207,8 @@ def _objective(
     if notice := objective.hard_label_notice():
         logger.warning(notice)
     assert settings.learning_rate is not None
-    objective.prepare(
-        make_optimizer(settings.learning_rate, objective.steps_a_run, settings.warmup)
-    )
+    steps, restart = objective.steps_a_run, objective.early_steps
+    objective.prepare(make_optimizer(settings.learning_rate, steps, settings.warmup, restart))
     return objective, targets
 
 
@@ -218,25 +234,39 @@ def _card(
     )
 
 
-def _announce(settings: Settings, training: int, validation: int, held_out: bool) -> None:
+def _announce(settings: Settings, folds: Sequence[int], validation: int, held_out: bool) -> None:
     checking = f"validating on {validation}{' held out' if held_out else ''}"
-    if settings.ensemble != 1:
+    if settings.rejoin:
+        checking = f"of which {len(folds) - folds.count(NO_FOLD)} join late, to calibrate it first"
+    elif settings.ensemble != 1:
         checking = f"cross-validating in {settings.ensemble} folds over a frozen encoder"
     method = f"{settings.smoothing}, annealed," if settings.anneals else settings.smoothing
     logger.info(
         f"Training {settings.backbone} in {settings.precision} with smoothing "
-        f"{method} on {training} rows, {checking}"
+        f"{method} on {len(folds)} rows, {checking}"
     )
 
 
 def _conclude(state: RunState, calibration: Calibration) -> None:
-    rows, accuracy = len(calibration.correct), statistics.fmean(calibration.correct)
-    if calibration.cross_validated:
-        logger.info(f"Cross-validated frame accuracy {accuracy:.1%}, on {rows} rows")
-    else:
-        logger.info(f"Keeping epoch {state.best_epoch}: validation frame accuracy {accuracy:.1%}")
-    if rows < _FEW_ROWS:
+    settings, rows = state.settings, len(calibration.correct)
+    accuracy = f"frame accuracy {sum(calibration.correct) / max(rows, 1):.1%}"
+    if not settings.trains_on_all_rows:
+        logger.info(f"Keeping epoch {state.best_epoch}: validation {accuracy}")
+    elif rows and settings.rejoin:
+        logger.info(f"Before the late rows joined: {accuracy}, on {rows} unseen rows")
+    elif rows:
+        logger.info(f"Cross-validated {accuracy}, on {rows} rows")
+    if not rows:
+        logger.warning("No row was new to the model, so its confidences are not calibrated anew.")
+    elif rows < _FEW_ROWS:
         logger.warning(
             f"Only {rows} rows could be judged, so this accuracy and the parser's confidences are "
             "rough."
+        )
+    if calibration.learned and (share := statistics.fmean(calibration.learned)) < _LEAST_LEARNED:
+        pretrained = "" if is_pretrained(settings.backbone) else ", or leave out --backbone"
+        logger.warning(
+            f"The model has not learned its own training rows: it gets {share:.0%} of them right. "
+            f"Train it for longer, as with --epochs {3 * len(state.history)}{pretrained}. If that "
+            "does not help, `loras check` finds rows whose labels conflict."
         )

@@ -9,6 +9,7 @@ import numpy as np
 
 from loras_keras.errors import InputError
 from loras_keras.parsing import storage
+from loras_keras.parsing.confidence import ConfidencePrior
 from loras_keras.parsing.data.collector import capped
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.grammars.grammar import Grammar
@@ -31,6 +32,7 @@ _OF_METHOD = (
     "label_rate",
     "clusters",
     "beta",
+    "boundary_alpha",
 )
 _OF_TEXT = ("constrained", "lowercase", "slot_edges")
 _INHERITED = (*_OF_NETWORK, *_OF_TEXT, "smoothing", "form", "dropout", "frozen_layers", "beam")
@@ -60,6 +62,14 @@ class WarmStart:
         same_method = values.get("smoothing", before.smoothing) == before.smoothing
         inherited = before.model_dump(include={*_INHERITED, *_OF_METHOD * same_method})
         return make_settings(inherited | values)
+
+    def confidence_prior(self, of_network: ConfidencePrior) -> ConfidencePrior:
+        """Few rows may be new, so a network with a prior starts from the earlier calibration."""
+        card, scope = self.card, storage.read_scope(self.folder)
+        if not (of_network.rows and scope):
+            return of_network
+        weights = card.confidence_weights, card.slot_weights, card.intent_temperature
+        return ConfidencePrior(*weights, tuple(scope.weights), of_network.rows)
 
     def announce(self, grammar: Grammar, holds_out: bool) -> None:
         """Says what follows from continuing with rows of that grammar."""

@@ -170,7 +170,7 @@ def test_a_run_keeps_its_precision_on_a_cpu_with_another_default(model, monkeypa
     ("change", "message"),
     [
         (lambda data: data[:-9], "is damaged"),
-        (lambda data: data.replace(b'_version":"3"', b'_version":"4"'), "version 4"),
+        (lambda data: data.replace(b'_version":"4"', b'_version":"5"'), "version 5"),
         (lambda data: data.replace(b'print\\":\\"e3b0', b'print\\":\\"0000'), "backbone's weights"),
     ],
 )

@@ -25,7 +25,7 @@ from loras_keras.parsing.evaluation.judging import (
 from loras_keras.parsing.evaluation.label_scores import describe_mistake, intent_pairs
 from loras_keras.parsing.evaluation.report.marks import marked
 from loras_keras.parsing.evaluation.report.noise import noise
-from loras_keras.parsing.evaluation.rows import Chosen, choose_rows, unseen
+from loras_keras.parsing.evaluation.rows import Chosen, choose_rows, unseen, unseen_by_all
 from loras_keras.parsing.parser import Parser, model_of
 from loras_keras.utils import atomic
 from loras_keras.utils.paths import local_path
@@ -90,12 +90,12 @@ def report(
         storage.read_card(folder)
     path = _destination(local_path(out))
     reading: dict[str, Any] = {"format": format, "encoding": encoding, "columns": columns}
-    chosen, sections = None, []
-    for model, name in zip(models, short_names(folders), strict=True):
-        parser = model if isinstance(model, Parser) else Parser.load(model)
-        chosen = chosen or choose_rows(parser, data, split, skip_invalid=skip_invalid, **reading)
-        sections.append(_section(name, parser, chosen))
-    assert chosen is not None
+    parsers = [model if isinstance(model, Parser) else Parser.load(model) for model in models]
+    chosen = choose_rows(parsers[0], data, split, skip_invalid=skip_invalid, **reading)
+    if chosen.cross_validated:
+        chosen = unseen_by_all(parsers[1:], chosen)
+    pairs = zip(short_names(folders), parsers, strict=True)
+    sections = [_section(name, parser, chosen) for name, parser in pairs]
     atomic.write_text(path, _render(sections, chosen))
     return path
 

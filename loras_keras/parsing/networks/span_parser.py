@@ -1,0 +1,337 @@
+"""One fine-tuned encoder with a CRF over labelled spans, for flat and nested trees."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from loras_keras.backend import Tensor, has_static_shapes
+from loras_keras.errors import InputError
+from loras_keras.parsing.backbones.backbone import Backbone
+from loras_keras.parsing.confidence import ConfidencePrior
+from loras_keras.parsing.data.example import Example
+from loras_keras.parsing.data.lexicon import Lexicon
+from loras_keras.parsing.data.trees.tree import Tree
+from loras_keras.parsing.grammars.grammar import CLOSE
+from loras_keras.parsing.grammars.top import TopGrammar
+from loras_keras.parsing.grammars.top_spans import FoundSpans, spans_of
+from loras_keras.parsing.networks.known_values import KnownValues
+from loras_keras.parsing.networks.parser_network import (
+    SMALL_DATA,
+    Decoded,
+    NoiseClasses,
+    ParserNetwork,
+    Target,
+    TrainingStep,
+    mean_state,
+)
+from loras_keras.parsing.networks.span_chains import ChainCrf
+from loras_keras.parsing.networks.span_scorer import WIDTH, LabelVectors, SpanGrid, SpanScorer
+from loras_keras.parsing.networks.tagging_network import begins_word
+from loras_keras.parsing.settings import Settings
+from loras_keras.parsing.tokenizers.tokenizer import MAX_TOKENS, Row, Tokens
+
+_UNSEEN = -2
+_UNUSUAL_SLOT, _BARRED = -3.0, -50.0  # added to a logit
+_SPANS_AT_ONCE = MAX_TOKENS**2  # rows times words squared: one of the longest, or 64 of 32 words
+# A value that the network has not seen scores lower than those it has. Without a margin in
+# training, it would often lose to no slot at all.
+_MARGIN, _MARGIN_A_WORD, _MOST_MARGIN = 2.0, 0.5, 6.0
+_LABEL_WEIGHT = 0.5  # of the loss of a right span's label, where the other two terms have 1
+_ONE_WORD_OFF = ((-1, 1), (1, -1), (0, 1), (0, -1))  # changes of a span's start and width
+
+# Between what SNIPS, MASSIVE and TOPv2 need on their validation rows, under this smoothing.
+_PRIOR = ConfidencePrior((0.3, 0.1, -0.75, -0.45), (-0.5, -0.3, -0.3, 0.0), 0.7, rows=50)
+_SMOOTHING_OF_PRIOR = {
+    "smoothing": "uniform",
+    "alpha": 0.1,
+    "final_alpha": None,
+    "boundary_alpha": 0.1,
+}
+
+
+class _Reading(NamedTuple):
+    """What the spans of a batch are scored from."""
+
+    states: Tensor  # (B, S, width)
+    lengths: Tensor  # (B,)
+    words: Tensor  # (B, S): the word of each token, from 0, or −1 for a token of none
+    sentence: Tensor  # (B, width)
+    intent: Tensor  # (B,)
+
+
+class SpanParser(ParserNetwork):
+    """Reads the root intent from the mean state, and then finds the best set of spans under it.
+
+    The spans are returned as the actions of a decoder, so all that follows is shared.
+    """
+
+    grammar_class = TopGrammar
+    default_smoothing: ClassVar = {"smoothing": "uniform", "boundary_alpha": 0.1}
+
+    def __init__(self, backbone: Backbone, grammar: TopGrammar, settings: Settings) -> None:
+        super().__init__(backbone, grammar, settings)
+        self.constrained, self.boundary_alpha = settings.constrained, settings.boundary_alpha or 0
+        width, labels, chains = backbone.model.hidden_dim, grammar.symbols[1:], grammar.spans.chains
+        self.intent_head = LabelVectors(labels[: len(grammar.intents)], width, width, "intent_head")
+        self.label_head = LabelVectors(labels, width, WIDTH, "label_head")
+        self.scorer = SpanScorer([" ".join(chain) for chain in chains], width)
+        self.crf, self.writer = ChainCrf(grammar.spans), grammar.span_writer
+        self._has_label = np.array([[*map(c.count, labels)] for c in chains], np.float32)
+        if settings.model_dump(include={*_SMOOTHING_OF_PRIOR}) == _SMOOTHING_OF_PRIOR:
+            self.confidence_prior = _PRIOR
+        self.use_lexicon(Lexicon())
+
+    @classmethod
+    def check(
+        cls, family: type[Backbone], grammar: TopGrammar, examples: Sequence[Example]
+    ) -> None:
+        """Refuses trees that spans cannot write."""
+        if not grammar.has_slots:
+            raise InputError("no row has a slot for spans to find; use the network sentence_tagger")
+        writer = grammar.span_writer
+        for row in examples:
+            if fault := writer.fault(row.tree, row.utterance):
+                raise InputError(
+                    f"{row.origin or row.utterance[:40]}: {fault}, which spans cannot write; use "
+                    "the network pointer_generator, as bart-fast does"
+                )
+
+    @classmethod
+    def default_settings(cls, rows: int) -> dict[str, Any]:
+        """The more rows there are, the less often each must be seen."""
+        of_small_data = {"augment": 0.5, "dropout": 0.2, "rejoin": True}
+        defaults = {"epochs": max(round(450 / rows**0.5), 3), "masking": 0.05}
+        return defaults | (of_small_data if rows < SMALL_DATA else {})
+
+    def use_lexicon(self, lexicon: Lexicon) -> None:
+        self.known_values = KnownValues(lexicon, self.grammar.symbols[self.grammar.first_slot :])
+
+    def use_pretrained_embeddings(self) -> None:
+        """A label's name is the mean of its tokens, without what all tokens share."""
+        super().use_pretrained_embeddings()
+        names = self.name_embeddings(self.label_head.labels)
+        names -= self.token_embedding.embeddings.numpy().mean(0)
+        names /= np.linalg.norm(names, axis=1, keepdims=True)
+        self.label_head.names.assign(names)
+        self.intent_head.names.assign(names[: len(self.intent_head.labels)])
+
+    def target(self, tree: Tree, row: Row, actions: Sequence[int]) -> Target:
+        """Padding is 0, so words count from 1. A last span of width 0 keeps no vector empty."""
+        starts, widths, chains = np.array([*self._spans(tree, row), (0, 0, 0)], np.int32).T
+        spans = {"span_starts": starts, "span_widths": widths, "span_chains": chains}
+        return super().target(tree, row, actions) | spans | {"words": 1 + _words_of(row)}
+
+    def row_losses(self, step: TrainingStep) -> Tensor:
+        """Adds the smoothed losses of the intent and of each span's label, and the CRF's loss."""
+        batch, first_intent = step.batch, 1 + len(self.scorer.chains)
+        encoded = self.read(batch["ids"], batch["lengths"], step.dropout, step.dtype)
+        states, intent = step.dropout(encoded.states), batch["actions"][:, 0] - 1
+        sentence, words = mean_state(states, encoded.source), batch["words"] - 1
+        classes = tf.range(self.noise_classes().size) + tf.zeros_like(intent)[:, None]
+        intents = self._intent_logits(sentence)[:, None]
+        of_intent = step.smoothed(intent[:, None], intents, step.alpha, classes[:, first_intent:])
+
+        counts = tf.reduce_max(words, 1) + 1
+        size = tf.shape(words)[1] - 2 if has_static_shapes() else tf.reduce_max(counts)
+        grid = SpanGrid(counts, size)
+        reading = _Reading(states, batch["lengths"], words, sentence, intent)
+        logits = self._span_logits(reading, grid)
+        starts, widths, chains = batch["span_starts"], batch["span_widths"], batch["span_chains"]
+        own = tf.pad(grid.pick(logits, starts, widths), [[0, 0], [0, 0], [1, 0]])  # 0: no label
+        of_labels = step.smoothed(1 + chains, own, step.alpha, classes[:, :first_intent])
+        of_labels = tf.reduce_sum(tf.where(widths > 0, of_labels, 0.0), 1)
+        of_tree = self._tree_losses(logits, grid, starts, widths, chains)
+        return of_intent[:, 0] + _LABEL_WEIGHT * of_labels + of_tree
+
+    def predict(self, tokens: Tokens, beam: int, folds: Tensor | None = None) -> Decoded:
+        words = tf.cumsum(tf.cast(begins_word(tokens), tf.int32), 1) - 1
+        bonus = self.known_values.bonus(tokens) if self.known_values.entities else None
+        return self.decode(
+            tokens.ids, tokens.lengths, tf.where(tokens.starts >= 0, words, -1), bonus
+        )
+
+    def decode(self, ids: Tensor, lengths: Tensor, words: Tensor, bonus: Tensor | None) -> Decoded:
+        """Is all of `predict` that needs no strings. `bonus` is that of `KnownValues`.
+
+        Each span's action gets the span's log marginal, and the last bracket gets what is then
+        missing from the tree's log-probability.
+        """
+        encoded = self.read(ids, lengths)
+        sentence = mean_state(encoded.states, encoded.source)
+        intents = tf.nn.log_softmax(self._intent_logits(sentence))
+        intent, of_intent = tf.argmax(intents, 1, tf.int32), tf.reduce_max(intents, 1, True)
+        reading = _Reading(encoded.states, lengths, words, sentence, intent)
+        spans, of_tree = self._find_spans(reading, bonus)
+
+        # Spans that mostly come together are together likelier than their product.
+        product = tf.reduce_sum(spans.log_probabilities, 1, True)
+        scale = tf.where(product < of_tree, of_tree / tf.minimum(product, -1e-30), 1.0)
+        scaled = spans._replace(log_probabilities=spans.log_probabilities * scale)
+        actions, shares = self.writer.actions(scaled, words)
+        actions = tf.pad(actions, [[0, 0], [0, 1]], constant_values=-1)
+        is_end = tf.equal(tf.cumsum(tf.cast(actions < 0, tf.int32), 1), 1)
+        rest = tf.minimum(of_tree - tf.reduce_sum(shares, 1, True), 0)
+        choices = tf.where(spans.widths > 0, _numbered(*spans[:3]), -1)
+        return Decoded(
+            tf.concat([1 + intent[:, None], tf.where(is_end, CLOSE, actions)], 1),
+            tf.concat([of_intent, tf.where(is_end, rest, tf.pad(shares, [[0, 0], [0, 1]]))], 1),
+            intents,
+            tf.concat([intent[:, None], choices], 1),
+            tf.concat([of_intent, spans.log_probabilities], 1),
+            sentence,
+        )
+
+    def judge(self, choices: Sequence[int], tree: Tree, row: Row) -> list[bool]:
+        """Judges the intent, and then each span that was found."""
+        spans = {_numbered(*span) for span in self._spans(tree, row)}
+        intent = self.grammar.index.get(tree.label, _UNSEEN) - 1
+        return [
+            choice in spans if step else choice == intent for step, choice in enumerate(choices)
+        ]
+
+    def noise_classes(self) -> NoiseClasses:
+        """An intent that is also a chain by itself is another class there."""
+        chains = (
+            f"{c} in a slot" if c in self.intent_head.labels else c for c in self.scorer.chains
+        )
+        return NoiseClasses(0, ["O", *chains, *self.intent_head.labels])
+
+    def target_classes(self, target: Target) -> np.ndarray:
+        return np.r_[1 + target["span_chains"][:-1], len(self.scorer.chains) + target["actions"][0]]
+
+    def labelled_rows(self) -> dict[str, Sequence[str]]:
+        heads = self.intent_head, self.label_head
+        rows = {weight.path: head.labels for head in heads for weight in (head.names, head.rows)}
+        return rows | {self.scorer.bias.path: self.scorer.chains}
+
+    def _spans(self, tree: Tree, row: Row) -> list[tuple[int, int, int]]:
+        """Returns the first word, the width and the chain of each span.
+
+        Of two spans that differ only by characters that the tokenizer drops, the outer one counts.
+        """
+        words, chains = _words_of(row), dict[tuple[int, int], int]()
+        for start, end, chain, _ in spans_of(tree):
+            if inside := words[(row.ends > start) & (row.starts < end)].tolist():
+                place = inside[0], inside[-1] + 1 - inside[0]
+                chains.setdefault(place, self.grammar.spans.index.get(chain, _UNSEEN))
+        return [(*place, chain) for place, chain in chains.items()]
+
+    def _intent_logits(self, sentence: Tensor) -> Tensor:
+        """An intent that only ever stood in a slot is no root."""
+        is_root = np.isin(self.intent_head.labels, self.grammar.spans.roots)
+        logits = tf.matmul(sentence, self.intent_head.vectors(), transpose_b=True)
+        return logits + np.where(is_root, 0, _BARRED).astype(np.float32)
+
+    def _span_logits(self, reading: _Reading, grid: SpanGrid) -> Tensor:
+        """Returns (N, chains). A word is the mean of its tokens, and a row's ends are words too."""
+        position, end = tf.range(tf.shape(reading.words)[1]), reading.lengths[:, None] + 1
+        places = tf.where(position < end, reading.words + 1, -1)
+        places = tf.where(tf.equal(position, end), grid.counts[:, None] + 1, places)
+        members = tf.cast(tf.equal(places[:, None], tf.range(grid.size + 2)[:, None]), tf.float32)
+        words = tf.matmul(members / tf.maximum(tf.reduce_sum(members, 2, True), 1), reading.states)
+        labels = self.label_head.vectors()
+        intent, chains = tf.gather(labels, reading.intent), tf.matmul(self._has_label, labels)
+        return self.scorer.logits(words, reading.sentence, intent, chains, grid)
+
+    def _tree_losses(
+        self, logits: Tensor, grid: SpanGrid, starts: Tensor, widths: Tensor, chains: Tensor
+    ) -> Tensor:
+        """Returns the CRF's loss (B,), if each right value (B, M) has to win by its margin.
+
+        Boundary smoothing (Zhu and Li, 2022) gives a share of a value's label to each span that is
+        one word off and runs into no other.
+        """
+
+        def score(starts: Tensor, widths: Tensor) -> Tensor:
+            return tf.gather(grid.pick(logits, starts, widths), chains, batch_dims=2)
+
+        is_value = (widths > 0) & tf.gather(self.crf.is_leaf, chains)
+        margins = tf.minimum(_MARGIN + _MARGIN_A_WORD * tf.cast(widths, tf.float32), _MOST_MARGIN)
+        margins = tf.where(is_value, margins, 0.0)
+        offsets = tf.math.unsorted_segment_sum(
+            -margins, grid.index(starts, widths), tf.size(grid.widths)
+        )
+        gold = right = tf.where(widths > 0, score(starts, widths) - margins, 0.0)
+        for shift, growth in _ONE_WORD_OFF if self.boundary_alpha else ():
+            start, width = starts + shift, widths + growth
+            is_free = (
+                is_value & (width > 0) & (start >= 0) & (start + width <= grid.counts[:, None])
+            )
+            if growth > 0:  # the edge that it moves past must be no other span's
+                edges = (starts if shift else starts + widths)[..., None]
+                others = tf.equal(edges, starts[:, None]) | tf.equal(
+                    edges, (starts + widths)[:, None]
+                )
+                is_free &= tf.equal(
+                    tf.reduce_sum(tf.cast(others & (widths[:, None] > 0), tf.int32), 2), 1
+                )
+            share = self.boundary_alpha / len(_ONE_WORD_OFF)
+            gold += tf.where(is_free, share * (score(start, width) - right), 0.0)
+        return self.crf.log_partition(logits, grid, offsets) - tf.reduce_sum(gold, 1)
+
+    def _find_spans(self, reading: _Reading, bonus: Tensor | None) -> tuple[FoundSpans, Tensor]:
+        """Returns each row's best spans, and their joint log-probability (B, 1).
+
+        The rows go longest first and a few at a time, so that a long one costs the others nothing.
+        """
+        counts = tf.reduce_max(reading.words, 1) + 1
+        order, most = tf.math.top_k(counts, tf.size(counts)).indices, 2 * tf.reduce_max(counts) - 1
+
+        def more(done: Tensor, found: tuple[Tensor, ...]) -> tuple[Tensor, tuple[Tensor, ...]]:
+            size = tf.gather(counts, order[done])
+            rows = order[done : done + _SPANS_AT_ONCE // (size * size)]
+            part = _Reading(*(tf.gather(x, rows) for x in reading))
+            grid = SpanGrid(tf.gather(counts, rows), size)
+            priors = self._priors(part, None if bonus is None else tf.gather(bonus, rows), grid)
+            spans, of_tree = self.crf.best(self._span_logits(part, grid) + priors, grid)
+            padded = (tf.pad(x, [[0, 0], [0, most - tf.shape(x)[1]]]) for x in spans)
+            pairs = zip(found, (*padded, of_tree[:, None]), strict=True)
+            return done + tf.size(rows), tuple(tf.concat(pair, 0) for pair in pairs)
+
+        none = *[tf.zeros([0, most], tf.int32)] * 3, tf.zeros([0, most]), tf.zeros([0, 1])
+        shapes = tf.TensorShape([]), (tf.TensorShape([None, None]),) * len(none)
+        _, found = tf.while_loop(
+            lambda done, _: done < tf.size(order), more, (0, none), shapes, parallel_iterations=1
+        )
+        places = tf.math.top_k(-order, tf.size(order)).indices
+        *spans, of_tree = (tf.gather(x, places) for x in found)
+        most = tf.reduce_max(tf.reduce_sum(tf.sign(spans[1]), 1))
+        return FoundSpans(*(x[:, : most + 1] for x in spans)), of_tree
+
+    def _priors(self, reading: _Reading, bonus: Tensor | None, grid: SpanGrid) -> Tensor:
+        """Returns (N, chains), which favours the known values.
+
+        It discourages the slots that the intent never had, and bars them if it never had any.
+        """
+        grammar = self.grammar
+        of_intents = np.zeros((len(grammar.intents), len(self.scorer.chains)), np.float32)
+        if self.constrained:
+            of_intents[~grammar.usual_slots[:, 1:] @ (self._has_label.T > 0)] = _UNUSUAL_SLOT
+            of_intents[np.isin(grammar.intents, grammar.slotless_intents)] = _BARRED
+        priors = tf.gather(of_intents, reading.intent)[:, None]
+        priors = grid.at_first(tf.tile(priors, [1, grid.size, 1]))
+        if bonus is None:
+            return priors
+        ends_in = np.equal.outer(
+            grammar.symbols[grammar.first_slot :], [c[-1] for c in grammar.spans.chains]
+        )
+        is_word = tf.equal(reading.words[:, None], tf.range(grid.size)[:, None])
+        is_first = is_word & tf.equal(tf.cumsum(tf.cast(is_word, tf.int32), 2), 1)
+        of_words = tf.matmul(tf.cast(is_first, tf.float32), bonus)
+        begins, goes_on = (
+            tf.matmul(of_words[..., i::2], ends_in.astype(np.float32)) for i in (1, 2)
+        )
+        known = grid.at_first(begins - goes_on) + grid.summed(goes_on)
+        # A pattern such as five digits matches under any intent.
+        return priors + tf.where(priors < 0, tf.minimum(known, -_UNUSUAL_SLOT), known)
+
+
+def _words_of(row: Row) -> np.ndarray:
+    begins = (row.starts >= 0) & (row.starts != np.roll(row.starts, 1))
+    return np.where(row.starts >= 0, np.cumsum(begins) - 1, -1).astype(np.int32)
+
+
+def _numbered(start: Tensor, width: Tensor, chain: Tensor) -> Tensor:
+    return (chain * MAX_TOKENS + start) * MAX_TOKENS + width - 1
