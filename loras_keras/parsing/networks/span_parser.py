@@ -78,6 +78,7 @@ class SpanParser(ParserNetwork):
         self.label_head = LabelVectors(labels, width, WIDTH, "label_head")
         self.scorer = SpanScorer([" ".join(chain) for chain in chains], width)
         self.crf, self.writer = ChainCrf(grammar.spans), grammar.span_writer
+        self._is_root = np.isin(self.intent_head.labels, grammar.spans.roots)
         self._has_label = np.array([[*map(c.count, labels)] for c in chains], np.float32)
         if settings.model_dump(include={*_SMOOTHING_OF_PRIOR}) == _SMOOTHING_OF_PRIOR:
             self.confidence_prior = _PRIOR
@@ -130,8 +131,14 @@ class SpanParser(ParserNetwork):
         states, intent = step.dropout(encoded.states), batch["actions"][:, 0] - 1
         sentence, words = mean_state(states, encoded.source), batch["words"] - 1
         classes = tf.range(self.noise_classes().size) + tf.zeros_like(intent)[:, None]
-        intents = self._intent_logits(sentence)[:, None]
-        of_intent = step.smoothed(intent[:, None], intents, step.alpha, classes[:, first_intent:])
+        # Noise on an intent that is barred would teach the network to overcome the bar.
+        roots = np.flatnonzero(self._is_root)
+        of_intent = step.smoothed(
+            tf.gather(np.cumsum(self._is_root, dtype=np.int32) - 1, intent)[:, None],
+            tf.gather(self._intent_logits(sentence), roots, axis=1)[:, None],
+            step.alpha,
+            tf.gather(classes, first_intent + roots, axis=1),
+        )
 
         counts = tf.reduce_max(words, 1) + 1
         size = tf.shape(words)[1] - 2 if has_static_shapes() else tf.reduce_max(counts)
@@ -220,9 +227,8 @@ class SpanParser(ParserNetwork):
 
     def _intent_logits(self, sentence: Tensor) -> Tensor:
         """An intent that only ever stood in a slot is no root."""
-        is_root = np.isin(self.intent_head.labels, self.grammar.spans.roots)
         logits = tf.matmul(sentence, self.intent_head.vectors(), transpose_b=True)
-        return logits + np.where(is_root, 0, _BARRED).astype(np.float32)
+        return logits + np.where(self._is_root, 0, _BARRED).astype(np.float32)
 
     def _span_logits(self, reading: _Reading, grid: SpanGrid) -> Tensor:
         """Returns (N, chains). A word is the mean of its tokens, and a row's ends are words too."""

@@ -151,6 +151,21 @@ def test_the_loss_and_the_probabilities_follow_the_formulas(monkeypatch):
     assert_allclose(decoded.choice_log_probabilities[0, 1 : 1 + len(of_spans)], of_spans, rtol=1e-5)
 
 
+def test_an_intent_that_is_never_a_root_gets_none_of_the_roots_noise():
+    network, settings = untrained(COMPLETE, smoothing="uniform")
+    targets = make_targets(COMPLETE, network)
+    batch = tf.nest.map_structure(tf.constant, collate(targets, 0))
+    with tf.GradientTape() as tape:
+        losses = Objective(network, settings, targets).call(batch)
+    learns = np.any(tape.gradient(losses, network.intent_head.rows), 1).tolist()
+    assert dict(zip(network.grammar.intents, learns, strict=True)) == {
+        "GO": True,
+        "HI": True,
+        "HOME": False,
+        "SEE": True,
+    }
+
+
 def test_a_lookup_table_marks_its_values_and_an_intent_without_slots_gets_none():
     rows = [example("to a b", "[IN:GO [SL:TO a b ] ]"), example("hi", "[IN:HI ]")]
     network, _ = untrained(rows)
