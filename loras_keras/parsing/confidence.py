@@ -21,13 +21,20 @@ _TEMPERATURES = 0.1, 10.0
 
 
 class ConfidencePrior(NamedTuple):
-    """What a kind of network is known to need, and how many rows of evidence that is worth."""
+    """What a kind of network is known to need, and how many rows of evidence that is worth.
+
+    Before the late rows join, a network is less sure of equally good answers than it ends up. The
+    last two factors make up for that, in the intents' logits and in the other steps' doubts.
+    """
 
     tree: tuple[float, ...] = _PRIOR
     slot: tuple[float, ...] = _PRIOR
     temperature: float = 1.0
     scope: tuple[float, ...] = (-3.0, 12.0, -4.0, 2.0)  # the weights of `Scope.features`
     rows: float = 0
+    slotless: tuple[float, ...] | None = None  # if not the weights of the trees with slots
+    early_logits: float = 1.0
+    early_doubts: float = 1.0
 
 
 def features(log_probabilities: np.ndarray) -> np.ndarray:

@@ -45,7 +45,7 @@ class Decoded(NamedTuple):
     intents: Tensor  # (B, intents): the log-probabilities of the root intents
     choices: Tensor  # (B, C): what the network chose at each softmax: its actions, or its tags
     choice_log_probabilities: Tensor  # (B, C)
-    vectors: Tensor = None  # (B, width): the mean encoder states
+    vectors: Tensor = None  # (B, width): for `in_scope`, such as the mean encoder states
 
 
 class NoiseClasses(NamedTuple):
@@ -70,6 +70,7 @@ class TrainingStep(NamedTuple):
     steps_a_row: float
     tokens_a_row: float
     rows: int  # of the whole training set
+    smoothing_left: Tensor = 1.0  # the share of the first α that annealing has left
 
     def over_steps(self, losses: Tensor) -> Tensor:
         """Sums each row's losses (B, T), and divides them by the steps of an average row."""
@@ -89,7 +90,7 @@ class ParserNetwork(keras.layers.Layer):
     grammar_class: ClassVar[type[Grammar]]
     has_decoder: ClassVar[bool] = False
     can_be_ensemble: ClassVar[bool] = False
-    default_smoothing: ClassVar[dict[str, Any]] = {}  # in place of annealed uniform smoothing
+    default_smoothing: ClassVar[dict[str, Any]] = {}  # what it adds to annealed uniform smoothing
     confidence_prior = ConfidencePrior()
     num_decoder_layers = 0
     members = 1

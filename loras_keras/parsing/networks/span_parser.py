@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from loras_keras.backend import Tensor, has_static_shapes
+from loras_keras.callbacks import alpha_schedule
 from loras_keras.errors import InputError
 from loras_keras.parsing.backbones.backbone import Backbone
 from loras_keras.parsing.confidence import ConfidencePrior
@@ -40,13 +41,21 @@ _SPANS_AT_ONCE = MAX_TOKENS**2  # rows times words squared: one of the longest, 
 _MARGIN, _MARGIN_A_WORD, _MOST_MARGIN = 2.0, 0.5, 6.0
 _LABEL_WEIGHT = 0.5  # of the loss of a right span's label, where the other two terms have 1
 _ONE_WORD_OFF = ((-1, 1), (1, -1), (0, 1), (0, -1))  # changes of a span's start and width
+_OF_WORDS = 0.7  # of the vector for `in_scope`: fine-tuning forgets the words that no intent needs
 
-# Between what SNIPS, MASSIVE and TOPv2 need on their validation rows, under this smoothing.
-_PRIOR = ConfidencePrior((0.3, 0.1, -0.75, -0.45), (-0.5, -0.3, -0.3, 0.0), 0.7, rows=50)
+# Fitted to the validation rows of SNIPS, ATIS, MASSIVE and TOPv2, under the default smoothing.
+_PRIOR = ConfidencePrior(
+    tree=(-1.25, 0.0, -0.6, 0.0),
+    slotless=(-0.8, -0.2, -0.2, 0.0),
+    slot=(-0.9, -0.25, -0.25, 0.0),
+    rows=25,
+    early_logits=1.4,
+    early_doubts=0.6,
+)
 _SMOOTHING_OF_PRIOR = {
     "smoothing": "uniform",
     "alpha": 0.1,
-    "final_alpha": None,
+    "final_alpha": alpha_schedule.FINAL,
     "boundary_alpha": 0.1,
 }
 
@@ -68,7 +77,7 @@ class SpanParser(ParserNetwork):
     """
 
     grammar_class = TopGrammar
-    default_smoothing: ClassVar = {"smoothing": "uniform", "boundary_alpha": 0.1}
+    default_smoothing: ClassVar = {"boundary_alpha": 0.1}
 
     def __init__(self, backbone: Backbone, grammar: TopGrammar, settings: Settings) -> None:
         super().__init__(backbone, grammar, settings)
@@ -149,7 +158,7 @@ class SpanParser(ParserNetwork):
         own = tf.pad(grid.pick(logits, starts, widths), [[0, 0], [0, 0], [1, 0]])  # 0: no label
         of_labels = step.smoothed(1 + chains, own, step.alpha, classes[:, :first_intent])
         of_labels = tf.reduce_sum(tf.where(widths > 0, of_labels, 0.0), 1)
-        of_tree = self._tree_losses(logits, grid, starts, widths, chains)
+        of_tree = self._tree_losses(logits, grid, starts, widths, chains, step.smoothing_left)
         return of_intent[:, 0] + _LABEL_WEIGHT * of_labels + of_tree
 
     def predict(self, tokens: Tokens, beam: int, folds: Tensor | None = None) -> Decoded:
@@ -181,13 +190,14 @@ class SpanParser(ParserNetwork):
         is_end = tf.equal(tf.cumsum(tf.cast(actions < 0, tf.int32), 1), 1)
         rest = tf.minimum(of_tree - tf.reduce_sum(shares, 1, True), 0)
         choices = tf.where(spans.widths > 0, _numbered(*spans[:3]), -1)
+        of_words = mean_state(encoded.tokens, encoded.source)
         return Decoded(
             tf.concat([1 + intent[:, None], tf.where(is_end, CLOSE, actions)], 1),
             tf.concat([of_intent, tf.where(is_end, rest, tf.pad(shares, [[0, 0], [0, 1]]))], 1),
             intents,
             tf.concat([intent[:, None], choices], 1),
             tf.concat([of_intent, spans.log_probabilities], 1),
-            sentence,
+            tf.math.l2_normalize(sentence, 1) + _OF_WORDS * tf.math.l2_normalize(of_words, 1),
         )
 
     def judge(self, choices: Sequence[int], tree: Tree, row: Row) -> list[bool]:
@@ -242,7 +252,13 @@ class SpanParser(ParserNetwork):
         return self.scorer.logits(words, reading.sentence, intent, chains, grid)
 
     def _tree_losses(
-        self, logits: Tensor, grid: SpanGrid, starts: Tensor, widths: Tensor, chains: Tensor
+        self,
+        logits: Tensor,
+        grid: SpanGrid,
+        starts: Tensor,
+        widths: Tensor,
+        chains: Tensor,
+        smoothing_left: Tensor = 1.0,
     ) -> Tensor:
         """Returns the CRF's loss (B,), if each right value (B, M) has to win by its margin.
 
@@ -273,7 +289,7 @@ class SpanParser(ParserNetwork):
                 is_free &= tf.equal(
                     tf.reduce_sum(tf.cast(others & (widths[:, None] > 0), tf.int32), 2), 1
                 )
-            share = self.boundary_alpha / len(_ONE_WORD_OFF)
+            share = smoothing_left * self.boundary_alpha / len(_ONE_WORD_OFF)
             gold += tf.where(is_free, share * (score(start, width) - right), 0.0)
         return self.crf.log_partition(logits, grid, offsets) - tf.reduce_sum(gold, 1)
 

@@ -6,6 +6,9 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
+import numpy as np
+from scipy.special import log_softmax
+
 from loras_keras.parsing.confidence import (
     ConfidencePrior,
     fit_confidence,
@@ -59,18 +62,22 @@ def calibrate(
     network, messages = predictor.network, unrelated_messages()
     grammar, sample = network.grammar, _sample(training)
 
-    def answers(rows: Sequence[Example], folds: Sequence[int]) -> list[_Answer]:
-        guesses = predictor([row.utterance for row in rows], settings.beam, folds)
-        return list(map(_Answer, rows, guesses, folds))
+    def guesses(texts: Sequence[str], folds: Sequence[int] | None, early: bool) -> list[Guess]:
+        made = predictor(texts, settings.beam, folds)
+        return [_as_sure_as_at_the_end(guess, prior) for guess in made] if early else made
 
-    def remembered() -> tuple[list[_Answer], list[Guess]]:
-        own = answers([training[i] for i in sample], [folds[i] for i in sample])
-        return own, predictor(messages, settings.beam)
+    def answers(rows: Sequence[Example], folds: Sequence[int], early: bool) -> list[_Answer]:
+        texts = [row.utterance for row in rows]
+        return list(map(_Answer, rows, guesses(texts, folds, early), folds))
 
-    with early_weights() if settings.rejoin else nullcontext():
-        trained, of_messages = remembered()
-        validated = answers(validation, [NO_FOLD] * len(validation))
-    final = remembered() if settings.rejoin else (trained, of_messages)
+    def remembered(early: bool) -> tuple[list[_Answer], list[Guess]]:
+        own = answers([training[i] for i in sample], [folds[i] for i in sample], early)
+        return own, guesses(messages, None, early)
+
+    with early_weights() if (rejoin := bool(settings.rejoin)) else nullcontext():
+        trained, of_messages = remembered(early=rejoin)
+        validated = answers(validation, [NO_FOLD] * len(validation), early=rejoin)
+    final = remembered(early=False) if rejoin else (trained, of_messages)
     cross_validated = [a for a in trained if a.fold != NO_FOLD and a.guess.tree]
     held_out = cross_validated + validated
     fields = _card_fields([answer for answer in held_out if answer.guess.tree], grammar, prior)
@@ -107,6 +114,15 @@ def calibrate(
     )
 
 
+def _as_sure_as_at_the_end(guess: Guess, prior: ConfidencePrior) -> Guess:
+    """A calibration or a threshold from the early answers is then right for the final ones."""
+    if not guess.tree or prior.early_logits == prior.early_doubts == 1:
+        return guess
+    intents = log_softmax(guess.intents * prior.early_logits)
+    steps = np.r_[intents[guess.actions[0] - 1], guess.log_probabilities[1:] * prior.early_doubts]
+    return guess._replace(intents=intents, log_probabilities=steps)
+
+
 def _sample(rows: Sequence[Example]) -> list[int]:
     """Returns a random sample's indices. Each intent's first few rows are always among them."""
     order, counts = random.Random(0).sample(range(len(rows)), len(rows)), Counter[str]()
@@ -139,7 +155,10 @@ def _card_fields(
         "least_in_scope": LEAST_IN_SCOPE,
         "confidence_weights": weights,
         "slotless_weights": fit_confidence(
-            [steps for steps, _ in without], [right for _, right in without], weights, prior.rows
+            [steps for steps, _ in without],
+            [right for _, right in without],
+            prior.slotless or weights,
+            prior.rows,
         ),
         "slot_weights": fit_confidence(
             [

@@ -30,7 +30,7 @@ _TOKEN_PAIRS_AT_ONCE = 4 * MAX_TOKENS**2  # in one part of a batch
 
 
 def with_annealing(settings: Settings) -> Settings:
-    """Anneals α, unless the user or the network has named a method."""
+    """Anneals α, unless the user has named a method."""
     if _names_smoothing(settings):
         return settings
     return settings.model_copy(update={"final_alpha": min(alpha_schedule.FINAL, settings.alpha)})
@@ -51,10 +51,7 @@ def with_network_defaults(
     if validation_rows >= _ENOUGH_TO_VALIDATE or settings.epochs == 1:
         defaults["rejoin"] = False
     if not _names_smoothing(settings):
-        settings = settings.model_copy(
-            update=network.default_smoothing
-            | settings.model_dump(include={"boundary_alpha"}, exclude_none=True)
-        )
+        defaults |= network.default_smoothing
     settings = _filled(settings, defaults)
     if settings.rejoin and settings.epochs == 1:
         raise InputError("rows cannot rejoin in a run of one epoch; set epochs to 2 or more")

@@ -91,9 +91,10 @@ class Objective(keras.Model):
         if self.cluster_ratios.size:
             alpha = ops.minimum(alpha * ops.take(self.cluster_ratios, batch["cluster"])[:, None], 1)
         smoothed = functools.partial(self._smoothed, training=training)
-        step = TrainingStep(
-            batch, dropout, dtype, alpha, smoothed, self.steps_a_row, self.tokens_a_row, self.rows
-        )
+        sizes = self.steps_a_row, self.tokens_a_row, self.rows
+        anneals = self.settings.anneals and self.settings.alpha
+        left = self._alpha() / self.settings.alpha if anneals else 1.0
+        step = TrainingStep(batch, dropout, dtype, alpha, smoothed, *sizes, left)
         return self.network.row_losses(step) / self.rows_a_batch
 
     def compute_loss(self, x: Any, y: Any, y_pred: Tensor, sample_weight: Any = None) -> Tensor:

@@ -69,7 +69,9 @@ class WarmStart:
         if not (of_network.rows and scope):
             return of_network
         weights = card.confidence_weights, card.slot_weights, card.intent_temperature
-        return ConfidencePrior(*weights, tuple(scope.weights), of_network.rows)
+        return ConfidencePrior(
+            *weights, tuple(scope.weights), of_network.rows, card.slotless_weights
+        )
 
     def announce(self, grammar: Grammar, holds_out: bool) -> None:
         """Says what follows from continuing with rows of that grammar."""

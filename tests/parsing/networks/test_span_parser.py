@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy.special import log_softmax, logsumexp
 
 import loras_keras as lk
+from loras_keras.parsing.confidence import ConfidencePrior
 from loras_keras.parsing.data.folds import NO_FOLD
 from loras_keras.parsing.data.holdout import digest
 from loras_keras.parsing.data.lexicon import Lexicon
@@ -21,11 +22,11 @@ from loras_keras.parsing.grammars import learn_grammar
 from loras_keras.parsing.grammars.top_spans import FoundSpans
 from loras_keras.parsing.networks.span_parser import SpanParser
 from loras_keras.parsing.parser import model_of
-from loras_keras.parsing.predictor import Predictor
+from loras_keras.parsing.predictor import Guess, Predictor
 from loras_keras.parsing.saved_rows import SavedRows
 from loras_keras.parsing.serving.export import differences
 from loras_keras.parsing.settings import make_settings
-from loras_keras.parsing.training import defaults, train
+from loras_keras.parsing.training import calibration, defaults, train
 from loras_keras.parsing.training.augmentation import Augmentation
 from loras_keras.parsing.training.batches import collate, make_targets
 from loras_keras.parsing.training.calibration import Calibration
@@ -33,6 +34,7 @@ from loras_keras.parsing.training.checkpoint import Checkpoint, RunState
 from loras_keras.parsing.training.initial_network import initial_network
 from loras_keras.parsing.training.late_rows import LATE, choose_late_rows
 from loras_keras.parsing.training.objective import Objective
+from loras_keras.parsing.training.optimizer import make_optimizer
 from tests.helpers import ROOT, example
 from tests.parsing.serving.awkward import awkward_strings
 
@@ -149,6 +151,40 @@ def test_the_loss_and_the_probabilities_follow_the_formulas(monkeypatch):
     of_spans = [logsumexp(log_p[[span in s for s in sets]]) for span in sets[log_p.argmax()]]
     assert_allclose(np.sum(decoded.log_probabilities[0, 1:]), log_p.max(), rtol=1e-5)
     assert_allclose(decoded.choice_log_probabilities[0, 1 : 1 + len(of_spans)], of_spans, rtol=1e-5)
+
+
+def test_annealing_takes_boundary_smoothing_away_too():
+    def losses(step, **smoothing):
+        settings = make_settings(TINY | {"epochs": 10, "boundary_alpha": 0} | smoothing)
+        network, _ = untrained(COMPLETE, **settings.model_dump(exclude_unset=True))
+        for ours, theirs in zip(network.weights, first.weights, strict=True):
+            ours.assign(theirs)
+        objective = Objective(network, defaults.complete(settings, 4), targets)
+        objective.prepare(make_optimizer(1e-3, 10, 0))
+        objective.optimizer.iterations.assign(step)
+        return objective.call(tf.nest.map_structure(tf.constant, collate(targets, 0)))
+
+    first, _ = untrained(COMPLETE)
+    targets, annealed = make_targets(COMPLETE, first), {"boundary_alpha": 0.4, "final_alpha": 0.025}
+    assert_allclose(losses(0, **annealed), losses(0, boundary_alpha=0.4), rtol=1e-5)
+    assert_allclose(losses(9, **annealed), losses(9, boundary_alpha=0.1, alpha=0.025), rtol=1e-5)
+
+
+def test_the_default_smoothing_is_the_one_that_the_confidence_prior_is_for():
+    chosen = defaults.with_annealing(defaults.with_network_defaults(make_settings(TINY), ROWS))
+    assert untrained(COMPLETE, **chosen.model_dump())[0].confidence_prior.rows
+    assert not untrained(COMPLETE, smoothing="loras")[0].confidence_prior.rows
+
+
+def test_early_answers_are_made_as_sure_as_final_ones():
+    chances = np.log([0.2, 0.8]), np.log([0.8, 0.25, 1])
+    guess = Guess(
+        None, COMPLETE[0].tree, [2, 3, 0], intents=chances[0], log_probabilities=chances[1]
+    )
+    prior = ConfidencePrior(early_logits=2, early_doubts=0.5)
+    surer = calibration._as_sure_as_at_the_end(guess, prior)
+    assert_allclose(np.exp(surer.intents), [1 / 17, 16 / 17])
+    assert_allclose(np.exp(surer.log_probabilities), [16 / 17, 0.5, 1])
 
 
 def test_an_intent_that_is_never_a_root_gets_none_of_the_roots_noise():
