@@ -10,7 +10,7 @@ from scipy.special import expit, log_expit, log_softmax, softmax
 from loras_keras.parsing.grammars.grammar import Grammar
 
 LEAST_DOUBT = 1e-6
-# The most that a slot gets under an intent that it never had. The rows cannot calibrate such slots,
+# The most that a slot gets inside a label that never held it. The rows cannot calibrate such slots,
 # since they hold none, and under half of them are right.
 DOUBTFUL_SLOT = 0.5
 

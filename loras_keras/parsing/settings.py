@@ -49,6 +49,7 @@ class Settings(BaseModel):
     slot_edges: Literal["names", "words", "tokens", "legacy"] | None = None
     augment: float | None = Field(None, ge=0, le=1)
     masking: float | None = Field(None, ge=0, lt=1)
+    marks: float | None = Field(None, ge=0, le=1)
     kinds: dict[str, str] | None = None
     language: str | None = Field(None, min_length=1)
 

@@ -22,6 +22,7 @@ from loras_keras.parsing.data.folds import NO_FOLD
 from loras_keras.parsing.data.holdout import digest
 from loras_keras.parsing.data.trees.tree import Tree, meanings
 from loras_keras.parsing.fallback import falls_back
+from loras_keras.parsing.grammars.grammar import CLOSE
 from loras_keras.parsing.networks.parser_network import ParserNetwork
 from loras_keras.parsing.parse import Parse, Slot
 from loras_keras.parsing.predictor import Guess, Predictor
@@ -123,9 +124,17 @@ class TrainedModel:
 
     def _limits(self, actions: Sequence[int]) -> list[float]:
         """Returns the highest confidence that each step allows."""
-        doubtful = self.network.grammar.doubtful_slots
-        opened = () if doubtful is None else np.flatnonzero(doubtful[actions[0] - 1])
-        return [DOUBTFUL_SLOT if action in opened else 1.0 for action in actions]
+        doubtful, limits = self.network.grammar.doubtful_nestings, [1.0] * len(actions)
+        opened = [CLOSE]
+        for step, action in enumerate(actions):
+            if doubtful is None or action >= len(doubtful):
+                continue
+            if action == CLOSE:
+                opened.pop()
+            else:
+                limits[step] = DOUBTFUL_SLOT if doubtful[opened[-1], action] else 1.0
+                opened.append(action)
+        return limits
 
     def _after_intent(self, tree: Tree, log_probabilities: np.ndarray) -> float:
         """Returns the chance that the rest of a tree is right, if its intent is."""

@@ -1,5 +1,6 @@
 """What a team's files say about slot values besides the examples: synonyms, lists and patterns."""
 
+import unicodedata
 from collections.abc import Iterable
 
 from pydantic import BaseModel, ConfigDict
@@ -70,9 +71,9 @@ class Lexicon(BaseModel):
 
     def canonical(self, slot: str, value: str) -> str | None:
         """A canonical value is its own synonym, in any letter case."""
-        key = key_of(value)
+        keys = key_of(value), key_of(unicodedata.normalize("NFC", value))
         tables = (self.synonyms.get(entity, {}) for entity in (self.entity_of(slot), ANY_ENTITY))
-        return next((table[key] for table in tables if key in table), None)
+        return next((table[key] for table in tables for key in keys if key in table), None)
 
 
 def merged(lexicons: Iterable[Lexicon | None]) -> Lexicon:

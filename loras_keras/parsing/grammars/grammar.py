@@ -70,8 +70,8 @@ class Grammar:
         return []
 
     @property
-    def doubtful_slots(self) -> np.ndarray | None:
-        """Marks, for each intent, the symbols of the slots that no row vouches for."""
+    def doubtful_nestings(self) -> np.ndarray | None:
+        """Marks the pairs of an outer and an inner symbol that no training row has."""
         return None
 
     def actions(self, tree: Tree, row: Row, tokenizer: Tokenizer) -> list[int]:

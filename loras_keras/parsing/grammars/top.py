@@ -48,6 +48,7 @@ class TopGrammar(Grammar):
         ordered: Whether trees follow the order of the utterance.
         complete: Whether trees hold every word of the utterance, and every node some word.
         intent_slots: The pairs of an intent and a slot that it may hold. If empty, any may.
+        nestings: The pairs of a label and one that stood directly inside it.
         strict: Whether to distrust the slots that no training row gives an example of. Models of
             formats 1 to 3 do not.
         adjacent_slots: The slots that follow themselves in some row, with no word between.
@@ -62,6 +63,7 @@ class TopGrammar(Grammar):
     ordered: bool
     complete: bool
     intent_slots: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    nestings: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     strict: bool = field(default=False, repr=False)
     adjacent_slots: tuple[str, ...] = field(default=(), repr=False)
     spans: SpanRules = field(default=SpanRules(), repr=False)
@@ -81,6 +83,7 @@ class TopGrammar(Grammar):
             for row in examples
         )
         pairs = {(row.tree.label, slot.label) for row in examples for slot in row.tree.slots}
+        nestings = {(a.label, b.label) for a in nodes for b in a.children if isinstance(b, Tree)}
         return cls(
             symbols=("]", *sorted({node.label for node in nodes})),
             max_depth=max(_depth(example.tree) for example in examples),
@@ -88,6 +91,7 @@ class TopGrammar(Grammar):
             ordered=ordered,
             complete=loose_words and ordered and covered and all(node.children for node in nodes),
             intent_slots=tuple(sorted(pairs)),
+            nestings=tuple(sorted(nestings)),
             strict=True,
             adjacent_slots=tuple(sorted({label for row in examples for label in _adjacent(row)})),
             spans=SpanRules.learn([row.tree for row in examples]),
@@ -102,6 +106,7 @@ class TopGrammar(Grammar):
             ordered=self.ordered and other.ordered,
             complete=self.complete and other.complete,
             intent_slots=tuple(sorted({*self.intent_slots, *other.intent_slots})) * known,
+            nestings=tuple(sorted({*(self.nestings or self.intent_slots), *other.nestings})),
             strict=known,
             adjacent_slots=tuple(sorted({*self.adjacent_slots, *other.adjacent_slots})),
             spans=self.spans.joined(other.spans) if self.spans.roots else self.spans,
@@ -120,9 +125,15 @@ class TopGrammar(Grammar):
             usual[self.index[intent], self.index[slot]] = True
         return usual[1:]
 
-    @property
-    def doubtful_slots(self) -> np.ndarray | None:
-        return ~self.usual_slots if self.strict else None
+    @cached_property
+    def doubtful_nestings(self) -> np.ndarray | None:
+        if not self.strict:
+            return None
+        doubtful = np.full([len(self.symbols)] * 2, True)
+        doubtful[CLOSE] = doubtful[:, CLOSE] = False
+        for outer, inner in self.nestings:
+            doubtful[self.index[outer], self.index[inner]] = False
+        return doubtful
 
     @cached_property
     def slotless_intents(self) -> list[str]:

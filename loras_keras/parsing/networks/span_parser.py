@@ -41,6 +41,7 @@ _SPANS_AT_ONCE = MAX_TOKENS**2  # rows times words squared: one of the longest, 
 _MARGIN, _MARGIN_A_WORD, _MOST_MARGIN = 2.0, 0.5, 6.0
 _LABEL_WEIGHT = 0.5  # of the loss of a right span's label, where the other two terms have 1
 _ONE_WORD_OFF = ((-1, 1), (1, -1), (0, 1), (0, -1))  # changes of a span's start and width
+_OF_KNOWN = 2.0  # times a tagger's bonus for a known value, since spans' scores lie further apart
 _OF_WORDS = 0.7  # of the vector for `in_scope`: fine-tuning forgets the words that no intent needs
 
 # Fitted to the validation rows of SNIPS, ATIS, MASSIVE and TOPv2, under the default smoothing.
@@ -112,7 +113,7 @@ class SpanParser(ParserNetwork):
     def default_settings(cls, rows: int) -> dict[str, Any]:
         """The more rows there are, the less often each must be seen."""
         of_small_data = {"augment": 0.5, "dropout": 0.2, "rejoin": True}
-        defaults = {"epochs": max(round(450 / rows**0.5), 3), "masking": 0.05}
+        defaults = {"epochs": max(round(450 / rows**0.5), 3), "masking": 0.05, "marks": 0.2}
         return defaults | (of_small_data if rows < SMALL_DATA else {})
 
     def use_lexicon(self, lexicon: Lexicon) -> None:
@@ -345,7 +346,7 @@ class SpanParser(ParserNetwork):
         begins, goes_on = (
             tf.matmul(of_words[..., i::2], ends_in.astype(np.float32)) for i in (1, 2)
         )
-        known = grid.at_first(begins - goes_on) + grid.summed(goes_on)
+        known = _OF_KNOWN * (grid.at_first(begins - goes_on) + grid.summed(goes_on))
         # A pattern such as five digits matches under any intent.
         return priors + tf.where(priors < 0, tf.minimum(known, -_UNUSUAL_SLOT), known)
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from loras_keras.backend import Tensor
 from loras_keras.parsing.confidence import DOUBTFUL_SLOT, LEAST_DOUBT
+from loras_keras.parsing.grammars.grammar import CLOSE
 from loras_keras.parsing.networks.parser_network import Decoded
 from loras_keras.parsing.scope import LEAST_DISTANCE, Scope, out_of_scope_mask
 from loras_keras.parsing.tokenizers.tokenizer import Tokens
@@ -99,12 +100,20 @@ def _chances(model: TrainedModel, decoded: Decoded) -> tuple[Tensor, Tensor, Ten
 
 
 def _doubtful_steps(model: TrainedModel, decoded: Decoded) -> Tensor:
-    """Marks the steps that open a slot which their intent never had."""
-    if (doubtful := model.network.grammar.doubtful_slots) is None:
+    """Marks the steps that open a label inside one that never held it."""
+    if (doubtful := model.network.grammar.doubtful_nestings) is None:
         return tf.zeros_like(decoded.actions, tf.bool)
-    actions = decoded.actions
-    symbols = tf.where((actions >= 0) & (actions < doubtful.shape[1]), actions, 0)
-    return tf.gather(tf.gather(doubtful, actions[:, 0] - 1), symbols, batch_dims=1)
+    actions, size = decoded.actions, tf.shape(decoded.actions)[1]
+    symbols = tf.where((actions >= 0) & (actions < len(doubtful)), actions, CLOSE)
+    depths = tf.cumsum(tf.sign(symbols) - tf.cast(actions == CLOSE, tf.int32), 1)
+    # Sorted by depth and then by step, a label's outer one is the last before its place a level up.
+    places = depths * size + tf.range(size)
+    opening = tf.sort(tf.where(symbols > 0, places, 0), 1)
+    outer = tf.gather(
+        opening, tf.maximum(tf.searchsorted(opening, places - size) - 1, 0), batch_dims=1
+    )
+    outer = tf.gather(symbols, outer % size, batch_dims=1)
+    return tf.gather_nd(doubtful, tf.stack([outer, symbols], 2)) & (depths > 1)
 
 
 def _limited(chances: Tensor, doubtful_steps: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import string
 import unicodedata
+from collections.abc import Callable
 from functools import cache
 
 import tensorflow as tf
@@ -13,6 +14,7 @@ from loras_keras.parsing.tokenizers.tables import look_up
 # Outside these, BERT changes only the private characters, which it drops.
 _CODES = (range(0xD800), range(0xF900, 0x30000), range(0xE0000, 0xE0200))
 _CASED = 0x20000  # no later character has a case or an accent
+_EMOJI = (range(0x1F000, 0x1FB00), range(0xFE00, 0xFE10))  # with the newest, and their selectors
 
 
 class Readings:
@@ -43,6 +45,20 @@ def bert_readings(lowercase: bool, strip_accents: bool, split_chinese: bool) -> 
     readings = normaliser.normalize_str("|".join(characters)).translate(alone).split("|")
     changed = {ord(c): read for c, read in zip(characters, readings, strict=True) if read != c}
     return dict(sorted((changed | {ord("|"): " | "}).items()))
+
+
+def with_symbols_apart(
+    readings: dict[int, str], is_unknown: Callable[[str], bool]
+) -> dict[int, str]:
+    """Makes a word of each unknown symbol, so that `Tom🙂` still has the token `tom`."""
+    read = ((code, readings.get(code, chr(code))) for code in _symbols())
+    apart = {code: f" {text} " for code, text in read if text.strip() and is_unknown(text.strip())}
+    return dict(sorted((readings | apart).items()))
+
+
+@cache
+def _symbols() -> set[int]:
+    return {c for c in range(_CASED) if unicodedata.category(chr(c))[0] == "S"}.union(*_EMOJI)
 
 
 @cache

@@ -7,7 +7,12 @@ from typing import Any, Self
 import tensorflow as tf
 
 from loras_keras.backend import Tensor
-from loras_keras.parsing.tokenizers.bert_normaliser import Readings, bert_readings, legacy_readings
+from loras_keras.parsing.tokenizers.bert_normaliser import (
+    Readings,
+    bert_readings,
+    legacy_readings,
+    with_symbols_apart,
+)
 from loras_keras.parsing.tokenizers.tables import StringIndex
 from loras_keras.parsing.tokenizers.tokenizer import Tokenizer
 from loras_keras.parsing.tokenizers.units import LEGACY
@@ -26,7 +31,8 @@ class WordPieces(Tokenizer):
         strip_accents: Whether to drop accents. None follows `lowercase`.
         split_chinese: Whether each Chinese character is a word.
         longest_word: The number of characters above which a word is `[UNK]`.
-        **adaptation: As in `Tokenizer`. With `legacy` slot edges, the last three are ignored.
+        split_symbols: Whether an emoji, or any symbol that would make its word `[UNK]`, is a word.
+        **adaptation: As in `Tokenizer`. With `legacy` slot edges, the last four are ignored.
     """
 
     def __init__(
@@ -36,19 +42,22 @@ class WordPieces(Tokenizer):
         strip_accents: bool | None = None,
         split_chinese: bool = True,
         longest_word: int = 100,
+        split_symbols: bool = False,
         **adaptation: Any,
     ) -> None:
         super().__init__(vocabulary, SPECIAL[:3], **adaptation)
         self.lowercase, self.split_chinese = lowercase, split_chinese
         self.strip_accents = lowercase if strip_accents is None else strip_accents
-        self.longest_word = longest_word
+        self.longest_word, self.split_symbols = longest_word, split_symbols
         self._unknown = self.vocabulary.index("[UNK]")
         self._index = StringIndex(self.vocabulary)
-        self._read = Readings(
-            legacy_readings(lowercase)
-            if self.slot_edges == LEGACY
-            else bert_readings(lowercase, self.strip_accents, split_chinese)
-        )
+        if self.slot_edges == LEGACY:
+            readings = legacy_readings(lowercase)
+        else:
+            readings = bert_readings(lowercase, self.strip_accents, split_chinese)
+            if split_symbols:
+                readings = with_symbols_apart(readings, lambda s: GOES_ON + s not in self._known)
+        self._read = Readings(readings)
 
     @classmethod
     def learn(cls, texts: Sequence[str], size: int) -> Self:
@@ -66,10 +75,12 @@ class WordPieces(Tokenizer):
         return cls(tokenizer.get_vocabulary(), tokenizer.lowercase, slot_edges=None)
 
     def config(self) -> dict[str, Any]:
-        more = (
-            () if self.slot_edges == LEGACY else ("strip_accents", "split_chinese", "longest_word")
-        )
-        return super().config() | {name: getattr(self, name) for name in ("lowercase", *more)}
+        more = "strip_accents", "split_chinese", "longest_word", "split_symbols"
+        names = "lowercase", *(() if self.slot_edges == LEGACY else more)
+        return super().config() | {name: getattr(self, name) for name in names}
+
+    def adapted(self, *rows: Any, **settings: Any) -> Self:
+        return super().adapted(*rows, **settings)._with(split_symbols=True)
 
     def _words(self, characters: Characters) -> Words:
         if self.slot_edges == LEGACY:

@@ -1,4 +1,4 @@
-"""Makes new rows by swapping slot values and hiding tokens, so that the context must decide too."""
+"""Makes new rows by swapping slot values, adding marks and hiding tokens."""
 
 import random
 from collections import defaultdict
@@ -15,6 +15,7 @@ from loras_keras.parsing.settings import Settings
 from loras_keras.parsing.tokenizers.tokenizer import Tokenizer
 from loras_keras.parsing.training.batches import encode
 from loras_keras.parsing.training.late_rows import rows_of_epoch
+from loras_keras.parsing.training.stray_marks import with_stray_mark
 
 _MASKS = ("[MASK]", "<mask>")
 
@@ -36,23 +37,27 @@ class Augmentation:
     ) -> None:
         self.targets, self.network, self.settings = targets, network, settings
         indices = (int(target["example"]) for target in targets)
-        self.rows = {i: examples[n] for i, n in enumerate(indices) if n >= 0 and settings.augment}
+        self.marks = 0 if network.has_decoder else settings.marks or 0
+        changes = settings.augment or self.marks
+        self.rows = {i: examples[n] for i, n in enumerate(indices) if n >= 0 and changes}
         self.values: dict[int, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for i, row in self.rows.items():
             for slot in _plain_slots(row.tree):
                 value = row.utterance[slot.start : slot.end]
                 self.values[int(targets[i]["fold"])][slot.label].append(value)
-        # A lookup table gives up to half of a slot's values.
-        generator = random.Random(settings.seed)
+        # A lookup table gives up to half of a slot's values. It would teach that `Nice` is a city
+        # wherever it stands, so everyday words stay out.
+        generator, everyday = random.Random(settings.seed), set(lexicon.everyday)
         for by_label in self.values.values():
             for label, own in by_label.items():
-                known = lexicon.values.get(lexicon.entity_of(Tree(label).name), [])
+                listed = lexicon.values.get(lexicon.entity_of(Tree(label).name), [])
+                known = [value for value in listed if value not in everyday]
                 own += generator.sample(known, min(len(known), len(own)))
         self.mask_id = _mask_id(network.tokenizer) if settings.masking else None
 
     def targets_of(self, epoch: int) -> Sequence[Target]:
         indices = rows_of_epoch(self.targets, self.settings, epoch)
-        targets = self._swapped(indices, epoch)
+        targets = self._changed(indices, epoch)
         if self.mask_id is None:
             return targets
         generator = np.random.default_rng([self.settings.seed, epoch, 1])
@@ -62,7 +67,7 @@ class Augmentation:
             targets[i] = target | {"ids": np.where(is_hidden, self.mask_id, target["ids"])}
         return targets
 
-    def _swapped(self, indices: Sequence[int], epoch: int) -> list[Target]:
+    def _changed(self, indices: Sequence[int], epoch: int) -> list[Target]:
         generator = random.Random(f"{self.settings.seed} {epoch}")
         targets, folds = [self.targets[i] for i in indices], sorted(self.values)
         if self.settings.rejoin:  # a fold lends its values as often as this epoch has its rows
@@ -72,6 +77,8 @@ class Augmentation:
             if row := self.rows.get(i):
                 fold = generator.choice(folds)
                 new = with_swapped_values(row, self.values[fold], share, generator)
+                if self.marks and generator.random() < self.marks:
+                    new = with_stray_mark(new, generator)
                 if new is not row:
                     changed[place, fold] = new
         encoded = encode([*changed.values()], self.network)

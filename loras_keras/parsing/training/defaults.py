@@ -80,7 +80,7 @@ def complete(settings: Settings, rows: int) -> Settings:
         "dropout": 0.3 if is_frozen else 0.1,
         "frozen_layers": preset.frozen_layers,
         "precision": "mixed_bfloat16" if _gains_from_bfloat16(settings) else "float32",
-        **dict.fromkeys(("augment", "masking", "boundary_alpha"), 0.0),
+        **dict.fromkeys(("augment", "masking", "marks", "boundary_alpha"), 0.0),
     }
     return _filled(settings, defaults)
 

@@ -9,7 +9,7 @@ import random
 from collections.abc import Container, Sequence
 
 from loras_keras.parsing.data.example import Example
-from loras_keras.parsing.data.folds import NO_FOLD, deal_folds
+from loras_keras.parsing.data.folds import NO_FOLD, deal_folds, twin_keys
 from loras_keras.parsing.data.holdout import digest
 from loras_keras.parsing.networks.parser_network import Target
 from loras_keras.parsing.settings import Settings
@@ -31,13 +31,15 @@ def choose_late_rows(
     A row that an earlier model has trained on is never late, and at least one row is early.
     """
     assert settings.holdout is not None
-    keys = [digest(row.utterance) for row in training]
-    new = [row for row, key in zip(training, keys, strict=True) if key not in trained_on]
-    places = deal_folds(new, len(new), settings.seed)  # each utterance's place, by its intent
-    distinct = len(set(places))
-    count = min(max(round(settings.holdout * distinct), 1), distinct, len(set(keys)) - 1)
-    chosen = {int((i + 0.5) * distinct / count) for i in range(count)}
-    late = {digest(row.utterance) for row, i in zip(new, places, strict=True) if i in chosen}
+    keys = twin_keys(training)
+    rows = dict(zip(keys, training, strict=True))
+    for key, row in zip(keys, training, strict=True):
+        if digest(row.utterance) in trained_on:
+            rows.pop(key, None)
+    places = deal_folds([*rows.values()], len(rows), settings.seed)  # in the order of the intents
+    count = min(max(round(settings.holdout * len(rows)), 1), len(rows), len(set(keys)) - 1)
+    chosen = {int((i + 0.5) * len(rows) / count) for i in range(count)}
+    late = {key for key, place in zip(rows, places, strict=True) if place in chosen}
     return [LATE if key in late else NO_FOLD for key in keys]
 
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -25,7 +26,9 @@ from loras_keras.parsing.parser import model_of
 from loras_keras.parsing.predictor import Guess, Predictor
 from loras_keras.parsing.saved_rows import SavedRows
 from loras_keras.parsing.serving.export import differences
+from loras_keras.parsing.serving.signature import _doubtful_steps
 from loras_keras.parsing.settings import make_settings
+from loras_keras.parsing.trained_model import TrainedModel
 from loras_keras.parsing.training import calibration, defaults, train
 from loras_keras.parsing.training.augmentation import Augmentation
 from loras_keras.parsing.training.batches import collate, make_targets
@@ -200,6 +203,16 @@ def test_an_intent_that_is_never_a_root_gets_none_of_the_roots_noise():
         "HOME": False,
         "SEE": True,
     }
+
+
+def test_a_label_inside_one_that_never_held_it_is_doubted():
+    grammar = learn_grammar(COMPLETE)
+    model = SimpleNamespace(network=SimpleNamespace(grammar=grammar))
+    steps = "IN:GO SL:TO IN:HOME SL:OF x ] SL:AT x ] ] ] SL:OF x ] SL:AT x ] ]"
+    actions = [grammar.index.get(step, len(grammar.symbols) + 1) for step in steps.split()]
+    assert np.flatnonzero(np.less(TrainedModel._limits(model, actions), 1)).tolist() == [6, 11]
+    decoded = SimpleNamespace(actions=tf.constant([[*actions, -1], [1, 0] + [-1] * 17]))
+    assert np.argwhere(_doubtful_steps(model, decoded)).tolist() == [[0, 6], [0, 11]]
 
 
 def test_a_lookup_table_marks_its_values_and_an_intent_without_slots_gets_none():

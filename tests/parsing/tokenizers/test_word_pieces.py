@@ -2,7 +2,7 @@ import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loras_keras.parsing.tokenizers.word_pieces import WordPieces
+from loras_keras.parsing.tokenizers.word_pieces import SPECIAL, WordPieces
 
 LETTERS = "abes1'東ß"
 VOCABULARY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *LETTERS, "E", "é", "ab", "abes", "##be", "##ess"]
@@ -36,3 +36,17 @@ def test_a_configuration_without_slot_edges_reads_our_own_words():
     pieces = ["a", "1", "a", "'", "s", "b", "[UNK]"]
     assert [VOCABULARY[i] for i in row.ids[1:-1]] == pieces
     assert row.starts[1:-1].tolist() == [0, 1, 3, 4, 4, 7, 8]
+
+
+def test_a_new_model_reads_a_word_that_touches_an_emoji():
+    stored = WordPieces([*SPECIAL, "tom", "5", "##€"], lowercase=True, slot_edges="names")
+    new = stored.adapted([], [], slot_edges=None, lowercase=True)
+    texts = ["Tom🙂", "❤️Tom", "Tom🫨5€"]
+
+    def tokens(tokenizer):
+        return [[stored.vocabulary[i] for i in row.ids[1:-1]] for row in tokenizer.rows(texts)]
+
+    assert tokens(stored) == [["[UNK]"]] * 3
+    expected = [["tom", "[UNK]"], ["[UNK]", "tom"], ["tom", "[UNK]", "5", "##€"]]
+    assert tokens(WordPieces(**new.config())) == expected
+    assert [row.ends[1] for row in new.rows(texts)] == [3, 2, 3]

@@ -53,3 +53,14 @@ def test_every_swapped_demo_row_keeps_its_words_in_place():
         assert [new.utterance[s.start : s.end] for s in new.tree.slots] == [
             new.utterance[s.start : s.end] for s in expected.tree.slots
         ]
+
+
+def test_a_tables_everyday_words_are_not_swapped_in():
+    rows = [example(f"go to {x}", f"[IN:GO [SL:TO {x} ] ]") for x in ("rye", "bath")]
+    settings = make_settings({"backbone": "tiny", "augment": 1})
+    network = initial_network(rows, learn_grammar(rows), settings)
+    lexicon = Lexicon(values={"TO": ["nice", "le mans"]}, everyday=["nice"])
+    augmentation = Augmentation(
+        rows, make_targets(rows, network, [0, 0]), network, settings, lexicon
+    )
+    assert augmentation.values[0]["SL:TO"] == ["rye", "bath", "le mans"]
