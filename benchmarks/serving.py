@@ -12,8 +12,9 @@ import re
 import statistics
 import subprocess
 import sys
+import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -118,6 +119,7 @@ def main(model: str, requests: str = "100000") -> None:
         try:
             line = next(line for line in server.stderr or () if line.startswith("Serving"))
             port = int(line.rpartition(":")[2])
+            threading.Thread(target=deque, args=(server.stderr, 0), daemon=True).start()  # the log
             speed(port, lk.Parser.load(model), texts)
             endurance(port, server.pid, texts, int(requests))
         finally:

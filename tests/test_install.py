@@ -50,4 +50,4 @@ def test_a_git_url_with_the_server_trains_and_parses(python, tmp_path):
     loras = python.with_name("loras")
     run(loras, "train", "demo", "--backbone", "tiny", "--epochs", "1", cwd=tmp_path)
     assert run(loras, "parse", "model", "water it", cwd=tmp_path).stdout.startswith("[IN:")
-    run(python, "-c", "import starlette, uvicorn")
+    run(python, "-c", "import prometheus_client, starlette, uvicorn")

@@ -1,5 +1,6 @@
 """The model card, `parser.json`: all that a model folder knows besides its weights and tokens."""
 
+import hashlib
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationInfo, field_validator
@@ -48,6 +49,10 @@ class Card(BaseModel):
     def scope_limit(self) -> float:
         """The `least_in_scope`, unless a threshold of 0 has turned every fallback off."""
         return 0.0 if self.threshold == 0 else self.least_in_scope
+
+    def model_id(self) -> str:
+        """Changes with the weights, through their checksum or their history, and the threshold."""
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:32]
 
     @field_validator("rules")
     @classmethod

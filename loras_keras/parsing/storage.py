@@ -15,6 +15,7 @@ import safetensors.numpy
 from loras_keras.errors import InputError
 from loras_keras.parsing import migrations, saved_rows
 from loras_keras.parsing.backbones import FAMILIES
+from loras_keras.parsing.backbones.gpu_memory import allow_memory_growth
 from loras_keras.parsing.card import FORMAT_VERSION, Card
 from loras_keras.parsing.networks import NETWORKS
 from loras_keras.parsing.networks.parser_network import ParserNetwork
@@ -109,6 +110,7 @@ def read_card(folder: Path) -> Card:
 def read(folder: Path) -> tuple[Card, ParserNetwork]:
     card = read_card(folder)
     _check_checksums(folder, card)
+    allow_memory_growth()
     family = FAMILIES.named(card.family)
     with _reading(folder / _TOKENIZER) as path:
         kind = TOKENIZERS.named(card.tokenizer) if card.tokenizer else family.tokenizer_class

@@ -48,8 +48,8 @@ def train(
     backbone: Annotated[
         str | None,
         Option(
-            help="auto (the default) chooses compact, multilingual or bart-fast for the data. Any "
-            "BERT, RoBERTa, XLM-R or BART model can be named too. tiny needs no download."
+            help="auto (the default) chooses e5-small, compact, multilingual or bart-fast for the "
+            "data. Any BERT, RoBERTa, XLM-R or BART model can be named too. tiny needs no download."
         ),
     ] = None,
     epochs: Annotated[int | None, Option(help="The default follows the size of the data.")] = None,
@@ -138,18 +138,25 @@ def serve(
     token: Annotated[
         str | None, Option(envvar="LORAS_TOKEN", help="Answer only requests with this token.")
     ] = None,
+    log_text: Annotated[
+        bool, Option("--log-text", help="Put the messages into the request log.")
+    ] = False,
+    save_unsure: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Add the messages that it is unsure of to this .jsonl file."),
+    ] = None,
 ) -> None:
     """Answer POST /model/parse over HTTP, in the form of Rasa's reply."""
-    if not all(map(find_spec, ("starlette", "uvicorn"))):
+    if not all(map(find_spec, ("starlette", "uvicorn", "prometheus_client"))):
         raise MissingExtraError(
             "the server needs the [serve] extra: in the repository, run pip install '.[serve]'"
         )
     if token is not None and not token.strip():
         raise InputError("the token is blank; give one, or leave --token out")
     load_parser_code()
-    from loras_keras.parsing.serving.http import server
+    from loras_keras.parsing.serving.http import app, server
 
-    server.serve(model, host, port, token)
+    server.serve(model, host, port, app.Options(token, log_text, save_unsure))
 
 
 def export(

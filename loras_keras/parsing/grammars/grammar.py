@@ -65,6 +65,11 @@ class Grammar:
         return len(self.symbols) > 1 + len(self.intents)
 
     @property
+    def root_intents(self) -> list[str]:
+        """Leaves out the intents that only ever stood inside a slot, where that is known."""
+        return self.intents
+
+    @property
     def slotless_intents(self) -> list[str]:
         """The intents whose tree is settled by the intent alone."""
         return []

@@ -116,6 +116,10 @@ class TopGrammar(Grammar):
     def intents(self) -> list[str]:
         return [Tree(label).name for label in self.symbols[1 : self.first_slot]]
 
+    @property
+    def root_intents(self) -> list[str]:
+        return [Tree(label).name for label in self.spans.roots] or self.intents
+
     @cached_property
     def usual_slots(self) -> np.ndarray:
         """Says for each intent and each symbol whether some row had that slot under that intent."""

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from loras_keras.backend import Tensor
 from loras_keras.parsing.tokenizers.letter_case import lowercased
+from loras_keras.parsing.tokenizers.tokenizer import on_cpu
 
 NUM_GRAMS = 4096
 _SIZES = (2, 3, 4)
@@ -57,6 +58,7 @@ class CharacterGrams(keras.layers.Layer):
         return tf.math.l2_normalize(damped * self.rarities, 1)
 
 
+@on_cpu()
 def _hashed(texts: Tensor) -> tuple[Tensor, Tensor]:
     """Returns the row and the hash of each n-gram within a word and the spaces around it."""
     words = tf.strings.split(lowercased(texts)).with_row_splits_dtype(tf.int32)

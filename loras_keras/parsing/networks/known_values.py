@@ -11,7 +11,7 @@ import tensorflow as tf
 from loras_keras.backend import Tensor
 from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.data.trees.tree import meanings
-from loras_keras.parsing.tokenizers.tokenizer import Tokens
+from loras_keras.parsing.tokenizers.tokenizer import Tokens, on_cpu
 
 _MOST_TOKENS = 16  # of one value
 _BONUS = 5.0  # added to the logit of each of a known value's tags
@@ -40,6 +40,7 @@ class KnownValues:
         self.patterns = lexicon.patterns
         self.labels = np.array([[e in own for own in of_labels] for e in self.entities], np.float32)
 
+    @on_cpu()
     def bonus(self, tokens: Tokens) -> Tensor:
         """Returns (B, S, tags), for the tags `O` and then each slot's `B` and `I`."""
         if not self.entities:

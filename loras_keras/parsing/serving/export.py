@@ -16,6 +16,7 @@ from loras_keras.parsing import storage
 from loras_keras.parsing.fallback import gated_confidence
 from loras_keras.parsing.parser import Parser, model_of
 from loras_keras.parsing.serving.signature import make_module
+from loras_keras.parsing.serving.warm_up import write_warm_up
 from loras_keras.parsing.trained_model import TrainedModel
 from loras_keras.utils import atomic
 from loras_keras.utils.paths import local_path
@@ -62,6 +63,7 @@ def export(parser: Parser | str | os.PathLike[str], out: str | os.PathLike[str])
         with atomic.draft_beside(base / "version") as draft:
             options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
             tf.saved_model.save(module, draft, module.serve, options)
+            write_warm_up(draft, [_AWKWARD_ROWS[:1], _AWKWARD_ROWS])
             saved = tf.saved_model.load(draft)
             with _true_float32():
                 mismatches = differences(parser, saved.signatures["serving_default"], rows)

@@ -11,7 +11,7 @@ from loras_keras.parsing.confidence import DOUBTFUL_SLOT, LEAST_DOUBT
 from loras_keras.parsing.grammars.grammar import CLOSE
 from loras_keras.parsing.networks.parser_network import Decoded
 from loras_keras.parsing.scope import LEAST_DISTANCE, Scope, out_of_scope_mask
-from loras_keras.parsing.tokenizers.tokenizer import Tokens
+from loras_keras.parsing.tokenizers.tokenizer import Tokens, on_cpu
 from loras_keras.parsing.trained_model import RANKED_INTENTS, TrainedModel
 
 _WITHOUT_A_TREE = {
@@ -42,8 +42,12 @@ def make_module(model: TrainedModel) -> tf.Module:
         gated = {"tree": of_trees, "intent": of_intents}[card.threshold_on]
         related = 1 - tf.cast(_has_intent(decoded, out_of_scope_mask(network.grammar)), tf.float32)
         is_out_of_scope = related * in_scope < card.scope_limit
+        with on_cpu():
+            tree = network.grammar.render(
+                decoded.actions, texts, tokens, tokenizer, slot_confidence
+            )
         return {
-            **network.grammar.render(decoded.actions, texts, tokens, tokenizer, slot_confidence),
+            **tree,
             "intents": _ranked(network.grammar.intents, decoded.intents / card.intent_temperature),
             "confidence": of_trees,
             "in_scope": in_scope,
@@ -126,6 +130,7 @@ def _has_intent(decoded: Decoded, marked: Iterable[bool]) -> Tensor:
     return tf.reduce_any(decoded.actions[:, :1] == roots, 1)
 
 
+@on_cpu()
 def _ranked(names: Sequence[str], logits: Tensor) -> Tensor:
     """Returns each row's likeliest intents, as a JSON list of pairs of a name and a probability."""
     if not names:

@@ -1,7 +1,8 @@
 """Tokenizing in core TensorFlow ops, so that training, parsing and a SavedModel share it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -29,6 +30,13 @@ _MOST_CHARACTERS = MAX_TEXT_BYTES // 4
 _UP_TO_LAST_SPACE = re.compile(r"(.*\S)\s", re.DOTALL)
 _BLANK = "the utterance is blank"
 _TEXTS = tf.TensorSpec([None], tf.string)
+
+
+@contextmanager
+def on_cpu() -> Iterator[None]:
+    """Only the CPU has ops for strings, and a GPU would copy each small integer between them."""
+    with tf.device("/CPU:0"):
+        yield
 
 
 class Tokens(NamedTuple):
@@ -130,6 +138,7 @@ class Tokenizer:
         return self._with(slot_edges=level, avoided=avoided, ignore_case=lowercase)
 
     @tf.function(input_signature=[_TEXTS], autograph=False)
+    @on_cpu()
     def __call__(self, texts: Tensor) -> Tokens:
         characters, pieces, errors = self._cut(texts, self._usable)
         starts, ends = unit_spans(characters, pieces, allowed_starts(characters, self.slot_edges))

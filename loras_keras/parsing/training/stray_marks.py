@@ -3,13 +3,10 @@
 import random
 import re
 from dataclasses import replace
-from typing import TypeVar
 
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.trees.canonical import in_form
 from loras_keras.parsing.data.trees.tree import Tree, Words, leaves
-
-_Node = TypeVar("_Node", Tree, Words)
 
 _FINAL = ("", "", ".", ".", ".", "?", "?", "!", "!!", "...", "。", "🙂", " 👍", " :)")
 _INNER = (",", ",", ",", ".", " -", "🙂")
@@ -35,8 +32,14 @@ def with_stray_mark(row: Example, generator: random.Random) -> Example:
     return replace(row, utterance=text[:end] + generator.choice(_FINAL))
 
 
-def _shifted(node: _Node, place: int, size: int) -> _Node:
-    start, end = node.start + size * (node.start >= place), node.end + size * (node.end > place)
-    if isinstance(node, Words):
-        return Words(node.text, start, end)
-    return Tree(node.label, tuple(_shifted(x, place, size) for x in node.children), start, end)
+def _shifted(tree: Tree, place: int, size: int) -> Tree:
+    def edges(node: Tree | Words) -> tuple[int, int]:
+        return node.start + size * (node.start >= place), node.end + size * (node.end > place)
+
+    children = (
+        Words(child.text, *edges(child))
+        if isinstance(child, Words)
+        else _shifted(child, place, size)
+        for child in tree.children
+    )
+    return Tree(tree.label, tuple(children), *edges(tree))

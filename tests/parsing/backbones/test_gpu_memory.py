@@ -4,6 +4,7 @@ from unittest import mock
 
 import pytest
 
+import loras_keras as lk
 from loras_keras.parsing.backbones import gpu_memory
 from loras_keras.parsing.training.devices import Devices
 
@@ -22,6 +23,11 @@ def test_training_asks_for_growth_on_every_gpu(config):
     Devices()
     calls = [mock.call("GPU:0", True), mock.call("GPU:1", True)]
     assert config.experimental.set_memory_growth.mock_calls == calls
+
+
+def test_loading_a_model_asks_for_growth_too(model_folder, config):
+    lk.Parser.load(model_folder)
+    config.experimental.set_memory_growth.assert_called_with("GPU:1", True)
 
 
 def test_devices_that_have_started_are_no_error(config):

@@ -1,13 +1,18 @@
 import json
 import random
+import re
 import shutil
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.unknown_fields import UnknownFieldSet
 from numpy.testing import assert_allclose
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 import loras_keras as lk
 from loras_keras.errors import InputError
@@ -50,6 +55,40 @@ def test_the_export_answers_as_the_parser_does(parser, serve, rows):
         assert differences(parser, serve, rows) == []
     else:
         assert serve(utterance=tf.constant([], tf.string))["tree"].shape == [0]
+
+
+def test_the_warm_up_file_holds_requests_that_the_export_answers(exported, serve):
+    def field(message, number):
+        (unknown,) = (
+            x for x in UnknownFieldSet(Empty.FromString(message)) if x.field_number == number
+        )
+        return unknown.data
+
+    path, sizes = exported / "assets.extra/tf_serving_warmup_requests", []
+    for log in tf.data.TFRecordDataset(str(path)).as_numpy_iterator():
+        request = field(field(log, 6), 1)
+        assert field(field(request, 1), 3) == b"serving_default"
+        name, tensor = (field(field(request, 2), number) for number in (1, 2))
+        sizes.append(len(serve(**{name.decode(): tf.io.parse_tensor(tensor, tf.string)})["tree"]))
+    assert sizes == [1, 5]
+
+
+def test_only_the_network_is_left_for_a_gpu(exported):
+    saved = SavedModel.FromString((exported / "saved_model.pb").read_bytes())
+    functions = saved.meta_graphs[0].graph_def.library.function
+    (serve,) = (f for f in functions if "inference_serve_" in f.signature.name)
+    by_name, devices = {f.signature.name: f for f in functions}, defaultdict(set)
+
+    def visit(function, outer):
+        for node in function.node_def:
+            devices[node.op].add(node.device or outer)
+            for called in filter(None, (value.func.name for value in node.attr.values())):
+                visit(by_name[called], node.device or outer)
+
+    visit(serve, "")
+    of_strings = [devices[op] for op in devices if re.search("String|Unicode|Regex|Substr", op)]
+    assert set().union(*of_strings) == {"/device:CPU:0"}
+    assert "" in devices["Softmax"]
 
 
 def test_the_export_carries_the_threshold(serve):

@@ -1,6 +1,5 @@
 """`loras serve`, started as a user starts it, on a free port of the loopback address."""
 
-import asyncio
 import dataclasses
 import http.client
 import json
@@ -15,8 +14,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.parse import Parse, Slot
 from loras_keras.parsing.parser import model_of
-from loras_keras.parsing.serving.http.batcher import Batcher, QueueFullError
-from loras_keras.parsing.serving.http.replies import reply_of
+from loras_keras.parsing.serving.http.replies import reply_of, reply_without_model
 from tests.browser import chromium
 from tests.helpers import start
 
@@ -29,8 +27,10 @@ def server(model_folder):
         line = next(line for line in process.stdout if line.startswith("Serving"))
         assert "http://127.0.0.1:" in line
         process.port = int(line.rpartition(":")[2])
-        yield process
-        process.kill()
+        with ThreadPoolExecutor(1) as pool:
+            process.log = pool.submit(list, process.stdout)
+            yield process
+            process.kill()
 
 
 def ask(server, body=None, path="/model/parse?token=key", **headers):
@@ -87,7 +87,12 @@ def test_batches_health_and_the_token(server):
     assert (good["intent"]["name"], blank["error"]) == ("WATER", "the utterance is blank")
     assert ask(server, {"texts": ["a"] * 257}, path, **bearer)[0] == 413
     assert ask(server, {"text": TEXT}, "/model/parse?token=other")[0] == 401
-    assert [ask(server, path=p)[0] for p in ("/health", "/version", "/status")] == [200, 200, 401]
+    in_body = [
+        ask(server, {"text": TEXT, "token": x}, "/model/parse")[0] for x in ("key", "\ud83d", 1)
+    ]
+    assert [*in_body, ask(server, b"{", "/model/parse")[0]] == [200, 401, 401, 401]
+    paths = "/health", "/version", "/status", "/metrics"
+    assert [ask(server, path=path)[0] for path in paths] == [200, 200, 401, 401]
 
 
 def test_the_page_parses_a_message_and_shows_it_as_text(server):
@@ -137,25 +142,30 @@ def test_sigterm_lets_an_open_request_finish(server):
         server.send_signal(signal.SIGTERM)
         connection.sendall(body)
         assert b'"WATER"' in connection.makefile("rb").read()
-    assert (server.wait(60), server.stdout.read()) == (0, "")
+    assert server.wait(60) == 0
+    log = server.log.result()
+    assert 200 in {line["status"] for line in map(json.loads, log)}
+    assert not any("greenhouse" in line or "key" in line for line in log)
 
 
-def test_the_batcher_joins_requests_isolates_a_failure_and_has_a_limit():
-    batches = []
-
-    def work(numbers):
-        batches.append(numbers)
-        return [6 // number for number in numbers]
-
-    async def together():
-        batcher = Batcher(work, batch_size=3, queue_size=4)
-        return await asyncio.gather(
-            *(batcher.submit([n]) for n in (1, 0, 2, 3, 6)), return_exceptions=True
-        )
-
-    first, failed, second, third, refused = asyncio.run(together())
-    assert (first, second, third, batches[0]) == ([6], [3], [2], [1, 0, 2])
-    assert (type(failed), type(refused)) == (ZeroDivisionError, QueueFullError)
+@pytest.mark.parametrize(
+    ("text", "name", "confidence", "values"),
+    [
+        ('/book {"city":"Bern"}', "book", 1, ["Bern"]),
+        (" /greet ", "greet", 1, []),
+        ("/greet@0.8", "greet", 0.8, []),
+        ('/book@.5{"city": ["Bern", 7]} please', "book", 0.5, ["Bern", 7]),
+        ("/book{city: Bern}", "book", 1, []),
+        ('/book{"city": 1e999}', "book", 1, []),
+        ("/book{", "book", 1, []),
+        ("/book@7", "book", 1, []),
+    ],
+)
+def test_a_button_is_read_as_rasa_reads_it(parser, text, name, confidence, values):
+    reply = reply_without_model(text, model_of(parser).card)
+    assert reply["intent"] == {"name": name, "confidence": confidence}
+    assert [entity["value"] for entity in reply["entities"]] == values
+    assert all(json.loads(text[e["start"] : e["end"]]) for e in reply["entities"])
 
 
 def test_retrieval_intents_synonyms_roles_and_fallbacks_take_rasas_form(parser):

@@ -1,173 +1,190 @@
-"""The routes of the server, and its limits."""
+"""The routes of the server."""
 
 import asyncio
 import datetime
-import hmac
-import json
-from collections.abc import Sequence
+import gc
+import logging
 from importlib import resources
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from loras_keras import __version__
-from loras_keras.parsing.serving.http.batcher import Batcher, QueueFullError
-from loras_keras.parsing.serving.http.replies import Reply, reply_of, reply_to_payload
-from loras_keras.parsing.trained_model import TrainedModel
-from loras_keras.parsing.values.resolving import resolve
+from loras_keras.errors import InputError, printable
+from loras_keras.parsing.serving.http.batcher import QueueFullError
+from loras_keras.parsing.serving.http.monitoring import Metrics, Monitor
+from loras_keras.parsing.serving.http.protocol import (
+    HUNG_UP,
+    authenticate,
+    error_response,
+    fields_of,
+    json_response,
+    now_of,
+)
+from loras_keras.parsing.serving.http.replies import ECHOED, Reply, reply_without_model
+from loras_keras.parsing.serving.http.service import LIMITS, Message, Observer, Service
+from loras_keras.parsing.serving.http.unsure import UnsureFile
 
-MAX_BODY_BYTES = 2**20
+logger = logging.getLogger(__name__)
+
 MAX_TEXTS = 256  # in one request
-MAX_WAITING = 1024  # messages, of all requests
-_BATCH = 64
-_ECHOED = 1000  # characters of a text that cannot be parsed
-_SECONDS_TO_SEND = 10
-_REASONS = {
-    400: "BadRequest",
-    401: "NotAuthenticated",
-    404: "NotFound",
-    405: "MethodNotAllowed",
-    408: "RequestTimeout",
-    413: "PayloadTooLarge",
-    500: "ServerError",
-    503: "ServiceUnavailable",
-}
-_WARM_UP = ["hello", "send 20 dollars to the bank on 5 May at 10:30, for two hours"]
-_VALUES = ["twenty", "20 dollars", "5 May", "tomorrow", "10:30", "two hours", "no value"]
+_RETRY = {"Retry-After": "1"}
 
 
-class _Message(NamedTuple):
-    text: str
-    now: datetime.datetime
+class Options(NamedTuple):
+    token: str | None = None
+    log_text: bool = False
+    save_unsure: Path | None = None
 
 
-def make_app(model: TrainedModel, token: str | None = None) -> Starlette:
-    """Returns the ASGI application, once the model has traced its graphs and is warm."""
-    page = resources.files(__package__).joinpath("page.html").read_text("utf-8")
+class App:
+    """Serves the model in `folder`, which is warm once this is built. `asgi` is the application."""
 
-    def parse(messages: Sequence[_Message]) -> list[Reply]:
-        texts, replies = model.network.tokenizer.within_limits([m.text for m in messages]), []
-        for (whole, now), text, guess in zip(messages, texts, model.guess(texts), strict=True):
-            found = model.describe(text, guess, now)
-            error = {"text": whole[:_ECHOED], "error": found.error}
-            replies.append(error if found.error else reply_of(found, model.card, whole))
-        return replies
+    def __init__(self, folder: Path, options: Options) -> None:
+        self._folder, self._options, self._metrics = folder, options, Metrics()
+        self._observers: list[Observer] = [self._metrics.count]
+        if options.save_unsure:
+            self._observers.append(UnsureFile(options.save_unsure).add)
+        self._service = Service(folder, self._observers)
+        self._metrics.waiting.set_function(lambda: self._service.batcher.waiting)
+        self._is_loading, self._open = False, set[asyncio.Future[Any]]()
+        routes = [
+            Route("/model/parse", self.parse_one, methods=["POST"]),
+            Route("/model/parse/batch", self.parse_many, methods=["POST"]),
+            Route("/model", self.reload, methods=["PUT"]),
+            Route("/status", self.status),
+            Route("/metrics", self.metrics),
+            Route("/health", _health),
+            Route("/version", _version),
+            Route("/", _home),
+        ]
+        handlers = {HTTPException: error_response, Exception: error_response}
+        app = Starlette(routes=routes, exception_handlers=handlers)
+        self.asgi = Monitor(app, self._metrics, [route.path for route in routes])
 
-    parse([_Message(text, datetime.datetime.now()) for text in _WARM_UP])
-    for slot in model.card.lexicon.kinds:  # a language's rules load on first use
-        for text in _VALUES:
-            resolve(model.card.lexicon, slot, text, datetime.datetime.now())
-    batcher = Batcher(parse, _BATCH, MAX_WAITING)
-
-    async def answer(texts: list[Any], now: datetime.datetime) -> list[Reply]:
-        replies = [_refusal(text) or reply_to_payload(text, model.card) for text in texts]
-        open_texts = (text for text, reply in zip(texts, replies, strict=True) if not reply)
-        messages = [_Message(text, now) for text in open_texts]
-        try:
-            parsed = iter(await batcher.submit(messages) if messages else [])
-        except QueueFullError:
-            cause = f"more than {MAX_WAITING} messages are waiting; try again"
-            raise HTTPException(503, cause, {"Retry-After": "1"}) from None
-        return [reply or next(parsed) for reply in replies]
-
-    async def parse_one(request: Request) -> Response:
-        fields = await _fields(request, token)
-        (reply,) = await answer([fields.get("text")], _now(fields))
+    async def parse_one(self, request: Request) -> Response:
+        fields = await fields_of(request, self._options.token)
+        (reply,) = await self._answer(request, [fields.get("text")], now_of(fields))
         if "error" in reply:
             raise HTTPException(400, reply["error"])
-        return _json(reply)
+        if reply["tree"]:  # a button's intent is the caller's own text
+            request.state.logged["intent"] = reply["intent"]["name"]
+            request.state.logged["confidence"] = round(reply["confidence"], 3)
+        return json_response(reply)
 
-    async def parse_many(request: Request) -> Response:
-        fields = await _fields(request, token)
+    async def parse_many(self, request: Request) -> Response:
+        fields = await fields_of(request, self._options.token)
         if not isinstance(texts := fields.get("texts"), list):
             raise HTTPException(400, 'expected "texts", a list of messages')
         if len(texts) > MAX_TEXTS:
             raise HTTPException(413, f"a batch holds up to {MAX_TEXTS} texts, got {len(texts)}")
-        return _json(await answer(texts, _now(fields)))
+        return json_response(await self._answer(request, texts, now_of(fields)))
 
-    async def version(request: Request) -> Response:
-        return _json({"version": __version__, "minimum_compatible_version": __version__})
+    async def reload(self, request: Request) -> Response:
+        """Loads the folder again. A caller cannot make the server read any other."""
+        fields = await fields_of(request, self._options.token)
+        if fields.keys() - {"token", "model_file"} or fields.get("model_file") not in (
+            None,
+            str(self._folder),
+        ):
+            raise HTTPException(400, "the server loads only its own folder; put the model there")
+        if self._is_loading:
+            raise HTTPException(409, "a model is being loaded; try again", _RETRY)
+        self._is_loading = True
+        loading = asyncio.create_task(self._load())
+        if cause := await self._while_wanted(request, asyncio.shield(loading)):
+            raise HTTPException(400, f"the earlier model goes on serving: {cause}")
+        request.state.logged["model_id"] = self._service.model_id
+        return self._status()
 
-    async def status(request: Request) -> Response:
-        _authenticate(request, token)
-        card = model.card
-        about = {"model_id": card.data_fingerprint, "backbone": card.settings.backbone}
-        return _json({**about, "intents": card.rules.intents, "threshold": card.threshold})
+    async def status(self, request: Request) -> Response:
+        authenticate(request, self._options.token)
+        return self._status()
 
-    async def health(request: Request) -> Response:
-        return _json({"status": "ready"})
+    async def metrics(self, request: Request) -> Response:
+        authenticate(request, self._options.token)
+        return Response(generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
-    async def home(request: Request) -> Response:
-        if "text/html" in request.headers.get("accept", ""):
-            return HTMLResponse(page)
-        return PlainTextResponse(f"Hello from loras: {__version__}")
+    def give_up(self) -> None:
+        """Answers every request that still waits with 503, so that the server can stop."""
+        for work in self._open:
+            work.cancel()
 
-    routes = [
-        Route("/model/parse", parse_one, methods=["POST"]),
-        Route("/model/parse/batch", parse_many, methods=["POST"]),
-        *(Route(f"/{route.__name__}", route) for route in (health, version, status)),
-        Route("/", home),
-    ]
-    return Starlette(routes=routes, exception_handlers={HTTPException: _error, Exception: _error})
+    def _status(self) -> Response:
+        card = self._service.card
+        return json_response(
+            {
+                "model_id": self._service.model_id,
+                "model_file": str(self._folder),
+                "num_active_training_jobs": 0,
+                "backbone": card.settings.backbone,
+                "intents": card.rules.root_intents,
+                "threshold": card.threshold,
+            }
+        )
+
+    async def _load(self) -> str | None:
+        """Returns why the folder cannot be served, if so."""
+        try:
+            self._service = await asyncio.to_thread(Service, self._folder, self._observers)
+        except Exception as error:
+            cause = str(error) if isinstance(error, InputError) else type(error).__name__
+            logger.warning(printable(f"The model was not loaded: {cause}"))
+            return cause
+        finally:
+            self._is_loading = False
+        gc.collect()  # a model's graphs refer to one another
+        return None
+
+    async def _answer(
+        self, request: Request, texts: list[Any], now: datetime.datetime
+    ) -> list[Reply]:
+        service, logged = self._service, request.state.logged
+        logged |= {"model_id": service.model_id, "messages": len(texts)}
+        if self._options.log_text:
+            logged["texts"] = [text[:ECHOED] if isinstance(text, str) else None for text in texts]
+        replies = {i: reply_without_model(text, service.card) for i, text in enumerate(texts)}
+        if left := [i for i, reply in replies.items() if not reply]:
+            try:
+                work = service.batcher.submit([Message(texts[i], now) for i in left])
+            except QueueFullError:
+                cause = f"more than {LIMITS.waiting} messages are waiting; try again"
+                raise HTTPException(503, cause, _RETRY) from None
+            replies |= zip(left, await self._while_wanted(request, work), strict=True)
+        return list(replies.values())
+
+    async def _while_wanted(self, request: Request, work: asyncio.Future[Any]) -> Any:
+        """Returns the result of `work`, or cancels it if the caller hangs up first."""
+        hang_up = asyncio.ensure_future(request.receive())  # nothing else follows the body
+        self._open.add(work)
+        try:
+            done, _ = await asyncio.wait((work, hang_up), return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            self._open.remove(work)
+            work.cancel()
+            hang_up.cancel()
+        if work not in done:
+            raise HTTPException(HUNG_UP, "the caller hung up")
+        if work.cancelled():
+            raise HTTPException(503, "the server is stopping; try again", _RETRY)
+        return work.result()
 
 
-def _authenticate(request: Request, token: str | None) -> None:
-    bearer = request.headers.get("authorization", "").partition(" ")[2]
-    given = (text.encode() for text in (request.query_params.get("token", ""), bearer))
-    if token and not any(hmac.compare_digest(text, token.encode()) for text in given):
-        raise HTTPException(401, "pass the token as ?token=... or as Authorization: Bearer ...")
+async def _health(request: Request) -> Response:
+    return json_response({"status": "ready"})
 
 
-async def _fields(request: Request, token: str | None) -> dict[str, Any]:
-    _authenticate(request, token)
-    if request.query_params.get("emulation_mode"):
-        raise HTTPException(400, "emulation_mode is not supported; replies have Rasa's own form")
-    too_large = HTTPException(413, f"the body is longer than {MAX_BODY_BYTES:,} bytes")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        raise too_large
-    body = bytearray()
-    try:
-        async with asyncio.timeout(_SECONDS_TO_SEND):
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > MAX_BODY_BYTES:
-                    raise too_large
-        fields = json.loads(body)
-    except (TimeoutError, ClientDisconnect):
-        raise HTTPException(408, f"the body did not arrive in {_SECONDS_TO_SEND} seconds") from None
-    except (ValueError, RecursionError) as error:
-        raise HTTPException(400, f"the body is not valid JSON ({error!s:.100})") from None
-    if not isinstance(fields, dict):
-        raise HTTPException(400, 'expected a JSON object, such as {"text": "hello"}')
-    return fields
+async def _version(request: Request) -> Response:
+    return json_response({"version": __version__, "minimum_compatible_version": __version__})
 
 
-def _now(fields: dict[str, Any]) -> datetime.datetime:
-    if fields.get("now") is None:
-        return datetime.datetime.now()
-    try:
-        return datetime.datetime.fromisoformat(fields["now"])
-    except (TypeError, ValueError):
-        raise HTTPException(400, '"now" must be a time such as "2030-01-31T09:00"') from None
-
-
-def _refusal(text: Any) -> Reply | None:
-    """Answers at once what the parser would refuse, so that it never holds up a batch."""
-    if not isinstance(text, str):
-        return {"text": None, "error": '"text" must be a string'}
-    return None if text.strip() else {"text": text[:_ECHOED], "error": "the utterance is blank"}
-
-
-def _json(content: Any, status: int = 200, headers: Any = None) -> Response:
-    return Response(json.dumps(content), status, headers, "application/json")
-
-
-def _error(request: Request, error: Exception) -> Response:
-    known = error if isinstance(error, HTTPException) else HTTPException(500, "the parser failed")
-    fields = {"reason": _REASONS.get(known.status_code), "message": known.detail}
-    content = {"version": __version__, "status": "failure", **fields, "code": known.status_code}
-    return _json(content, known.status_code, known.headers)
+async def _home(request: Request) -> Response:
+    if "text/html" in request.headers.get("accept", ""):
+        return HTMLResponse(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
+    return PlainTextResponse(f"Hello from loras: {__version__}")

@@ -12,8 +12,12 @@ from loras_keras.parsing.scope import means_out_of_scope
 
 Reply = dict[str, Any]
 
+ECHOED = 1000  # characters of a text that cannot be parsed
 _FALLBACK = "nlu_fallback"
-_PAYLOAD = re.compile(r"/([^{@\s]+)(\{.*\})?\s*", re.DOTALL)
+_PAYLOAD = re.compile(
+    r"\s*+/(?P<intent>[^{@]++)(?:@(?P<confidence>\d++\.?+\d*+|\.\d++))?\s*+(?P<values>\{.*)?",
+    re.DOTALL,
+)
 _NAME = re.compile(r"\w[\w.+-]*")
 
 
@@ -38,29 +42,47 @@ def reply_of(parse: Parse, card: Card, text: str | None = None) -> Reply:
     return reply
 
 
-def reply_to_payload(text: str, card: Card) -> Reply | None:
-    """Answers a button's `/intent{"slot": "value"}` without the model.
+def refusal(text: str, cause: str) -> Reply:
+    return {"text": text[:ECHOED], "error": cause}
+
+
+def reply_without_model(text: Any, card: Card) -> Reply:
+    """Answers a button, and what the parser would refuse. For any other text, it is empty."""
+    if not isinstance(text, str):
+        return {"text": None, "error": '"text" must be a string'}
+    return _reply_to_button(text, card) if text.strip() else refusal(text, "the utterance is blank")
+
+
+def _reply_to_button(text: str, card: Card) -> Reply:
+    """Reads `/intent@0.8{"slot": "value"}`, and keeps the intent if the JSON is bad, as Rasa does.
 
     Many intents of buttons have no examples, so any name counts, as in a Rasa without a domain.
     """
-    match = _PAYLOAD.fullmatch(text)
-    if not match or not (_NAME.fullmatch(match[1]) or match[1] in card.rules.intents):
-        return None
+    match = _PAYLOAD.match(text)
+    name = match["intent"].strip() if match else ""
+    if not match or not (_NAME.fullmatch(name) or name in card.rules.intents):
+        return {}
+    written = (match["values"] or "").rpartition("}")[0] + "}"
     try:
-        values = json.loads(match[2] or "{}", parse_constant=str)
+        values = json.loads(written, parse_constant=str)
         json.dumps(values, allow_nan=False)
     except (ValueError, RecursionError):
-        return None
-    intent, span = (
-        {"name": match[1], "confidence": 1.0},
-        {"start": match.start(2), "end": match.end(2)},
-    )
+        values = {}
+    confidence = min(float(match["confidence"] or 1), 1.0)
+    intent = {"name": name, "confidence": confidence}
+    span = {"start": match.start("values"), "end": match.start("values") + len(written)}
     entities = [
-        {"entity": name, "value": value, **span}
-        for name, given in values.items()
+        {"entity": entity, "value": value, **span}
+        for entity, given in values.items()
         for value in (given if isinstance(given, list) else [given])
     ]
-    ours = {"tree": "", "confidence": 1.0, "in_scope": 1.0, "fallback": False, "truncated": False}
+    ours = {
+        "tree": "",
+        "confidence": confidence,
+        "in_scope": 1.0,
+        "fallback": False,
+        "truncated": False,
+    }
     return {
         "text": text,
         "intent": intent,

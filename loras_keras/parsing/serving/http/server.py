@@ -1,5 +1,6 @@
 """Runs the application under uvicorn."""
 
+import asyncio
 import ipaddress
 import logging
 import signal
@@ -9,24 +10,40 @@ from pathlib import Path
 import uvicorn
 
 from loras_keras.errors import InputError
-from loras_keras.parsing.serving.http.app import make_app
-from loras_keras.parsing.trained_model import TrainedModel
+from loras_keras.parsing.serving.http.app import App, Options
 
 logger = logging.getLogger(__name__)
 
-_SECONDS_TO_FINISH = 30
+# A process manager usually kills after 30. The rest is for the last batch and the exit.
+_SECONDS_TO_FINISH, _SECONDS_TO_REPLY = 20, 3
 
 
-def serve(folder: Path, host: str, port: int, token: str | None) -> None:
+class _Server(uvicorn.Server):
+    """At its own time limit, uvicorn would cancel the open requests without a proper reply."""
+
+    def __init__(self, app: App) -> None:
+        config = uvicorn.Config(
+            app.asgi,
+            log_level="warning",
+            access_log=False,  # it would hold the tokens
+            ws="none",
+            timeout_graceful_shutdown=_SECONDS_TO_FINISH + _SECONDS_TO_REPLY,
+        )
+        super().__init__(config)
+        self._app = app
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        asyncio.get_running_loop().call_later(_SECONDS_TO_FINISH, self._app.give_up)
+        await super().shutdown(sockets)
+
+
+def serve(folder: Path, host: str, port: int, options: Options) -> None:
     """Takes the port first, accepts connections once the model is warm, and returns on SIGTERM."""
     with _bound(host, port) as listener:
-        app = make_app(TrainedModel.load(folder.expanduser()), token)
+        server = _Server(App(folder.expanduser(), options))
         address, port = listener.getsockname()[:2]
-        if not token and not ipaddress.ip_address(address).is_loopback:
+        if not options.token and not ipaddress.ip_address(address).is_loopback:
             logger.warning("Other machines can reach this server, and it has no --token.")
-        # The access log would hold the tokens.
-        options = {"access_log": False, "timeout_graceful_shutdown": _SECONDS_TO_FINISH}
-        server = uvicorn.Server(uvicorn.Config(app, log_level="warning", **options))  # type: ignore[arg-type]
         # uvicorn passes the signal on once it has finished its requests.
         for number in signal.SIGTERM, signal.SIGINT:
             signal.signal(number, server.handle_exit)

@@ -1,0 +1,57 @@
+"""One warm model with its queue. A reload makes another, and the old one finishes its requests."""
+
+import datetime
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from loras_keras.parsing.data.trees.tree import Tree
+from loras_keras.parsing.parse import Parse
+from loras_keras.parsing.serving.http.batcher import Batcher, Limits
+from loras_keras.parsing.serving.http.replies import Reply, refusal, reply_of
+from loras_keras.parsing.trained_model import TrainedModel
+from loras_keras.parsing.values.resolving import resolve
+
+LIMITS = Limits(batch=64, padded=4096, waiting=1024)  # so a batch has about 4 of the longest texts
+_WARM_UP = ["hello", "send 20 dollars to the bank on 5 May at 10:30, for two hours"]
+_VALUES = ["twenty", "20 dollars", "5 May", "tomorrow", "10:30", "two hours", "no value"]
+
+Observer = Callable[[Sequence[tuple[Parse, Tree]]], None]
+
+
+class Message(NamedTuple):
+    text: str
+    now: datetime.datetime
+
+    def size(self) -> int:
+        """Bytes follow the tokens better than characters do, from one script to another."""
+        return len(self.text.encode("utf-8", "surrogatepass"))
+
+
+class Service:
+    """Loads a model and traces its graphs. The `observers` see the parses of each later batch."""
+
+    def __init__(self, folder: Path, observers: Sequence[Observer] = ()) -> None:
+        self.model, now = TrainedModel.load(folder), datetime.datetime.now()
+        self.card, self.model_id = self.model.card, self.model.card.model_id()
+        self._observers: Sequence[Observer] = ()
+        self._reply([Message(text, now) for text in _WARM_UP])
+        for slot in self.card.lexicon.kinds:  # a language's rules load on first use
+            for text in _VALUES:
+                resolve(self.card.lexicon, slot, text, now)
+        self._observers = observers
+        self.batcher = Batcher(self._reply, Message.size, LIMITS)
+
+    def _reply(self, messages: Sequence[Message]) -> list[Reply]:
+        model, replies, parses = self.model, [], []
+        texts = model.network.tokenizer.within_limits([message.text for message in messages])
+        for (whole, now), text, guess in zip(messages, texts, model.guess(texts), strict=True):
+            parse = model.describe(text, guess, now)
+            if guess.tree is None:
+                replies.append(refusal(whole, guess.row.error))
+            else:
+                replies.append(reply_of(parse, self.card, whole))
+                parses.append((parse, guess.tree))
+        for observe in self._observers:
+            observe(parses)
+        return replies
