@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from loras_keras.errors import InputError
 from loras_keras.parsing import storage
 from loras_keras.parsing.card import Card
 from loras_keras.parsing.confidence import (
@@ -49,7 +50,10 @@ class TrainedModel:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(*storage.read(folder), storage.read_scope(folder), folder.resolve())
+        model = cls(*storage.read(folder), storage.read_scope(folder), folder.resolve())
+        if storage.read_card(folder).checksums != model.card.checksums:
+            raise InputError(f"{folder} was replaced while it was being loaded; load it again")
+        return model
 
     @cached_property
     def saved_rows(self) -> SavedRows:

@@ -154,6 +154,14 @@ def test_a_file_that_still_reads_but_is_not_the_models_own(model_folder, tmp_pat
         lk.Parser.load(path.parent)
 
 
+def test_a_model_that_is_replaced_while_it_loads_is_refused(parser, model_folder, monkeypatch):
+    model = model_of(parser)
+    earlier = model.card.model_copy(update={"checksums": {"weights.safetensors": "0"}})
+    monkeypatch.setattr(storage, "read", lambda _: (earlier, model.network))
+    with pytest.raises(InputError, match="was replaced while it was being loaded"):
+        lk.Parser.load(model_folder)
+
+
 def test_other_line_ends_are_no_damage(model_folder, tmp_path):
     for path in shutil.copytree(model_folder, tmp_path / "model").glob("*.json"):
         path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))

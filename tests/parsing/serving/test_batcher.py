@@ -4,38 +4,54 @@ import random
 from loras_keras.parsing.serving.http.batcher import Batcher, Limits, QueueFullError
 
 
-def batcher_of(work, batches, batch=3, padded=100, waiting=1000):
-    """A message is a number, which is also its size."""
+def batcher_of(work, batches, batch=3, cost=100, waiting=1000):
+    """A message is a number, which is also its cost."""
 
     def noting(numbers):
         batches.append(numbers)
         return [work(number) for number in numbers]
 
-    return Batcher(noting, abs, Limits(batch, padded, waiting))
+    return Batcher(noting, abs, Limits(batch, cost, waiting))
 
 
-def test_requests_are_joined_and_a_failure_harms_only_its_own():
+def test_requests_are_joined_and_the_queue_outlives_a_failure():
     async def together():
-        batcher = batcher_of(lambda number: 6 // number, batches)
-        futures = [batcher.submit([n]) for n in (1, 0, 2, 3)]
+        batcher = batcher_of(lambda number: 6 // number, batches, batch=2)
+        futures = [batcher.submit([n]) for n in (0, 1, 2, 3)]
         return await asyncio.gather(*futures, return_exceptions=True)
 
     batches = []
-    first, failed, second, third = asyncio.run(together())
-    assert (first, second, third, batches[0]) == ([6], [3], [2], [1, 0, 2])
-    assert isinstance(failed, ZeroDivisionError)
+    failed, _, *others = asyncio.run(together())
+    assert (type(failed), others, batches) == (ZeroDivisionError, [[3], [2]], [[0, 1], [2, 3]])
 
 
-def test_a_message_waits_for_one_slice_of_a_large_request():
+def test_a_cheap_item_waits_for_one_slice_however_many_large_requests_there_are():
     async def together():
         batcher = batcher_of(str, batches)
-        large = batcher.submit([50, 40, 500, 50, 40])
+        large = [batcher.submit([500, 90]) for _ in range(3)]
         await asyncio.sleep(0)
-        return await asyncio.gather(large, batcher.submit([1]))
+        return await asyncio.gather(*large, batcher.submit([1]))
 
     batches = []
-    assert asyncio.run(together()) == [["50", "40", "500", "50", "40"], ["1"]]
-    assert batches == [[40, 40], [1, 50], [50], [500]]
+    assert asyncio.run(together()) == [["500", "90"]] * 3 + [["1"]]
+    assert batches.index([1]) == 1
+
+
+def test_a_stream_of_cheap_items_does_not_starve_a_costly_one():
+    async def together():
+        batcher = batcher_of(str, batches, batch=1)
+        batcher.submit([10, 10])
+        costly = batcher.submit([50])
+
+        async def client():
+            for _ in range(30):
+                await batcher.submit([10])
+
+        await asyncio.gather(costly, client(), client())
+
+    batches = []
+    asyncio.run(together())
+    assert 2 < batches.index([50]) < 20
 
 
 def test_large_requests_fill_the_queue_only_for_one_another_and_only_while_wanted():

@@ -5,6 +5,7 @@ import json
 import logging
 import shutil
 import threading
+import weakref
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -23,6 +24,7 @@ class Gate:
     def __init__(self):
         self.is_open, self.is_reached, self.texts = threading.Event(), threading.Event(), []
         self.is_open.set()
+        self.models = []
 
     def close(self):
         for each in self.is_open, self.is_reached, self.texts:
@@ -42,11 +44,14 @@ def gate(parser, monkeypatch):
             gate.texts += texts
             gate.is_reached.set()
             gate.is_open.wait(60)
+        if "card 1234" in texts:
+            raise ValueError(texts)
         return traced.guess(texts)
 
     def load(folder):
         model = TrainedModel(storage.read_card(folder), traced.network, traced.scope)
         model.guess = guess
+        gate.models.append(weakref.ref(model))
         return model
 
     monkeypatch.setattr(TrainedModel, "load", load)
@@ -78,7 +83,7 @@ def ask(app, route, body=None, hang_up=None):
     async def request():
         await app.asgi(scope, receive, send)
         text = sent[1]["body"].decode()
-        return sent[0]["status"], text if path == "/metrics" else json.loads(text)
+        return sent[0]["status"], text if path == "/metrics" else json.loads(text or "{}")
 
     return asyncio.create_task(request())
 
@@ -91,12 +96,16 @@ def test_a_reload_loses_no_request_and_a_bad_folder_changes_nothing(gate, folder
         waiting = ask(app, "POST /model/parse/batch", {"texts": [TEXT] * 70})
         await gate.reached()
         card.write_text(card.read_text().replace('"threshold": null', '"threshold": 1.0'))
-        (_, after), (refused, _) = await asyncio.gather(*(ask(app, "PUT /model") for _ in "12"))
-        assert (before["threshold"], after["threshold"], refused) == (None, 1.0, 409)
+        reloads = [ask(app, "PUT /model", {"model_file": f"{folder}/"}) for _ in range(2)]
+        assert [status for status, _ in await asyncio.gather(*reloads)] == [204, 409]
+        _, after = await ask(app, "GET /status")
+        assert (before["threshold"], after["threshold"]) == (None, 1.0)
         assert before["model_id"] != after["model_id"]
         assert (after["model_file"], after["num_active_training_jobs"]) == (str(folder), 0)
         gate.is_open.set()
         assert [reply["fallback"] for reply in (await waiting)[1]] == [False] * 70
+        await asyncio.gather(*app._freeing)
+        assert [model() is None for model in gate.models] == [True, False]
 
         assert (await ask(app, "PUT /model", {"model_file": str(folder.parent)}))[0] == 400
         card.write_text("{")
@@ -124,6 +133,18 @@ def test_the_work_of_a_caller_that_hangs_up_is_dropped(gate, folder):
         assert gate.texts == ["a"] * 64 + ["b"] * 70
 
     asyncio.run(operate())
+
+
+@pytest.mark.usefixtures("gate")
+def test_a_message_that_fails_harms_no_other_and_stays_out_of_the_log(folder, caplog):
+    async def operate():
+        app, secret = App(folder, Options()), "card 1234"
+        _, replies = await ask(app, "POST /model/parse/batch", {"texts": [secret, TEXT]})
+        assert [reply.get("error") for reply in replies] == ["the parser failed", None]
+        assert (await ask(app, "POST /model/parse", {"text": secret}))[0] == 500
+
+    asyncio.run(operate())
+    assert ("ValueError" in caplog.text, "card 1234" in caplog.text) == (True, False)
 
 
 def test_a_server_that_must_stop_answers_what_still_waits(gate, folder):

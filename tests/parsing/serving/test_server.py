@@ -168,6 +168,11 @@ def test_a_button_is_read_as_rasa_reads_it(parser, text, name, confidence, value
     assert all(json.loads(text[e["start"] : e["end"]]) for e in reply["entities"])
 
 
+@pytest.mark.parametrize("values", [{"k": [0] * 257}, {"k" * 201: 0}])
+def test_a_button_cannot_ask_for_a_huge_reply(parser, values):
+    assert "up to" in reply_without_model("/a" + json.dumps(values), model_of(parser).card)["error"]
+
+
 def test_retrieval_intents_synonyms_roles_and_fallbacks_take_rasas_form(parser):
     lexicon = Lexicon(retrieval_intents=["faq/a", "faq/b"], synonyms={"": {"nyc": "New York"}})
     card = model_of(parser).card.model_copy(update={"lexicon": lexicon})

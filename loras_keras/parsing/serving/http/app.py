@@ -4,6 +4,7 @@ import asyncio
 import datetime
 import gc
 import logging
+import os
 from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,13 +28,14 @@ from loras_keras.parsing.serving.http.protocol import (
     json_response,
     now_of,
 )
-from loras_keras.parsing.serving.http.replies import ECHOED, Reply, reply_without_model
-from loras_keras.parsing.serving.http.service import LIMITS, Message, Observer, Service
+from loras_keras.parsing.serving.http.replies import ECHOED, FAILED, Reply, reply_without_model
+from loras_keras.parsing.serving.http.service import Message, Observer, Service
 from loras_keras.parsing.serving.http.unsure import UnsureFile
 
 logger = logging.getLogger(__name__)
 
 MAX_TEXTS = 256  # in one request
+_SECONDS_TO_REPLY = 0.5  # for the last requests of a model that has been replaced
 _RETRY = {"Retry-After": "1"}
 
 
@@ -53,7 +55,10 @@ class App:
             self._observers.append(UnsureFile(options.save_unsure).add)
         self._service = Service(folder, self._observers)
         self._metrics.waiting.set_function(lambda: self._service.batcher.waiting)
-        self._is_loading, self._open = False, set[asyncio.Future[Any]]()
+        self._metrics.model.info({"model_id": self._service.model_id})
+        self._open: set[asyncio.Future[Any]] = set()  # the work that requests wait for
+        self._loading: asyncio.Task[str | None] | None = None
+        self._freeing: set[asyncio.Task[None]] = set()
         routes = [
             Route("/model/parse", self.parse_one, methods=["POST"]),
             Route("/model/parse/batch", self.parse_many, methods=["POST"]),
@@ -72,7 +77,7 @@ class App:
         fields = await fields_of(request, self._options.token)
         (reply,) = await self._answer(request, [fields.get("text")], now_of(fields))
         if "error" in reply:
-            raise HTTPException(400, reply["error"])
+            raise HTTPException(500 if reply["error"] == FAILED else 400, reply["error"])
         if reply["tree"]:  # a button's intent is the caller's own text
             request.state.logged["intent"] = reply["intent"]["name"]
             request.state.logged["confidence"] = round(reply["confidence"], 3)
@@ -89,34 +94,19 @@ class App:
     async def reload(self, request: Request) -> Response:
         """Loads the folder again. A caller cannot make the server read any other."""
         fields = await fields_of(request, self._options.token)
-        if fields.keys() - {"token", "model_file"} or fields.get("model_file") not in (
-            None,
-            str(self._folder),
-        ):
+        named = str(fields.get("model_file", self._folder))
+        is_own = os.path.abspath(named) == os.path.abspath(self._folder)
+        if not is_own or fields.keys() - {"token", "model_file"}:
             raise HTTPException(400, "the server loads only its own folder; put the model there")
-        if self._is_loading:
+        if self._loading and not self._loading.done():
             raise HTTPException(409, "a model is being loaded; try again", _RETRY)
-        self._is_loading = True
-        loading = asyncio.create_task(self._load())
-        if cause := await self._while_wanted(request, asyncio.shield(loading)):
+        self._loading = asyncio.create_task(self._load())
+        if cause := await self._while_wanted(request, asyncio.shield(self._loading)):
             raise HTTPException(400, f"the earlier model goes on serving: {cause}")
-        request.state.logged["model_id"] = self._service.model_id
-        return self._status()
+        return Response(status_code=204)
 
     async def status(self, request: Request) -> Response:
         authenticate(request, self._options.token)
-        return self._status()
-
-    async def metrics(self, request: Request) -> Response:
-        authenticate(request, self._options.token)
-        return Response(generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_LATEST)
-
-    def give_up(self) -> None:
-        """Answers every request that still waits with 503, so that the server can stop."""
-        for work in self._open:
-            work.cancel()
-
-    def _status(self) -> Response:
         card = self._service.card
         return json_response(
             {
@@ -129,17 +119,31 @@ class App:
             }
         )
 
+    async def metrics(self, request: Request) -> Response:
+        authenticate(request, self._options.token)
+        return Response(generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    def give_up(self) -> None:
+        """Answers every request that still waits with 503, so that the server can stop."""
+        for work in self._open:
+            work.cancel()
+
     async def _load(self) -> str | None:
         """Returns why the folder cannot be served, if so."""
+        old = self._service
         try:
             self._service = await asyncio.to_thread(Service, self._folder, self._observers)
         except Exception as error:
-            cause = str(error) if isinstance(error, InputError) else type(error).__name__
-            logger.warning(printable(f"The model was not loaded: {cause}"))
+            is_plain = isinstance(error, InputError)
+            cause = str(error) if is_plain else f"{type(error).__name__}, see the log"
+            logger.warning(printable(f"The model was not loaded: {cause}"), exc_info=not is_plain)
+            self._metrics.failed_reloads.inc()
             return cause
         finally:
-            self._is_loading = False
-        gc.collect()  # a model's graphs refer to one another
+            self._freeing.add(task := asyncio.create_task(_free(old)))
+            task.add_done_callback(self._freeing.remove)
+        logger.info(f"Serving the model {self._service.model_id}")
+        self._metrics.model.info({"model_id": self._service.model_id})
         return None
 
     async def _answer(
@@ -149,15 +153,14 @@ class App:
         logged |= {"model_id": service.model_id, "messages": len(texts)}
         if self._options.log_text:
             logged["texts"] = [text[:ECHOED] if isinstance(text, str) else None for text in texts]
-        replies = {i: reply_without_model(text, service.card) for i, text in enumerate(texts)}
-        if left := [i for i, reply in replies.items() if not reply]:
-            try:
-                work = service.batcher.submit([Message(texts[i], now) for i in left])
-            except QueueFullError:
-                cause = f"more than {LIMITS.waiting} messages are waiting; try again"
-                raise HTTPException(503, cause, _RETRY) from None
-            replies |= zip(left, await self._while_wanted(request, work), strict=True)
-        return list(replies.values())
+        replies = [reply_without_model(text, service.card) for text in texts]
+        left = [Message(text, now) for text, reply in zip(texts, replies, strict=True) if not reply]
+        try:
+            work = service.batcher.submit(left) if left else None
+        except QueueFullError as error:
+            raise HTTPException(503, f"{error}; try again", _RETRY) from None
+        parsed = iter(await self._while_wanted(request, work) if work else [])
+        return [reply or next(parsed) for reply in replies]
 
     async def _while_wanted(self, request: Request, work: asyncio.Future[Any]) -> Any:
         """Returns the result of `work`, or cancels it if the caller hangs up first."""
@@ -174,6 +177,14 @@ class App:
         if work.cancelled():
             raise HTTPException(503, "the server is stopping; try again", _RETRY)
         return work.result()
+
+
+async def _free(old: Service) -> None:
+    """A model's graphs refer to one another, so only a collection frees them."""
+    await old.batcher.drained()
+    del old
+    await asyncio.sleep(_SECONDS_TO_REPLY)
+    gc.collect()
 
 
 async def _health(request: Request) -> Response:

@@ -1,13 +1,14 @@
-"""Parses the messages of concurrent requests together, on one thread, and takes them in turns."""
+"""Parses the messages of concurrent requests together, on one thread, and shares it out fairly."""
 
 import asyncio
-from collections import deque
+import heapq
+import itertools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
-Message = TypeVar("Message")
+Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 
@@ -16,93 +17,99 @@ class QueueFullError(Exception):
 
 
 class Limits(NamedTuple):
-    """`padded` limits a batch's messages times the size of its longest, and so its time."""
+    """A batch is padded, so its `cost` is its number of items times that of the costliest."""
 
     batch: int
-    padded: int
+    cost: int
     waiting: int
 
 
-@dataclass(eq=False)
-class _Request(Generic[Message, Answer]):
-    messages: Sequence[Message]
-    left: list[tuple[int, int]]  # the size and index of each waiting message, the shortest last
+@dataclass
+class _Request(Generic[Item, Answer]):
+    items: Sequence[Item]
+    left: list[tuple[int, int]]  # the cost and the index of each waiting item, the cheapest last
     future: asyncio.Future[list[Answer]]
     answers: dict[int, Answer] = field(default_factory=dict)
 
 
-class Batcher(Generic[Message, Answer]):
+class Batcher(Generic[Item, Answer]):
     """A request never waits for others to come. Those that came during a batch form the next.
 
-    A request that does not fit into one batch goes to the end of the queue after each.
+    This is fair queueing. The clock shows the work that each waiting request would have had in
+    equal shares, and an item is due when that would have finished it. So a cheap one passes the
+    large requests, and these still go on.
     """
 
     def __init__(
         self,
-        work: Callable[[Sequence[Message]], list[Answer]],
-        size_of: Callable[[Message], int],
+        work: Callable[[Sequence[Item]], list[Answer]],
+        cost_of: Callable[[Item], int],
         limits: Limits,
     ) -> None:
-        self._work, self._size_of, self._limits = work, size_of, limits
-        self._queue: deque[_Request[Message, Answer]] = deque()
+        self._work, self._cost_of, self._limits = work, cost_of, limits
+        self._queue: list[tuple[float, int, _Request[Item, Answer]]] = []  # a heap, by due time
+        self._clock, self._numbers = 0.0, itertools.count()
         self._thread = ThreadPoolExecutor(1)
         self._task: asyncio.Task[None] | None = None
 
     @property
     def waiting(self) -> int:
-        return sum(len(request.left) for request in self._queue if not request.future.done())
+        return sum(len(request.left) for *_, request in self._queue if not request.future.done())
 
-    def submit(self, messages: Sequence[Message]) -> asyncio.Future[list[Answer]]:
-        """Queues at least one message. Cancelling the future drops those that still wait.
-
-        For a single message each request counts as one, so that a few large ones cannot bar it.
-        """
-        requests = sum(not request.future.done() for request in self._queue)
-        if (self.waiting if messages[1:] else requests) + len(messages) > self._limits.waiting:
-            raise QueueFullError
-        left = sorted(((self._size_of(x), i) for i, x in enumerate(messages)), reverse=True)
+    def submit(self, items: Sequence[Item]) -> asyncio.Future[list[Answer]]:
+        """Queues at least one item. Cancelling the future drops those that still wait."""
+        self._queue = [entry for entry in self._queue if not entry[-1].future.done()]
+        heapq.heapify(self._queue)
+        if len(self._queue) >= self._limits.waiting:
+            raise QueueFullError(f"{self._limits.waiting:,} requests are waiting")
+        if len(items) > 1 and self.waiting + len(items) > self._limits.waiting:
+            raise QueueFullError(f"more than {self._limits.waiting:,} messages would be waiting")
+        left = sorted(((self._cost_of(x), i) for i, x in enumerate(items)), reverse=True)
         future = asyncio.get_running_loop().create_future()
-        self._queue.append(_Request(messages, left, future))
+        self._schedule(_Request(items, left, future), self._clock)
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._drain())
         return future
 
+    async def drained(self) -> None:
+        if self._task:
+            await self._task
+
+    def _schedule(self, request: _Request[Item, Answer], start: float) -> None:
+        cost, _ = request.left[-1]
+        heapq.heappush(self._queue, (start + cost, next(self._numbers), request))
+
     async def _drain(self) -> None:
         while batch := self._next_batch():
-            await self._answer(batch)
-            if self._queue and self._queue[0] in batch:
-                self._queue.rotate(-1)
-
-    def _next_batch(self) -> dict[_Request[Message, Answer], list[int]]:
-        batch: dict[_Request[Message, Answer], list[int]] = {}
-        count = longest = 0
-        while self._queue:
-            request = self._queue[0]
-            if request.future.done() or not request.left:
-                self._queue.popleft()
-                continue
-            count, longest = count + 1, max(longest, request.left[-1][0])
-            if batch and (count > self._limits.batch or count * longest > self._limits.padded):
-                break
-            batch.setdefault(request, []).append(request.left.pop()[1])
-        return batch
-
-    async def _answer(self, batch: dict[_Request[Message, Answer], list[int]]) -> None:
-        """If a batch fails, each request is tried alone, so that one cannot harm the others."""
-        messages = [request.messages[i] for request, indices in batch.items() for i in indices]
-        try:
-            loop = asyncio.get_running_loop()
-            answers = iter(await loop.run_in_executor(self._thread, self._work, messages))
-        except Exception as error:
-            for request, indices in batch.items():
+            items = [request.items[index] for request, index in batch]
+            work = asyncio.get_running_loop().run_in_executor(self._thread, self._work, items)
+            await asyncio.wait([work])
+            for place, (request, index) in enumerate(batch):
                 if request.future.done():
                     continue
-                if len(batch) > 1:
-                    await self._answer({request: indices})
-                else:
+                if error := work.exception():
                     request.future.set_exception(error)
-            return
-        for request, indices in batch.items():
-            request.answers |= {i: next(answers) for i in indices}
-            if not (request.left or request.future.done()):
-                request.future.set_result([request.answers[i] for i in sorted(request.answers)])
+                    continue
+                request.answers[index] = work.result()[place]
+                if len(request.answers) == len(request.items):
+                    request.future.set_result([x for _, x in sorted(request.answers.items())])
+
+    def _next_batch(self) -> list[tuple[_Request[Item, Answer], int]]:
+        batch: list[tuple[_Request[Item, Answer], int]] = []
+        highest = 0
+        while self._queue and len(batch) < self._limits.batch:
+            due, _, request = self._queue[0]
+            if request.future.done():
+                heapq.heappop(self._queue)
+                continue
+            cost, index = request.left[-1]
+            highest = max(highest, cost)
+            if batch and (len(batch) + 1) * highest > self._limits.cost:
+                break
+            self._clock += cost / len(self._queue)
+            heapq.heappop(self._queue)
+            request.left.pop()
+            batch.append((request, index))
+            if request.left:
+                self._schedule(request, due)
+        return batch

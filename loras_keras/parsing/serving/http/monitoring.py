@@ -6,7 +6,7 @@ import logging
 import time
 from collections.abc import Sequence
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from loras_keras.parsing.data.trees.tree import Tree
@@ -15,7 +15,6 @@ from loras_keras.parsing.parse import Parse
 logger = logging.getLogger(__name__)
 
 _SECONDS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
-_LOGGED_PATH = 200  # characters
 
 
 class Metrics:
@@ -46,6 +45,10 @@ class Metrics:
         self.fallbacks = Counter(
             "loras_fallbacks", "Those of them that fell back.", ["intent"], registry=registry
         )
+        self.model = Info("loras_model", "The model that is being served.", registry=registry)
+        self.failed_reloads = Counter(
+            "loras_failed_reloads", "Models that could not be loaded.", registry=registry
+        )
         self.waiting = Gauge("loras_waiting", "The messages in the queue.", registry=registry)
 
     def count(self, batch: Sequence[tuple[Parse, Tree]]) -> None:
@@ -59,8 +62,8 @@ class Metrics:
 class Monitor:
     """Logs and counts each request. A route adds to its line through `request.state.logged`.
 
-    A line is JSON, so that no text can forge another. It leaves out the query, which may hold the
-    token.
+    A line is JSON, so that no text can forge another. It leaves out the query and any unknown
+    path, which may hold the token.
     """
 
     def __init__(self, app: ASGIApp, metrics: Metrics, routes: Sequence[str]) -> None:
@@ -88,7 +91,7 @@ class Monitor:
             line = {
                 "time": datetime.datetime.now().astimezone().isoformat(timespec="milliseconds"),
                 "method": scope["method"],
-                "path": path[:_LOGGED_PATH],
+                "route": route,
                 "status": status,
                 "ms": round(1000 * seconds, 1),
             }

@@ -13,6 +13,8 @@ from loras_keras.parsing.scope import means_out_of_scope
 Reply = dict[str, Any]
 
 ECHOED = 1000  # characters of a text that cannot be parsed
+FAILED = "the parser failed"
+_MOST_VALUES, _LONGEST_NAME = 256, 200  # of a button, whose reply repeats the name for each value
 _FALLBACK = "nlu_fallback"
 _PAYLOAD = re.compile(
     r"\s*+/(?P<intent>[^{@]++)(?:@(?P<confidence>\d++\.?+\d*+|\.\d++))?\s*+(?P<values>\{.*)?",
@@ -46,14 +48,14 @@ def refusal(text: str, cause: str) -> Reply:
     return {"text": text[:ECHOED], "error": cause}
 
 
-def reply_without_model(text: Any, card: Card) -> Reply:
-    """Answers a button, and what the parser would refuse. For any other text, it is empty."""
+def reply_without_model(text: Any, card: Card) -> Reply | None:
+    """Answers a button, and what the parser would refuse."""
     if not isinstance(text, str):
         return {"text": None, "error": '"text" must be a string'}
     return _reply_to_button(text, card) if text.strip() else refusal(text, "the utterance is blank")
 
 
-def _reply_to_button(text: str, card: Card) -> Reply:
+def _reply_to_button(text: str, card: Card) -> Reply | None:
     """Reads `/intent@0.8{"slot": "value"}`, and keeps the intent if the JSON is bad, as Rasa does.
 
     Many intents of buttons have no examples, so any name counts, as in a Rasa without a domain.
@@ -61,7 +63,7 @@ def _reply_to_button(text: str, card: Card) -> Reply:
     match = _PAYLOAD.match(text)
     name = match["intent"].strip() if match else ""
     if not match or not (_NAME.fullmatch(name) or name in card.rules.intents):
-        return {}
+        return None
     written = (match["values"] or "").rpartition("}")[0] + "}"
     try:
         values = json.loads(written, parse_constant=str)
@@ -76,6 +78,9 @@ def _reply_to_button(text: str, card: Card) -> Reply:
         for entity, given in values.items()
         for value in (given if isinstance(given, list) else [given])
     ]
+    if len(entities) > _MOST_VALUES or any(len(entity) > _LONGEST_NAME for entity in values):
+        limits = f"{_MOST_VALUES} values, with names of up to {_LONGEST_NAME} characters"
+        return refusal(text, f"a button holds up to {limits}")
     ours = {
         "tree": "",
         "confidence": confidence,

@@ -3,8 +3,10 @@
 import asyncio
 import ipaddress
 import logging
+import os
 import signal
 import socket
+import threading
 from pathlib import Path
 
 import uvicorn
@@ -14,12 +16,11 @@ from loras_keras.parsing.serving.http.app import App, Options
 
 logger = logging.getLogger(__name__)
 
-# A process manager usually kills after 30. The rest is for the last batch and the exit.
-_SECONDS_TO_FINISH, _SECONDS_TO_REPLY = 20, 3
+_SECONDS_TO_FINISH, _SECONDS_TO_EXIT = 25, 28  # a process manager usually kills after 30
 
 
 class _Server(uvicorn.Server):
-    """At its own time limit, uvicorn would cancel the open requests without a proper reply."""
+    """Keeps the time limit itself, since uvicorn would cancel requests without a proper reply."""
 
     def __init__(self, app: App) -> None:
         config = uvicorn.Config(
@@ -27,13 +28,16 @@ class _Server(uvicorn.Server):
             log_level="warning",
             access_log=False,  # it would hold the tokens
             ws="none",
-            timeout_graceful_shutdown=_SECONDS_TO_FINISH + _SECONDS_TO_REPLY,
         )
         super().__init__(config)
         self._app = app
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         asyncio.get_running_loop().call_later(_SECONDS_TO_FINISH, self._app.give_up)
+        # Python waits for its threads, and neither a batch nor a reload can be interrupted.
+        deadline = threading.Timer(_SECONDS_TO_EXIT, os._exit, [0])
+        deadline.daemon = True
+        deadline.start()
         await super().shutdown(sockets)
 
 

@@ -1,6 +1,8 @@
 """One warm model with its queue. A reload makes another, and the old one finishes its requests."""
 
 import datetime
+import logging
+import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -8,11 +10,14 @@ from typing import NamedTuple
 from loras_keras.parsing.data.trees.tree import Tree
 from loras_keras.parsing.parse import Parse
 from loras_keras.parsing.serving.http.batcher import Batcher, Limits
-from loras_keras.parsing.serving.http.replies import Reply, refusal, reply_of
+from loras_keras.parsing.serving.http.replies import FAILED, Reply, refusal, reply_of
 from loras_keras.parsing.trained_model import TrainedModel
 from loras_keras.parsing.values.resolving import resolve
 
-LIMITS = Limits(batch=64, padded=4096, waiting=1024)  # so a batch has about 4 of the longest texts
+logger = logging.getLogger(__name__)
+
+_USUAL_BYTES, _MOST_BYTES = 128, 1024  # of a message; the second is about the limit of tokens
+_LIMITS = Limits(batch=64, cost=64 * _USUAL_BYTES**2, waiting=1024)
 _WARM_UP = ["hello", "send 20 dollars to the bank on 5 May at 10:30, for two hours"]
 _VALUES = ["twenty", "20 dollars", "5 May", "tomorrow", "10:30", "two hours", "no value"]
 
@@ -23,9 +28,10 @@ class Message(NamedTuple):
     text: str
     now: datetime.datetime
 
-    def size(self) -> int:
-        """Bytes follow the tokens better than characters do, from one script to another."""
-        return len(self.text.encode("utf-8", "surrogatepass"))
+    def cost(self) -> int:
+        """A text's spans grow with the square of its tokens, which bytes follow in any script."""
+        size = len(self.text.encode("utf-8", "surrogatepass"))
+        return min(max(size, _USUAL_BYTES), _MOST_BYTES) ** 2
 
 
 class Service:
@@ -40,7 +46,18 @@ class Service:
             for text in _VALUES:
                 resolve(self.card.lexicon, slot, text, now)
         self._observers = observers
-        self.batcher = Batcher(self._reply, Message.size, LIMITS)
+        self.batcher = Batcher(self._reply_to_each, Message.cost, _LIMITS)
+
+    def _reply_to_each(self, messages: Sequence[Message]) -> list[Reply]:
+        """If a batch fails, each message is tried alone, so that one cannot harm the others."""
+        try:
+            return self._reply(messages)
+        except Exception as error:
+            if len(messages) > 1:
+                return [self._reply_to_each([message])[0] for message in messages]
+            frames = "".join(traceback.format_tb(error.__traceback__))
+            logger.error(f"{frames}{type(error).__name__}")  # its message may quote the text
+            return [refusal(messages[0].text, FAILED)]
 
     def _reply(self, messages: Sequence[Message]) -> list[Reply]:
         model, replies, parses = self.model, [], []
