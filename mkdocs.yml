@@ -27,6 +27,7 @@ nav:
       - How text is read: tokens.md
       - Use GPUs and resume a run: training.md
       - Serve a parser: serving.md
+      - The light runtime: light-runtime.md
       - Run the pipeline: pipeline.md
   - API reference:
       - Losses: api/losses.md

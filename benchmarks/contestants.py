@@ -42,12 +42,11 @@ def our_parser(job: Job, task: str, xla: bool = False) -> Work:
     if task == "parse":
         return lambda rows: parser.parse([row["utterance"] for row in rows])
 
-    from loras_keras.parsing.parser import model_of
     from loras_keras.parsing.training.batches import make_targets, split
     from loras_keras.parsing.training.objective import Objective
     from loras_keras.parsing.training.optimizer import make_optimizer
 
-    card, network = model_of(parser).card, model_of(parser).network
+    card, network = parser.card, parser.network
     network.freeze_encoder(job.frozen_layers)
     targets = {}
     for rows in job.training:

@@ -1,7 +1,7 @@
 """What lookup tables add to a parser that has few rows. Prints Markdown.
 
-Usage: lookups.py OUT [SPLIT]. It trains `compact` on 300 SNIPS rows into OUT, unless that exists.
-The tables list the slots' values in all of SNIPS's training rows, or in a tenth of them.
+Usage: lookups.py OUT [SPLIT]. It trains the default parser on 300 SNIPS rows into OUT, unless that
+exists. The tables list the slots' values in all of SNIPS's training rows, or in a tenth of them.
 """
 
 import os
@@ -14,8 +14,7 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 import loras_keras as lk
 from loras_keras.parsing.data.lexicon import Lexicon
-from loras_keras.parsing.parser import model_of
-from loras_keras.parsing.predictor import Predictor
+from loras_keras.parsing.engines.keras_engine import KerasEngine
 from loras_keras.parsing.training.lookup_tables import everyday_values
 from loras_keras.utils.tables import markdown_table
 
@@ -25,12 +24,8 @@ ROWS = 300
 def main(out: str, split: str = "test") -> None:
     pool = lk.data.read("snips", "train")
     random.Random(0).shuffle(pool)
-    parser = (
-        lk.Parser.load(out)
-        if Path(out).exists()
-        else lk.train(pool[:ROWS], out, backbone="compact")
-    )
-    model, table = model_of(parser), []
+    parser = lk.Parser.load(out) if Path(out).exists() else lk.train(pool[:ROWS], out)
+    parser, table = parser.on_tensorflow(), []
     for title, rows in ("none", []), ("a tenth", pool[: len(pool) // 10]), ("all", pool):
         lexicon = Lexicon()
         for row in rows:
@@ -38,9 +33,9 @@ def main(out: str, split: str = "test") -> None:
                 lexicon.values.setdefault(slot.name, []).append(
                     row.utterance[slot.start : slot.end]
                 )
-        lexicon.everyday = everyday_values(lexicon, pool[:ROWS], model.network.tokenizer)
-        model.network.use_lexicon(lexicon)
-        model.predictor = Predictor(model.network)
+        lexicon.everyday = everyday_values(lexicon, pool[:ROWS], parser.network.tokenizer)
+        parser.network.use_lexicon(lexicon)
+        parser.engine = KerasEngine(parser.network)
         scores = lk.evaluate(parser, "snips", split)
         table.append([title, f"{scores['frame_accuracy']:.1%}", f"{scores['slot_f1']:.1%}"])
     print(markdown_table(["Rows behind the tables", "Frame accuracy", "Slot F1"], table))

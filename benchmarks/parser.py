@@ -24,7 +24,6 @@ from tokenizers import ByteLevelBPETokenizer
 
 import loras_keras as lk
 from loras_keras.data import Example
-from loras_keras.parsing.parser import model_of
 from loras_keras.parsing.training.batches import epoch_order
 
 TRAINING_BATCHES, PARSED_ROWS, SINGLE_ROWS = 4, 256, 100
@@ -49,7 +48,7 @@ COLUMNS = {
 def make_job(model: str, data: str, scratch: str) -> Job:
     """The peers get their tokens ready-made, and batches sorted by the length of the tree."""
     parser = lk.Parser.load(model)
-    card, ours = model_of(parser).card, model_of(parser).network.tokenizer
+    card, ours = parser.card, parser.network.tokenizer
     lk.export(parser, Path(scratch, "export"))
     vocabulary = {token: i for i, token in enumerate(ours.vocabulary)}
     tokenizer = ByteLevelBPETokenizer(

@@ -1,7 +1,7 @@
-"""`loras serve` beside `Parser.parse`, and under a long load with bad requests. Prints Markdown.
+"""`loras serve` beside `Parser.parse`, and under a long and rough load. Prints Markdown.
 
 Usage: serving.py MODEL [REQUESTS]. The messages are SNIPS's test rows. The clients share the cores
-with the server, so use idle ones. `Parser.parse` runs with oneDNN, and the server by its default.
+with the server, so use idle ones.
 """
 
 import asyncio
@@ -16,7 +16,11 @@ import threading
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
+from typing import NamedTuple
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
@@ -24,10 +28,34 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 import loras_keras as lk
 from loras_keras.utils.tables import markdown_table
 
-CLIENTS, ROUNDS, SINGLE_ROWS, STAGES = 32, 3, 200, 5
+CLIENTS, ROUNDS, SINGLE_ROWS, STAGES, RELOADS_A_STAGE, BATCH = 32, 3, 200, 5, 2, 256
+LORAS = str(Path(sys.executable).with_name("loras"))
 BAD = [b'{"text": ', b'{"text": " "}', b'{"text": 7}', b"\xff", b'{"text": "%s"}' % (b"a " * 900)]
 
 Request = tuple[bytes, str | None]  # the body, and the text of its reply if it is a good one
+
+
+class Server(NamedTuple):
+    port: int
+    pid: int
+
+    def megabytes(self, field: str = "VmRSS") -> int:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) * 1024 // 10**6
+
+
+@contextmanager
+def running(model: str | Path, engine: str = "") -> Iterator[Server]:
+    command = ["env", "-u", "TF_ENABLE_ONEDNN_OPTS", f"LORAS_ENGINE={engine}", LORAS, "serve"]
+    with subprocess.Popen(
+        [*command, str(model), "--port", "0"], stderr=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            line = next(line for line in server.stderr or () if line.startswith("Serving"))
+            threading.Thread(target=deque, args=(server.stderr, 0), daemon=True).start()  # the log
+            yield Server(int(line.rpartition(":")[2]), server.pid)
+        finally:
+            server.terminate()
 
 
 async def client(port: int, requests: Iterator[Request], outcomes: Counter[str]) -> list[float]:
@@ -96,34 +124,47 @@ def speed(port: int, parser: lk.Parser, texts: list[str]) -> None:
     )
 
 
-def endurance(port: int, pid: int, texts: list[str], count: int) -> None:
+def disturb(port: int, texts: list[str]) -> Counter[str]:
+    """Hangs up on a large batch, and then reloads the model while another batch is waiting."""
+    outcomes = Counter[str]()
+    for _ in range(RELOADS_A_STAGE):
+        with (
+            closing(HTTPConnection("127.0.0.1", port)) as caller,
+            closing(HTTPConnection("127.0.0.1", port)) as operator,
+        ):
+            caller.request("POST", "/model/parse/batch", json.dumps({"texts": texts}))
+            time.sleep(0.2)
+            caller.close()
+            caller.request("POST", "/model/parse/batch", json.dumps({"texts": texts}))
+            operator.request("PUT", "/model")
+            is_right = [reply["text"] for reply in json.load(caller.getresponse())] == texts
+            outcomes["answered" if is_right else "wrong"] += 1
+            outcomes["reloads" if operator.getresponse().status == 204 else "wrong"] += 1
+    return outcomes
+
+
+def endurance(server: Server, texts: list[str], count: int) -> None:
     """Each good text is different, so a reply shows whose it is. Every tenth request is bad."""
     requests = (
         good(f"{texts[n % len(texts)]} {n}") if n % 10 else (BAD[n // 10 % len(BAD)], None)
         for n in range(count)
     )
     rows, outcomes = [], Counter[str]()
-    for _ in range(STAGES):
-        load(port, itertools.islice(requests, count // STAGES), CLIENTS, outcomes)
-        kilobytes = int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
-        counts = outcomes.total(), outcomes["answered"], outcomes["refused"], outcomes["wrong"]
-        rows.append([f"{number:,}" for number in (*counts, kilobytes // 1000)])
-    print(markdown_table(["Requests", "Answered", "Refused as bad", "Wrong reply", "MB"], rows))
+    for stage in range(STAGES):
+        with ThreadPoolExecutor(1) as pool:
+            others = pool.submit(disturb, server.port, [f"{t} {stage}" for t in texts[:BATCH]])
+            load(server.port, itertools.islice(requests, count // STAGES), CLIENTS, outcomes)
+        outcomes += others.result()
+        counts = (outcomes[key] for key in ("answered", "refused", "reloads", "wrong"))
+        rows.append([f"{number:,}" for number in (*counts, server.megabytes())])
+    print(markdown_table(["Answered", "Refused as bad", "Reloads", "Wrong reply", "MB"], rows))
 
 
 def main(model: str, requests: str = "100000") -> None:
     texts = [row.utterance for row in lk.data.read("snips", "test")]
-    loras = Path(sys.executable).with_name("loras")
-    command = ["env", "-u", "TF_ENABLE_ONEDNN_OPTS", loras, "serve", model, "--port", "0"]
-    with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True) as server:
-        try:
-            line = next(line for line in server.stderr or () if line.startswith("Serving"))
-            port = int(line.rpartition(":")[2])
-            threading.Thread(target=deque, args=(server.stderr, 0), daemon=True).start()  # the log
-            speed(port, lk.Parser.load(model), texts)
-            endurance(port, server.pid, texts, int(requests))
-        finally:
-            server.terminate()
+    with running(model) as server:
+        speed(server.port, lk.Parser.load(model), texts)
+        endurance(server, texts, int(requests))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from loras_keras.errors import InputError
@@ -69,6 +70,7 @@ _OF_PARSER = {
     "report": "parsing.evaluation.report.page",
     "train": "parsing.training.train",
 }
+_WITHOUT_TENSORFLOW = "Parser", "evaluate"
 
 
 def _import(module: str) -> Any:
@@ -76,7 +78,9 @@ def _import(module: str) -> Any:
 
 
 def __getattr__(name: str) -> Any:
-    if name in _OF_PARSER:
+    if name in _WITHOUT_TENSORFLOW:
+        _import("parsing.requirements").check_runtime()
+    elif name in _OF_PARSER:
         _import("parsing.requirements").check_requirements()
     if module := (_OF_LIBRARY | _OF_PARSER).get(name):
         return getattr(_import(module), name)
@@ -96,7 +100,8 @@ def __dir__() -> list[str]:
 
 sys.meta_path.append(MovedModules())
 
-# Importing these registers our classes with Keras. The `loras` command starts without Keras.
-if "_loras_launcher" not in sys.modules:
+# Importing these registers our classes with Keras. The `loras` command starts without Keras, and
+# the light runtime has none.
+if "_loras_launcher" not in sys.modules and find_spec("keras"):
     for _module in ("layers", "losses", "metrics", "calibration"):
         _import(_module)

@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -66,11 +67,37 @@ def data_dir():
 
 
 @pytest.fixture(scope="session")
-def model_folder(tmp_path_factory):
-    """A briefly trained parser, once for all workers."""
+def shared_folder(tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
-    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
-    folder = base / "demo_model"
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
+@pytest.fixture(scope="session")
+def span_folder(shared_folder):
+    """A nested span parser. Beside it lies a checkpoint of its second stage, named `resumed`."""
+    from loras_keras.parsing.training.checkpoint import Checkpoint
+    from loras_keras.parsing.training.train import train
+    from tests.helpers import ROOT, SPAN_OPTIONS
+
+    folder, save = shared_folder / "spans/model", Checkpoint.save
+
+    def save_and_copy(checkpoint, state, *arrays):
+        save(checkpoint, state, *arrays)
+        if state.step == 163:
+            shutil.copytree(checkpoint.folder, folder.with_name("resumed.checkpoint"))
+
+    with FileLock(shared_folder / "spans.lock"), pytest.MonkeyPatch.context() as patch:
+        if not folder.exists():
+            patch.setattr(Checkpoint, "save", save_and_copy)
+            rows = lk.data.read(ROOT / "examples/reminders.csv")
+            train(rows, folder, checkpoint_steps=163, **SPAN_OPTIONS)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model_folder(shared_folder):
+    """A briefly trained parser, once for all workers."""
+    folder = shared_folder / "demo_model"
     with FileLock(f"{folder}.lock"):
         if not folder.exists():
             from loras_keras.parsing.training.train import train  # tests replace `lk.train`

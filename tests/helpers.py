@@ -22,6 +22,13 @@ MODES = {"tensorflow": ["eager", "graph", "xla"], "jax": ["xla"], "torch": ["eag
 # The folders of tests that need neither the parser's packages nor TensorFlow as the backend.
 LIBRARY_TESTS = ["losses", "ops", "layers", "metrics", "callbacks", "classifier", "calibration"]
 LIBRARY_TESTS += ["comparison", "structural", "label_errors"]
+SPAN_OPTIONS = {
+    "backbone": "tiny-compact",
+    "network": "span_parser",
+    "epochs": 24,
+    "dropout": 0.1,
+    "batch_size": 16,
+}
 tensorflow_only = pytest.mark.skipif(BACKEND != "tensorflow", reason="about TensorFlow itself")
 each_policy = pytest.mark.parametrize("policy", ["float32", "mixed_float16", "mixed_bfloat16"])
 

@@ -66,10 +66,8 @@ def test_only_one_file_uses_private_names_of_keras_and_tensorflow():
 
 
 def test_the_parser_reads_private_attributes_only_of_self():
-    of_named_tuples = {"_replace", "_asdict", "_fields"}
+    documented = {"_replace", "_asdict", "_fields", "_exit"}  # of named tuples, and of `os`
     for file, node in nodes(PACKAGE / "parsing"):
         if isinstance(node, ast.Attribute) and re.match("_[a-z]", node.attr):
             is_own = ast.unparse(node.value) in ("self", "cls", "super()")
-            assert is_own or node.attr in of_named_tuples or file.name == "parser.py", (
-                f"{file}:{node.lineno}"
-            )
+            assert is_own or node.attr in documented, f"{file}:{node.lineno}"

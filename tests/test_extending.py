@@ -11,7 +11,6 @@ import loras_keras as lk
 from loras_keras.methods import METHODS
 from loras_keras.parsing.backbones import FAMILIES
 from loras_keras.parsing.data.readers import READERS
-from loras_keras.parsing.parser import model_of
 from tests.helpers import ROOT
 
 GUIDE = (ROOT / "docs/extending.md").read_text("utf-8")
@@ -36,7 +35,7 @@ def test_a_parser_trains_with_the_three_parts_of_the_guide():
     assert [text.count(".register(") for text in FILES.values()] == [1, 1, 1, 0]
     (program,), names = re.findall(r"(?ms)^```python\n(.*?)^```", GUIDE), {}
     exec(program, names)
-    card = model_of(names["parser"]).card
+    card = names["parser"].card
     assert (card.family, card.settings.smoothing) == ("distilbert", "confidence_penalty")
     assert card.history[-1]["loss"] < card.history[0]["loss"] / 2
 

@@ -1,7 +1,7 @@
 """The measures of calibration: its errors, the proper scoring rules, and intervals for any."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,24 +9,7 @@ from scipy.special import log_softmax
 
 from loras_keras.classifier.labels import as_array, outcomes, scored_rows
 from loras_keras.ops.arguments import check_integer, check_number, invalid
-
-
-class Bins(NamedTuple):
-    """The bins that hold any prediction."""
-
-    lows: np.ndarray
-    highs: np.ndarray
-    counts: np.ndarray
-    confidences: np.ndarray
-    accuracies: np.ndarray
-
-    @property
-    def gaps(self) -> np.ndarray:
-        return abs(self.accuracies - self.confidences)
-
-    @property
-    def error(self) -> float:
-        return float(np.average(self.gaps, weights=self.counts))
+from loras_keras.utils.bins import Bins, binned
 
 
 def expected_calibration_error(
@@ -209,20 +192,8 @@ def bootstrap_interval(
     return float(low), float(high)
 
 
-def assign_bins(
-    confidences: np.ndarray, bins: int, binning: str = "width"
-) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the edges of the bins, and the index of each confidence's bin."""
-    edges = np.arange(check_integer("bins", bins, minimum=1) + 1) / bins
-    if binning == "mass":
-        edges = np.quantile(confidences, edges)
-    elif binning != "width":
-        raise invalid("binning", "'width' or 'mass'", binning)
-    return edges, np.searchsorted(edges[1:-1], confidences)
-
-
 def fill_bins(confidences: np.ndarray, correct: np.ndarray, bins: int, binning: str) -> Bins:
-    edges, index = assign_bins(confidences, bins, binning)
-    used = np.flatnonzero(counts := np.bincount(index))
-    means = (np.bincount(index, values)[used] / counts[used] for values in (confidences, correct))
-    return Bins(edges[used], edges[used + 1], counts[used], *means)
+    """Checks a user's arguments first."""
+    if binning not in ("width", "mass"):
+        raise invalid("binning", "'width' or 'mass'", binning)
+    return binned(confidences, correct, check_integer("bins", bins, minimum=1), binning == "mass")

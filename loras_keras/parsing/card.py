@@ -21,6 +21,8 @@ class Card(BaseModel):
         slot_weights: Of the one that judges a slot.
         least_in_scope: The `in_scope` under which a message is taken to be out of scope.
         checksums: The SHA-256 of each other file of the folder.
+        exported_from: In an ONNX export, the `checksums` of the model folder.
+        bits: Of the encoder's weights.
     """
 
     format_version: int = FORMAT_VERSION
@@ -30,7 +32,7 @@ class Card(BaseModel):
     rules: Any  # the grammar itself
     sizes: dict[str, int | float]
     decoder_layers: int
-    tokenizer: str | None = None  # if not the family's own
+    tokenizer: str | None = None  # None is the family's own
     revision: str | None = None  # of the backbone on the hub
     settings: Settings
     confidence_weights: tuple[float, ...] = Field(min_length=4, max_length=4)
@@ -44,6 +46,8 @@ class Card(BaseModel):
     data_fingerprint: str
     history: list[dict[str, float]]
     checksums: dict[str, str] = {}
+    exported_from: dict[str, str] = {}
+    bits: Literal[8, 32] = 32
 
     @property
     def scope_limit(self) -> float:

@@ -20,6 +20,8 @@ _SUFFIX = ".rows"
 _HELD_OUT, _TRAINED_ON, _OWNER = "held_out.jsonl", "trained_on.txt", "model.id"
 _EARLY_GUESSES = "early_guesses.json"
 FILES = frozenset({_HELD_OUT, _TRAINED_ON, _EARLY_GUESSES, _OWNER})
+AWKWARD_TEXTS = ["hello", "", 'a "b" [c] \\ d\te', "naïve 東京 🙂 at 10:30?", "x" * 300]
+_SAMPLE_ROWS = 64
 
 
 class SavedRows(NamedTuple):
@@ -62,6 +64,11 @@ class SavedRows(NamedTuple):
                 (folder / name).write_text(text + "\n", "utf-8")
 
 
+def sample_of(rows: Sequence[Example]) -> list[str]:
+    """Returns the texts on which a converted network must give its original's answers."""
+    return AWKWARD_TEXTS + [row.utterance for row in rows[:: 1 + len(rows) // _SAMPLE_ROWS]]
+
+
 def rows_folder(model: Path) -> Path:
     return model.resolve().with_name(model.resolve().name + _SUFFIX)
 
@@ -98,4 +105,5 @@ def _find(model: Path, card: Card) -> Path | None:
 
 
 def _owner(card: Card) -> dict[str, object]:
-    return {"format_version": FORMAT_VERSION, "data": card.data_fingerprint, **card.checksums}
+    checksums = card.exported_from or card.checksums
+    return {"format_version": FORMAT_VERSION, "data": card.data_fingerprint, **checksums}

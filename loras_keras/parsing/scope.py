@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
-from loras_keras.parsing.confidence import intent_chances
+from loras_keras.parsing.confidence import intent_chances, sigmoid
 from loras_keras.parsing.data.columns import normalised
 from loras_keras.parsing.data.folds import NO_FOLD
+from loras_keras.parsing.decoded import Guess
 from loras_keras.parsing.grammars.grammar import Grammar
-from loras_keras.parsing.predictor import Guess
 
 LEAST_IN_SCOPE = 0.5  # under it, a message is taken to be out of scope
 LEAST_DISTANCE = 1e-3  # nearer vectors are those of one text
@@ -95,4 +94,4 @@ class Scope(NamedTuple):
         features = self.features(seen)
         to_related, to_unrelated = np.maximum(1 - features[:, 1:3].T, LEAST_DISTANCE)
         bound = np.minimum(to_unrelated / to_related, np.maximum(1 - seen.outside, 0))
-        return np.minimum(expit(features @ self.weights), bound)
+        return np.minimum(sigmoid(features @ self.weights), bound)

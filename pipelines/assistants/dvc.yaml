@@ -24,6 +24,22 @@ stages:
             cache: false
             persist: true
 
+  smoothing:
+    cmd: ${stage} assistants.smoothing
+    deps:
+      - smoothing.py
+      - study.py
+      - tasks.py
+      - ../common
+      - ../../loras_keras/parsing
+    params:
+      - smoothing
+      - tasks
+    outs:
+      - scores/smoothing:
+          cache: false
+          persist: true
+
   table:
     cmd: ${stage} assistants.table
     deps:
@@ -34,6 +50,7 @@ stages:
     params:
       - systems
       - run_once
+      - smoothing
       - tasks
     outs:
       - table.md:

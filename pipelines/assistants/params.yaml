@@ -33,17 +33,29 @@ tasks:
   navigation_100:
     {title: "TOPv2 navigation, 100 rows", data: topv2/navigation, rows: 100, samples: 3, systems: [default]}
   snips:
-    {title: "SNIPS, all rows", data: snips, samples: 1, systems: [sentence_tagger, tfidf]}
+    {title: "SNIPS, all rows", data: snips, samples: 1, systems: [default, sentence_tagger, tfidf]}
   atis:
-    {title: "ATIS, all rows", data: atis, samples: 1, systems: [sentence_tagger, tfidf]}
+    {title: "ATIS, all rows", data: atis, samples: 1, systems: [default, sentence_tagger, tfidf]}
   massive_en:
-    {title: "MASSIVE English, 1,000 rows", data: massive/en-US.jsonl, rows: 1000, samples: 3, systems: [sentence_tagger, setfit, tfidf]}
+    {title: "MASSIVE English, 1,000 rows", data: massive/en-US.jsonl, rows: 1000, samples: 3, systems: [default, sentence_tagger, setfit, tfidf]}
   massive_de:
-    {title: "MASSIVE German, 1,000 rows", data: massive/de-DE.jsonl, rows: 1000, samples: 3, systems: &other [sentence_tagger, setfit_multilingual, tfidf]}
+    {title: "MASSIVE German, 1,000 rows", data: massive/de-DE.jsonl, rows: 1000, samples: 3, systems: &other [default, sentence_tagger, setfit_multilingual, tfidf]}
   massive_ja:
     {title: "MASSIVE Japanese, 1,000 rows", data: massive/ja-JP.jsonl, rows: 1000, samples: 3, systems: *other}
   massive_ko:
     {title: "MASSIVE Korean, 1,000 rows", data: massive/ko-KR.jsonl, rows: 1000, samples: 3, systems: *other}
+
+# The span parser's default is the method that does best here, on the tasks' validation rows.
+smoothing:
+  tasks: [snips_300]
+  seeds: 3
+  settings: {marks: 0}
+  methods:
+    none: {smoothing: none}
+    uniform: {smoothing: uniform}
+    loras: {smoothing: loras}
+    boundary: {smoothing: none, boundary_alpha: 0.1}
+    annealed: {smoothing: uniform, boundary_alpha: 0.1, final_alpha: 0.005}
 
 # Each case is a number of test rows to choose a threshold on, and the precision to ask for.
 thresholds:

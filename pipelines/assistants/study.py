@@ -14,9 +14,27 @@ def runs_of(params: Values, task: str) -> list[Run]:
 
 
 def open_scores(params: Values, task: str) -> RunFolder:
-    def recipe_of(run: Run) -> Values:
-        values = params["tasks"][task]
-        rows = {key: values[key] for key in ("data", "rows", "rows_an_intent") if key in values}
-        return rows | params["systems"][run["system"]]
+    return RunFolder(
+        Path("scores", task), lambda run: _rows(params, task) | params["systems"][run["system"]]
+    )
 
-    return RunFolder(Path("scores", task), recipe_of)
+
+def smoothing_runs(params: Values) -> list[Run]:
+    values = params["smoothing"]
+    return combinations(task=values["tasks"], method=values["methods"], seed=range(values["seeds"]))
+
+
+def smoothing_settings(params: Values, run: Run) -> Values:
+    return params["smoothing"]["settings"] | params["smoothing"]["methods"][run["method"]]
+
+
+def open_smoothing_scores(params: Values) -> RunFolder:
+    return RunFolder(
+        Path("scores", "smoothing"),
+        lambda run: _rows(params, run["task"]) | smoothing_settings(params, run),
+    )
+
+
+def _rows(params: Values, task: str) -> Values:
+    values = params["tasks"][task]
+    return {key: values[key] for key in ("data", "rows", "rows_an_intent") if key in values}

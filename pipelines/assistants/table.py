@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from pipelines.assistants.study import open_scores, runs_of
+from pipelines.assistants.study import open_scores, open_smoothing_scores, runs_of, smoothing_runs
 from pipelines.common.grid import Scores, grouped
-from pipelines.common.params import read_params
+from pipelines.common.intervals import over_seeds
+from pipelines.common.params import Values, read_params
 from pipelines.common.reports import spread, without_empty_columns, write_tables
 
 _ACCURACY = {
@@ -18,6 +19,11 @@ _THRESHOLD = {
     "promised": "Answered, as reported, %",
     "answered": "Answered on test rows, %",
     "answered_accuracy": "Right among those, %",
+}
+_SMOOTHING = {
+    "intent_accuracy": "Intents, %",
+    "frame_accuracy": "Frames, %",
+    "tree_ece_raw": "Raw ECE, %",
 }
 
 
@@ -39,8 +45,19 @@ def main() -> None:
             ["Data", "System", *_FALLBACK.values(), "Thresholds chosen", *_THRESHOLD.values()],
             threshold,
         ),
+        _smoothing_table(params),
     )
     write_tables(Path("table.md"), tables)
+
+
+def _smoothing_table(params: Values) -> str:
+    finished, rows = map(open_smoothing_scores(params).require, smoothing_runs(params)), []
+    for (task, method), seeds in (groups := grouped(finished, "task", "method")).items():
+        gain = "" if method == "none" else over_seeds(seeds, groups[task, "none"], "frame_accuracy")
+        rows.append([params["tasks"][task]["title"], method, *_cells(seeds, _SMOOTHING), gain])
+    return without_empty_columns(
+        ["Data", "Smoothing", *_SMOOTHING.values(), "Frames − none's"], rows
+    )
 
 
 def _cells(scores: list[Scores], measures: dict[str, str]) -> list[str]:

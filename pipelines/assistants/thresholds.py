@@ -13,7 +13,6 @@ import loras_keras as lk
 from loras_keras.parsing.evaluation.judging import judge
 from loras_keras.parsing.evaluation.rows import distinct, unseen
 from loras_keras.parsing.evaluation.threshold import answerable_confidences, safe_threshold
-from loras_keras.parsing.parser import model_of
 from loras_keras.utils.tables import markdown_table
 from pipelines.assistants.tasks import draw
 from pipelines.common.params import read_params
@@ -30,7 +29,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             parser = lk.train(task.train, Path(scratch, "model"))
             judged = judge(parser, distinct(unseen(parser, task.test)))
-        confidences = answerable_confidences([row.parse for row in judged], model_of(parser).card)
+        confidences = answerable_confidences([row.parse for row in judged], parser.card)
         correct = np.array([row.correct for row in judged])
         for rows, wanted in params["thresholds"]["cases"]:
             cells = over_splits(confidences, correct, rows, wanted)

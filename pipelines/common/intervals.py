@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 import loras_keras as lk
-from loras_keras.calibration.measures import assign_bins
+from loras_keras.utils.bins import assign_bins
 from pipelines.common.grid import Scores
 from pipelines.common.params import Values
 

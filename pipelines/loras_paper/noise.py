@@ -9,7 +9,7 @@ from loras_keras.data import Example
 from loras_keras.methods import takes
 from loras_keras.parsing import storage
 from loras_keras.parsing.networks.parser_network import Target
-from loras_keras.parsing.trained_model import TrainedModel
+from loras_keras.parsing.parser import Parser
 from loras_keras.parsing.training.batches import make_targets
 from pipelines.common.params import Values
 
@@ -17,7 +17,7 @@ _LOWEST, _HIGHEST = 10, 5  # how many entropies Figure 2 shows; Figure 4 has ten
 _ROWS_SAMPLED, _LABELS_SHOWN, _NEIGHBOURS = 40, 8, 3
 
 
-def learned_noise(model: TrainedModel, training: Sequence[Example]) -> Values | None:
+def learned_noise(model: Parser, training: Sequence[Example]) -> Values | None:
     """Returns the noise among the training targets with the lowest and the highest entropy."""
     assert model.folder is not None
     if not takes(model.card.settings.smoothing, "eta"):
@@ -54,7 +54,7 @@ def learned_noise(model: TrainedModel, training: Sequence[Example]) -> Values | 
     }
 
 
-def _shares(model: TrainedModel, embeddings: np.ndarray, targets: Sequence[Target]) -> Values:
+def _shares(model: Parser, embeddings: np.ndarray, targets: Sequence[Target]) -> Values:
     """Returns the mean share of a training step's noise on its label and on its other candidates.
 
     Only the second changes what the network learns. The rest is on words that it cannot write.

@@ -14,7 +14,6 @@ from loras_keras.parsing.data.trees.canonical import in_form
 from loras_keras.parsing.evaluation.evaluate import overall
 from loras_keras.parsing.evaluation.judging import Judged, Outcomes, judge
 from loras_keras.parsing.evaluation.scores import matches
-from loras_keras.parsing.parser import model_of
 from pipelines.common import intervals
 from pipelines.common.params import Values
 from pipelines.loras_paper import temperature
@@ -23,9 +22,8 @@ from pipelines.loras_paper.noise import learned_noise
 
 def score(parser: lk.Parser, rows: Sequence[Example], tests: dict[str, list[Example]]) -> Values:
     """`rows` holds the training and validation rows, and `tests` the test rows of each domain."""
-    model = model_of(parser)
-    assert model.folder is not None
-    rows = in_form(rows, model.card.settings.form)
+    assert parser.folder is not None
+    rows = in_form(rows, parser.card.settings.form)
     validation = [row for row in rows if row.split == "valid"]
     by_domain = {domain: judge(parser, test_rows) for domain, test_rows in tests.items()}
     domains = {domain: _part_scores(part) for domain, part in by_domain.items()}
@@ -37,9 +35,9 @@ def score(parser: lk.Parser, rows: Sequence[Example], tests: dict[str, list[Exam
         "tree_ece_calibrated": [_tree_outcome(row, row.parse.confidence) for row in judged],
     }
     scale = None
-    if temperature.applies_to(model.network):
-        scale = temperature.fit(model.network, validation)
-        outcomes |= _scaled_outcomes(judged, temperature.chances(model.network, judged, scale))
+    if temperature.applies_to(parser.network):
+        scale = temperature.fit(parser.network, validation)
+        outcomes |= _scaled_outcomes(judged, temperature.chances(parser.network, judged, scale))
     accuracies = {"frame_accuracy": [row.correct for row in judged]}
     if all(scores["semantic_accuracy"] is not None for scores in domains.values()):
         accuracies["semantic_accuracy"] = [
@@ -49,14 +47,14 @@ def score(parser: lk.Parser, rows: Sequence[Example], tests: dict[str, list[Exam
     resampled = test.pop("resampled")
     return _rounded(
         {
-            **training_summary(model.folder),
+            **training_summary(parser.folder),
             "temperature": scale,
             "validation": _part_scores(judge(parser, validation)),
             "domains": domains,
             "test": test,
             "step_bins": intervals.bin_sums(outcomes["step_ece"]).sum(1).tolist(),
             "resampled": resampled,
-            "noise": learned_noise(model, [row for row in rows if row.split == "train"]),
+            "noise": learned_noise(parser, [row for row in rows if row.split == "train"]),
         }
     )
 

@@ -210,9 +210,15 @@ def test_label_check(script, capsys):
 
 
 @pytest.mark.slow
-def test_serving(script, model_folder, capsys):
-    script("serving", ROUNDS=1, SINGLE_ROWS=2).main(str(model_folder), "100")
-    assert rows_of(capsys.readouterr().out)[-1][:4] == ["100", "90", "10", "0"]
+def test_serving(script, span_folder, capsys):
+    script("serving", ROUNDS=1, SINGLE_ROWS=2, STAGES=1).main(str(span_folder), "100")
+    assert rows_of(capsys.readouterr().out)[-1][:4] == ["92", "10", "2", "0"]
+
+
+@pytest.mark.slow
+def test_runtime(script, span_folder, capsys):
+    script("runtime", ROUNDS=1).main(str(span_folder), str(ROOT / "examples/reminders.test.csv"))
+    assert rows_of(capsys.readouterr().out)[-3][5].startswith("0 of")
 
 
 def test_decisions(script, capsys):

@@ -3,14 +3,9 @@ import pytest
 from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 
-from loras_keras.parsing.confidence import (
-    confidence,
-    features,
-    fit_confidence,
-    fit_intents,
-    intent_chances,
-)
+from loras_keras.parsing.confidence import confidence, features, intent_chances
 from loras_keras.parsing.grammars.top_actions import slot_steps
+from loras_keras.parsing.training.confidence_fitting import fit_confidence, fit_intents
 
 
 def test_confidence_sees_through_smoothing():

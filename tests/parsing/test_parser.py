@@ -12,7 +12,7 @@ from loras_keras.errors import InputError
 from loras_keras.parsing import storage
 from loras_keras.parsing.data.holdout import digest
 from loras_keras.parsing.data.trees.tree import parse_tree
-from loras_keras.parsing.parser import model_of
+from loras_keras.parsing.engines.keras_files import write_network
 from loras_keras.parsing.saved_rows import SavedRows
 from tests.helpers import copy_model, run_python
 
@@ -51,8 +51,8 @@ def test_any_text_gets_a_tree_that_does_not_depend_on_the_batch(parser):
 
 
 def test_a_slot_that_its_intent_never_had_is_doubted(parser):
-    model, text = model_of(parser), "water the greenhouse for ten minutes"
-    (guess,), grammar = model.guess([text]), model.network.grammar
+    model, text = parser, "water the greenhouse for ten minutes"
+    (guess,), grammar = model.guess([text]), parser.network.grammar
     usual = model.describe(text, guess)
     other = next(
         s
@@ -82,8 +82,8 @@ def test_rows_that_cannot_be_parsed(parser):
 @pytest.mark.slow
 def test_tokenizer_and_decoder_run_from_a_saved_model_in_bare_tensorflow(parser, tmp_path):
     module = tf.Module()
-    module.weights = [weight.value for weight in model_of(parser).network.weights]
-    module.decode = model_of(parser).predictor.graph(1)
+    module.weights = [weight.value for weight in parser.network.weights]
+    module.decode = parser.engine.graph(1)
     tf.saved_model.save(module, str(tmp_path))
     texts, folds = [*AWKWARD, ""], [-1] * (len(AWKWARD) + 1)
     code = f"""
@@ -112,7 +112,7 @@ def test_format_4_keeps_its_files_fields_and_weight_names(parser, model_folder):
         "pointer_generator",
         "top",
     )
-    names = "\n".join(model_of(parser).network.named_weights())  # old checkpoints rely on the order
+    names = "\n".join(parser.network.named_weights())  # old checkpoints rely on the order
     assert hashlib.sha256(names.encode()).hexdigest()[:12] == "b979559d3484", names
 
 
@@ -155,17 +155,16 @@ def test_a_file_that_still_reads_but_is_not_the_models_own(model_folder, tmp_pat
 
 
 def test_a_model_that_is_replaced_while_it_loads_is_refused(parser, model_folder, monkeypatch):
-    model = model_of(parser)
-    earlier = model.card.model_copy(update={"checksums": {"weights.safetensors": "0"}})
-    monkeypatch.setattr(storage, "read", lambda _: (earlier, model.network))
-    with pytest.raises(InputError, match="was replaced while it was being loaded"):
+    cards = iter([parser.card, parser.card.model_copy(update={"checksums": {}})])
+    monkeypatch.setattr(storage, "read_card", lambda _: next(cards))
+    with pytest.raises(InputError, match="was replaced since it was opened"):
         lk.Parser.load(model_folder)
 
 
 def test_other_line_ends_are_no_damage(model_folder, tmp_path):
     for path in shutil.copytree(model_folder, tmp_path / "model").glob("*.json"):
         path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
-    assert storage.read(tmp_path / "model")[0] == storage.read_card(model_folder)
+    assert lk.Parser.load(tmp_path / "model").card == storage.read_card(model_folder)
 
 
 def test_the_folder_holds_no_row_and_no_hash_of_one(model_folder):
@@ -190,16 +189,19 @@ def test_rows_follow_their_model_and_no_other(model_folder, tmp_path):
 
 
 def test_a_renamed_model_keeps_its_rows_when_a_new_one_takes_its_name(parser, tmp_path):
-    model = model_of(parser)
-    live = copy_model(model.folder, tmp_path / "model").rename(tmp_path / "live")
-    storage.write(tmp_path / "model", model.card, model.network, None, None, SavedRows([], {}))
-    assert SavedRows.read(live, model.card) == model.saved_rows != ([], {})
+    live = copy_model(parser.folder, tmp_path / "model").rename(tmp_path / "live")
+    storage.write(tmp_path / "model", parser.card, lambda draft: None, SavedRows([], {}))
+    assert SavedRows.read(live, parser.card) == parser.saved_rows != ([], {})
 
 
 def test_a_failed_write_leaves_the_old_folder_whole(parser, model_folder, tmp_path, monkeypatch):
     copy = shutil.copytree(model_folder, tmp_path / "model")
-    model = model_of(parser)
-    parts = copy, model.card, model.network, model.scope, None, SavedRows([], {})
+    parts = (
+        copy,
+        parser.card,
+        lambda draft: write_network(draft, parser.network, None, None),
+        SavedRows([], {}),
+    )
     before = {path.name: path.read_bytes() for path in copy.iterdir()}
 
     def full_disk(*args):

@@ -7,7 +7,6 @@ import pytest
 
 import loras_keras as lk
 from loras_keras.parsing.evaluation.judging import judge
-from loras_keras.parsing.parser import model_of
 from loras_keras.parsing.settings import make_settings
 from pipelines.common.stores import name_of
 from pipelines.loras_paper import summary, tables, temperature, train
@@ -87,7 +86,7 @@ def test_the_published_means_are_the_papers(enter):
 def test_a_temperature_of_one_gives_the_decoders_own_chances(parser):
     rows = lk.data.read("demo", "valid")[:70]
     judged = judge(parser, [*rows, lk.data.Example(" ", rows[0].tree)])
-    *chances, none = temperature.chances(model_of(parser).network, judged, 1.0)
+    *chances, none = temperature.chances(parser.network, judged, 1.0)
     expected = [row.parse.log_probability for row in judged[:-1]]
     assert [np.log(steps).sum() for steps in chances] == pytest.approx(expected, abs=1e-3)
     assert none.size == 0

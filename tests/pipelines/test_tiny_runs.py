@@ -8,7 +8,6 @@ from types import SimpleNamespace
 import keras
 import pytest
 
-from loras_keras.parsing.parser import model_of
 from pipelines.common.params import read_params
 from pipelines.structural_paper.image_networks import NETWORKS
 from tests.helpers import ROOT
@@ -145,15 +144,23 @@ def test_a_task_of_the_study_of_methods(task, run_study, monkeypatch):
 @pytest.mark.parametrize("task", ["banking77", "clinc150", "snips_300"])
 def test_a_task_of_the_study_of_assistants(task, run_study, trainings, parser, monkeypatch):
     """The other tasks differ from the last only in their parameters. SetFit has a slow test."""
-    monkeypatch.setattr(model_of(parser), "set_threshold", lambda *_: None)  # other tests share it
+    monkeypatch.setattr(parser, "set_threshold", lambda *_: None)  # other tests share it
     values = read_params(ROOT / "pipelines/assistants/params.yaml")["tasks"][task]
     values |= {"samples": 1, "systems": ["default", "tfidf"], "rows_an_intent": 2}
-    run_study("assistants", task, {"tasks": {task: values}, "thresholds.tasks": []})
+    compared = [task] * (task == "snips_300")
+    methods = {"none": {"smoothing": "none"}, "default": {}}
+    smoothing = {"tasks": compared, "seeds": 1, "settings": {}, "methods": methods}
+    run_study(
+        "assistants",
+        task,
+        {"tasks": {task: values}, "thresholds.tasks": [], "smoothing": smoothing},
+    )
 
     table = Path("table.md").read_text("utf-8")
     assert all(f"| {system} |" in table for system in values["systems"])
     assert ("AUROC" in table) == (task == "clinc150")
-    assert [settings.backbone for settings in trainings] == ["auto"]
+    assert [settings.backbone for settings in trainings] == ["auto"] * (1 + 2 * len(compared))
+    assert ("Raw ECE" in table) == bool(compared)
 
 
 @pytest.mark.ci

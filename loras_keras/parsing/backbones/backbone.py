@@ -12,7 +12,8 @@ from loras_keras.parsing.backbones.blank import blank_weights
 from loras_keras.parsing.backbones.layout import Layout, Sizes
 from loras_keras.parsing.backbones.stack import Stack
 from loras_keras.parsing.backbones.weights import Weights
-from loras_keras.parsing.tokenizers.tokenizer import MAX_TOKENS, Tokenizer
+from loras_keras.parsing.data.limits import MAX_TOKENS
+from loras_keras.parsing.tokenizers.tokenizer import Tokenizer
 
 _SIZES = "vocabulary_size max_sequence_length num_layers num_heads hidden_dim intermediate_dim"
 _EPSILON = "layer_norm_epsilon"

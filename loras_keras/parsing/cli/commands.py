@@ -116,7 +116,7 @@ def parse(
     ] = None,
 ) -> None:
     """Print one line for each utterance: its tree, or with --json all that is known of it."""
-    load_parser_code()
+    load_parser_code(model)
     parser = lk.Parser.load(model)
     numbers = itertools.count(1)
     for batch in [texts] if texts else _input_batches():
@@ -153,7 +153,7 @@ def serve(
         )
     if token is not None and not token.strip():
         raise InputError("the token is blank; give one, or leave --token out")
-    load_parser_code()
+    load_parser_code(model)
     from loras_keras.parsing.serving.http import app, server
 
     server.serve(model, host, port, app.Options(token, log_text, save_unsure))
@@ -161,11 +161,19 @@ def serve(
 
 def export(
     model: Model,
-    out: Annotated[Path, Option(help="The folder of numbered versions.")] = Path("export"),
+    out: Annotated[
+        Path, Option(help="The folder to write; SavedModels are numbered in it.")
+    ] = Path("export"),
+    format: Annotated[
+        str, Option(help="savedmodel for TensorFlow Serving, or onnx for the light runtime.")
+    ] = "savedmodel",
+    bits: Annotated[
+        int | None, Option(help="8 or 32, for onnx. The default is 8 if the check allows it.")
+    ] = None,
 ) -> None:
-    """Write a SavedModel for TensorFlow Serving, check it, and print its folder."""
+    """Write a parser for serving, check it, and print its folder."""
     load_parser_code()
-    print(lk.export(model, out))
+    print(lk.export(model, out, format=format, bits=bits))
 
 
 def _input_batches() -> Iterator[list[str]]:

@@ -15,7 +15,9 @@ OtherData = Annotated[
     list[str] | None,
     Argument(metavar="[DATA]...", help=f"{_DATA_HELP} By default, the rows saved with the model."),
 ]
-Model = Annotated[Path, Argument(metavar="MODEL", help="A folder that `loras train` wrote.")]
+Model = Annotated[
+    Path, Argument(metavar="MODEL", help="A folder that `loras train` wrote, or an ONNX export.")
+]
 Format = Annotated[str | None, Option(help="The files' format, where it is not recognised.")]
 Encoding = Annotated[str | None, Option(help="The files' text encoding, if not UTF-8.")]
 Columns = Annotated[

@@ -61,7 +61,7 @@ def evaluate(
         raise InputError(f"--fail-under takes a fraction, such as 0.9, got {fail_under:g}")
     if assignments and not folds:
         raise InputError("--set is for the trainings of --folds")
-    load_parser_code()
+    load_parser_code(None if folds else Path(model))
     if folds:
         flags = {key: value for key, value in (options | {"beam": beam}).items() if value}
         settings = assigned(assignments) | flags

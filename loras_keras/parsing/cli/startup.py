@@ -4,6 +4,10 @@ import importlib
 import logging
 import os
 import signal
+from pathlib import Path
+
+import loras_keras as lk
+from loras_keras.parsing.requirements import check_requirements
 
 
 def show_messages() -> logging.Logger:
@@ -15,16 +19,28 @@ def show_messages() -> logging.Logger:
     return logger
 
 
-def load_parser_code() -> None:
-    """Loads TensorFlow without its start-up chatter, which no log level turns off."""
+def load_parser_code(model: Path | None = None) -> None:
+    """Does the slow imports. A command that only runs a `model` may need no TensorFlow."""
+    lk.Parser  # noqa: B018
+    from loras_keras.parsing import engines, storage
+
+    if model is None:
+        _load_tensorflow()
+    elif engines.engine_for(storage.read_card(model.expanduser())) == engines.TENSORFLOW:
+        _load_tensorflow(f"{model} runs on TensorFlow, which")
+    if signal.getsignal(signal.SIGINT) == signal.SIG_DFL:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _load_tensorflow(subject: str = "this command") -> None:
+    """Hides its start-up chatter, which no log level turns off."""
     saved = os.dup(2)
     try:
         with open(os.devnull, "wb") as nowhere:
             os.dup2(nowhere.fileno(), 2)
-        importlib.import_module("loras_keras").Parser  # noqa: B018
+        check_requirements(subject)
+        importlib.import_module("loras_keras.parsing.networks")
         importlib.import_module("tensorflow").config.list_physical_devices()
     finally:
         os.dup2(saved, 2)
         os.close(saved)
-    if signal.getsignal(signal.SIGINT) == signal.SIG_DFL:
-        signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,9 +1,11 @@
 """What a team's files say about slot values besides the examples: synonyms, lists and patterns."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pydantic import BaseModel, ConfigDict
+
+from loras_keras.parsing.data.trees.tree import meanings
 
 ANY_ENTITY = ""  # Rasa's synonyms belong to no entity
 
@@ -54,6 +56,12 @@ class Lexicon(BaseModel):
 
     def entity_of(self, slot: str) -> str:
         return self.entities.get(slot, slot)
+
+    def listed_entities(self, labels: Sequence[str]) -> dict[str, list[bool]]:
+        """Says for each entity with known values or patterns which of the slots' labels have it."""
+        of_labels = [{self.entity_of(name) for name, _ in meanings(label)} for label in labels]
+        listed = set().union(*of_labels) & {*self.values, *self.patterns}
+        return {entity: [entity in own for own in of_labels] for entity in sorted(listed)}
 
     def set_entity(self, slot: str, entity: str) -> None:
         if kind := _KIND_OF_ENTITY.get(entity.lower()):

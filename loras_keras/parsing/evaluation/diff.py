@@ -11,7 +11,7 @@ from loras_keras.parsing.data.reading import Data
 from loras_keras.parsing.evaluation.judging import Judged, Verdict, judge
 from loras_keras.parsing.evaluation.label_scores import describe_mistake
 from loras_keras.parsing.evaluation.rows import distinct, given_rows, unseen, warn_if_unlisted
-from loras_keras.parsing.parser import Parser, model_of
+from loras_keras.parsing.parser import Parser
 
 Model = Parser | str | os.PathLike[str]
 
@@ -161,7 +161,7 @@ def diff(
     new_to_both = unseen(parsers[0], unseen(parsers[1], rows))
     now = datetime.datetime.now()
     before, after = (judge(parser, rows, now=now) for parser in parsers)
-    gate = Gate.of(before, after, new_to_both, model_of(parsers[1]).card.rules.intents)
+    gate = Gate.of(before, after, new_to_both, parsers[1].card.rules.intents)
     copies = len(chosen.rows) - len(rows)
     return {
         "outcome": gate.outcome,

@@ -5,9 +5,8 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from sklearn.metrics import roc_auc_score
+import numpy as np
 
-from loras_keras.calibration.measures import expected_calibration_error
 from loras_keras.parsing.data.reading import Data
 from loras_keras.parsing.data.trees.logical_form import LogicalForm
 from loras_keras.parsing.evaluation import error_file
@@ -20,6 +19,7 @@ from loras_keras.parsing.evaluation.rows import (
 )
 from loras_keras.parsing.evaluation.scores import tree_scores
 from loras_keras.parsing.parser import Parser
+from loras_keras.utils.bins import binned
 
 
 def evaluate(
@@ -88,8 +88,11 @@ def overall(judged: Sequence[Judged]) -> dict[str, float | None]:
         "answered_accuracy": _share(row.verdict == Verdict.RIGHT for row in answered),
         "out_of_scope_refused": _share(row.correct for row in judged if row.is_unrelated),
         **tree_scores([row.example for row in judged], [row.tree for row in judged]),
-        **{k: expected_calibration_error(*o) if o.correct else None for k, o in by_error.items()},
-        "auroc": float(roc_auc_score(correct, confidences)) if len(set(correct)) > 1 else None,
+        **{
+            k: binned(np.array(o.confidences), np.array(o.correct)).error if o.correct else None
+            for k, o in by_error.items()
+        },
+        "auroc": _auroc(confidences, correct) if len(set(correct)) > 1 else None,
     }
     if isinstance(judged[0].example.tree, LogicalForm):
         scores |= dict.fromkeys(["semantic_accuracy", "intent_accuracy", "slot_f1"])
@@ -107,3 +110,13 @@ def by_label(judged: Sequence[Judged]) -> dict[str, Any]:
 
 def _share(marks: Iterable[bool]) -> float | None:
     return statistics.fmean(marked) if (marked := list(marks)) else None
+
+
+def _auroc(confidences: Sequence[float], correct: Sequence[bool]) -> float:
+    """Returns the chance that a right answer is surer than a wrong one. A tie counts half."""
+    right, wrong = (
+        np.compress(correct, confidences),
+        np.sort(np.compress(np.logical_not(correct), confidences)),
+    )
+    beaten = np.searchsorted(wrong, right, "left") + np.searchsorted(wrong, right, "right")
+    return float(beaten.mean() / (2 * len(wrong)))

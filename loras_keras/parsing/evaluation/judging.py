@@ -14,7 +14,7 @@ from loras_keras.parsing.data.lexicon import Lexicon, key_of
 from loras_keras.parsing.data.trees.canonical import in_form
 from loras_keras.parsing.data.trees.tree import Tree, meanings
 from loras_keras.parsing.evaluation.scores import judged_slots, matches
-from loras_keras.parsing.parser import Parse, Parser, model_of
+from loras_keras.parsing.parser import Parse, Parser
 from loras_keras.parsing.scope import means_out_of_scope
 
 
@@ -75,19 +75,18 @@ def judge(
 
     The right trees are put into the form that the parser was trained on.
     """
-    model = model_of(parser)
-    if not model.network.grammar.accepts(rows[0].tree):
+    if not parser.card.rules.accepts(rows[0].tree):
         raise InputError("of the model and the data, one has logical forms and one has intents")
-    judged, rows, folds = [], in_form(rows, model.card.settings.form), None
+    judged, rows, folds = [], in_form(rows, parser.card.settings.form), None
     if cross_validated:
-        folds = [model.fold_of(row.utterance) for row in rows]
-    texts = model.network.tokenizer.within_limits([row.utterance for row in rows])
-    for row, text, guess in zip(rows, texts, model.guess(texts, beam, folds), strict=True):
-        right = model.network.judge(guess.choices, row.tree, guess.row)
+        folds = [parser.fold_of(row.utterance) for row in rows]
+    texts = parser.engine.tokenizer.within_limits([row.utterance for row in rows])
+    for row, text, guess in zip(rows, texts, parser.guess(texts, beam, folds), strict=True):
+        right = parser.engine.judge(guess.choices, row.tree, guess.row)
         steps = Outcomes(np.exp(guess.choice_log_probabilities[: len(right)]).tolist(), right)
-        parse = model.describe(text, guess, now)
+        parse = parser.describe(text, guess, now)
         tree = row.tree if means_out_of_scope(row.tree.name) and _refuses(parse) else guess.tree
-        wrong_value = None if _refuses(parse) else _wrong_value(row, parse, model.card.lexicon)
+        wrong_value = None if _refuses(parse) else _wrong_value(row, parse, parser.card.lexicon)
         judged.append(Judged(row, tree, parse, matches(row, tree), steps, wrong_value))
     return judged
 

@@ -14,7 +14,7 @@ from loras_keras.parsing.data.jsonl import fingerprint
 from loras_keras.parsing.data.reading import Data, gather, select
 from loras_keras.parsing.data.splits import split_named
 from loras_keras.parsing.data.trees.tree import signature
-from loras_keras.parsing.parser import Parser, model_of
+from loras_keras.parsing.parser import Parser
 from loras_keras.parsing.saved_rows import rows_folder
 from loras_keras.parsing.scope import means_out_of_scope
 
@@ -46,11 +46,11 @@ def choose_rows(
 
     Training rows that have a fold stand in for validation rows that the data lacks.
     """
-    model, split = model_of(parser), split_named(split)
-    settings, trained_on = model.card.settings, model.saved_rows.trained_on
+    split = split_named(split)
+    settings, trained_on = parser.card.settings, parser.saved_rows.trained_on
     examples = _saved_rows(parser) if data is None else gather(data, **reading)
     source = _name_of(data)
-    is_training_data = data is None or fingerprint(examples) == model.card.data_fingerprint
+    is_training_data = data is None or fingerprint(examples) == parser.card.data_fingerprint
     if data is not None and is_training_data:
         examples = without_repeats(with_splits(examples), trained_on)
         if not settings.trains_on_all_rows:
@@ -60,7 +60,7 @@ def choose_rows(
         warn_if_unlisted(parser)
 
     present = {example.split for example in examples}
-    with_fold = [row for row in examples if model.fold_of(row.utterance) != NO_FOLD]
+    with_fold = [row for row in examples if parser.fold_of(row.utterance) != NO_FOLD]
     stands_in = is_training_data and bool(with_fold) and "valid" not in present
     present |= {"valid"} if stands_in else set()
     split = split or next((name for name in preferred if name in present), None)
@@ -71,10 +71,10 @@ def choose_rows(
         return Chosen(select(with_fold, "train", source), split, description, cross_validated=True)
     if split is None:
         rows = unseen(parser, examples, cross_validated=True)
-        if not trained_on and len(rows) < len(examples) / 2 and model.folder:
+        if not trained_on and len(rows) < len(examples) / 2 and parser.folder:
             raise InputError(
                 f"the model trained on most of these rows, and cannot be judged on them without "
-                f"{rows_folder(model.folder)}; copy that folder along with the model, or pass new "
+                f"{rows_folder(parser.folder)}; copy that folder along with the model, or pass new "
                 "rows"
             )
         rows = rows or list(examples)
@@ -113,16 +113,15 @@ def unseen(parser: Parser, rows: Sequence[Example], cross_validated: bool = Fals
 
     A model that came without its list of rows still knows them by their sentence vectors.
     """
-    model = model_of(parser)
-    if not (trained_on := model.saved_rows.trained_on) and model.scope and model.folder:
-        guesses = model.guess([row.utterance for row in rows])
+    if not (trained_on := parser.saved_rows.trained_on) and parser.scope and parser.folder:
+        guesses = parser.guess([row.utterance for row in rows])
         pairs = zip(rows, guesses, strict=True)
-        return [row for row, g in pairs if not (g.tree and model.scope.remembers(g.vector))]
+        return [row for row, g in pairs if not (g.tree and parser.scope.remembers(g.vector))]
     return [
         row
         for row in rows
         if digest(row.utterance) not in trained_on
-        or (cross_validated and model.fold_of(row.utterance) != NO_FOLD)
+        or (cross_validated and parser.fold_of(row.utterance) != NO_FOLD)
     ]
 
 
@@ -139,11 +138,10 @@ def unseen_by_all(others: Sequence[Parser], chosen: Chosen) -> Chosen:
 
 
 def warn_if_unlisted(parser: Parser) -> None:
-    model = model_of(parser)
-    if model.folder and not model.saved_rows.trained_on:
+    if parser.folder and not parser.saved_rows.trained_on:
         logger.warning(
-            f"Without {rows_folder(model.folder)}, the model's training rows are unknown; see that "
-            "none is among these."
+            f"Without {rows_folder(parser.folder)}, the model's training rows are unknown; see "
+            "that none is among these."
         )
 
 
@@ -154,7 +152,7 @@ def warn_of_training_rows(parser: Parser, chosen: Chosen) -> None:
 
 
 def warn_of_unknown_intents(parser: Parser, rows: Sequence[Example]) -> None:
-    unknown = {row.tree.name for row in rows} - {"", *model_of(parser).card.rules.intents}
+    unknown = {row.tree.name for row in rows} - {"", *parser.card.rules.intents}
     if names := sorted(name for name in unknown if not means_out_of_scope(name)):
         logger.warning(
             f"The model has no intent {printable(', '.join(capped(names)))}, so it cannot answer "
@@ -171,9 +169,9 @@ def _name_of(data: Data | None) -> str:
 
 
 def _saved_rows(parser: Parser) -> Sequence[Example]:
-    if (folder := model_of(parser).folder) is None:
+    if (folder := parser.folder) is None:
         raise InputError("only the chief's parser has saved rows; pass the data to score")
-    rows, trained_on, _ = model_of(parser).saved_rows
+    rows, trained_on, _ = parser.saved_rows
     if trained_on and not rows:
         raise InputError("the model had seen all of its rows, so none can score it; pass new rows")
     if not rows:

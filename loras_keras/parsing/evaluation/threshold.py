@@ -15,7 +15,7 @@ from loras_keras.parsing.data.reading import Data, read_utterances
 from loras_keras.parsing.evaluation.judging import Judged, judge
 from loras_keras.parsing.evaluation.rows import Chosen, choose_rows, distinct, unseen
 from loras_keras.parsing.fallback import gated_confidence, is_out_of_scope
-from loras_keras.parsing.parser import Parse, Parser, model_of
+from loras_keras.parsing.parser import Parse, Parser
 
 _PRECISION = 0.95
 _RANGE_LEVEL = 0.9
@@ -89,15 +89,15 @@ def choose_threshold(
         raise InputError(f"a threshold is a fraction from 0 to 1, such as 0.7, got {value!r}")
     if value is not None and precision != _PRECISION:
         raise InputError("a threshold comes from a value or from a precision; give only one")
-    if intent_only and not model_of(parser).network.grammar.intents:
+    if intent_only and not parser.card.rules.intents:
         raise InputError("logical forms have no intent to judge by")
     if isinstance(out_of_scope, str | os.PathLike):
         out_of_scope = read_utterances(out_of_scope, encoding=encoding)
-    model, is_given = model_of(parser), value is not None or not precision
+    is_given = value is not None or not precision
     chosen = Chosen([], None, "none, since the model has no saved rows")
-    if not is_given or data is not None or model.saved_rows.held_out:
+    if not is_given or data is not None or parser.saved_rows.held_out:
         reading: dict[str, Any] = {"format": format, "encoding": encoding, "columns": columns}
-        preferred = [] if model.card.settings.trains_on_all_rows else ["valid"]
+        preferred = [] if parser.card.settings.trains_on_all_rows else ["valid"]
         chosen = choose_rows(parser, data, split, preferred, skip_invalid=skip_invalid, **reading)
         chosen = _usable(parser, chosen)
     if not chosen.rows and not is_given:
@@ -106,16 +106,16 @@ def choose_threshold(
             "outside a test split; pass other rows, or --split test to use those"
         )
     judged = judge(parser, chosen.rows, None, chosen.cross_validated) if chosen.rows else []
-    texts = model.network.tokenizer.within_limits(list(dict.fromkeys(out_of_scope or [])))
+    texts = parser.engine.tokenizer.within_limits(list(dict.fromkeys(out_of_scope or [])))
     parses = [row.parse for row in judged] + parser.parse(texts)
 
     on = "intent" if intent_only else "tree"
-    card = model.card.model_copy(update={"threshold": value, "threshold_on": on})
+    card = parser.card.model_copy(update={"threshold": value, "threshold_on": on})
     confidences = answerable_confidences(parses, card)
     is_right = [_is_right_answer(row, intent_only) for row in judged]
     correct = np.array(is_right + [False] * len(texts), bool)
     threshold = value if is_given else safe_threshold(confidences, correct, precision, level)
-    model.set_threshold(threshold, on)
+    parser.set_threshold(threshold, on)
 
     answered = (confidences > 0) & (confidences >= (threshold or 0))
     count, right = int(answered.sum()), int(correct[answered].sum())

@@ -1,32 +1,20 @@
-"""What every grammar provides."""
+"""What every grammar provides. It needs no TensorFlow until its `decoding` is asked for."""
 
-from collections.abc import Callable, Sequence
+import pkgutil
+from collections.abc import Sequence
 from functools import cached_property
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from loras_keras.backend import Tensor
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.trees.tree import Tree
-from loras_keras.parsing.tokenizers.tokenizer import Row, Tokenizer, Tokens
+from loras_keras.parsing.tokenizers.rows import Row
 
 MAX_STEPS = 1024  # BART's position embeddings
 CLOSE = 0  # the action that closes a bracket
 IMPOSSIBLE = -1  # a label that is not a symbol, words that cannot be copied, or an empty slot
-
-# From the row of each slot (N,) and the steps that belong to it (N, T) to its confidence (N,).
-SlotConfidence = Callable[[Tensor, Tensor], Tensor]
-
-
-class GrammarState(NamedTuple):
-    """Where each of W hypotheses of each of B utterances stands. All have shape (B, W, ...)."""
-
-    previous: Tensor  # the last action; at the start, a copy of <s>
-    cursor: Tensor  # the position copied last
-    depth: Tensor  # brackets still open: odd inside an intent, even inside a slot
-    brackets: Tensor  # brackets opened so far
-    used: Tensor  # (B, W, S): positions that cannot be copied any more
+UNSEEN = -2  # in place of the number of a label that the grammar lacks
 
 
 class Grammar:
@@ -36,6 +24,7 @@ class Grammar:
     """
 
     tree_class: ClassVar[type[Tree]]
+    decoding_class: ClassVar[str]  # `module:name`
     symbols: tuple[str, ...]
 
     @classmethod
@@ -49,6 +38,11 @@ class Grammar:
     def joined(self, other: Self) -> Self:
         """Returns the grammar that allows the trees of both."""
         raise NotImplementedError
+
+    @cached_property
+    def decoding(self) -> Any:
+        """The grammar's `Decoding`."""
+        return pkgutil.resolve_name(self.decoding_class)(self)
 
     @cached_property
     def index(self) -> dict[str, int]:
@@ -79,36 +73,12 @@ class Grammar:
         """Marks the pairs of an outer and an inner symbol that no training row has."""
         return None
 
-    def actions(self, tree: Tree, row: Row, tokenizer: Tokenizer) -> list[int]:
+    def actions(self, tree: Tree, row: Row, tokenizer: Any) -> list[int]:
         raise NotImplementedError
 
-    def tree(self, actions: Sequence[int], utterance: str, row: Row, tokenizer: Tokenizer) -> Tree:
+    def tree(self, actions: Sequence[int], utterance: str, row: Row, tokenizer: Any) -> Tree:
         raise NotImplementedError
 
     def slot_steps(self, actions: Sequence[int]) -> list[slice]:
         """Returns the steps from each slot's opening to its closing, as in `Tree.slots`."""
         return []
-
-    def render(
-        self,
-        actions: Tensor,
-        texts: Tensor,
-        tokens: Tokens,
-        tokenizer: Tokenizer,
-        slot_confidence: SlotConfidence,
-    ) -> dict[str, Tensor]:
-        """Returns the export's `tree`, and any `intent` and `slots`, in core TensorFlow ops."""
-        raise NotImplementedError
-
-    def start(self, tokens: Tokens, width: int) -> GrammarState:
-        raise NotImplementedError
-
-    def allowed(self, state: GrammarState, tokens: Tokens, tokenizer: Tokenizer) -> Tensor:
-        """Returns a mask of shape (B, W, actions). No allowed action leads to a dead end."""
-        raise NotImplementedError
-
-    def advance(self, state: GrammarState, action: Tensor) -> GrammarState:
-        raise NotImplementedError
-
-    def finished(self, state: GrammarState) -> Tensor:
-        return (state.depth <= 0) & (state.brackets > 0)

@@ -6,26 +6,23 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-import tensorflow as tf
-
-from loras_keras.backend import Tensor
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.trees.logical_form import LogicalForm, atoms_of
-from loras_keras.parsing.data.trees.tree import MAX_DEPTH, Tree
+from loras_keras.parsing.data.trees.tree import Tree
 from loras_keras.parsing.grammars.grammar import (
-    CLOSE,
     IMPOSSIBLE,
     MAX_STEPS,
     Grammar,
-    GrammarState,
-    SlotConfidence,
 )
-from loras_keras.parsing.tokenizers.byte_pairs import BytePairs
-from loras_keras.parsing.tokenizers.tokenizer import Row, Tokenizer, Tokens
+from loras_keras.parsing.tokenizers.rows import Row
 
-_SPACE = "Ġ"  # as a vocabulary spells it
-_PLAIN = re.compile("[A-Za-z0-9]+")
+if TYPE_CHECKING:
+    from loras_keras.parsing.tokenizers.byte_pairs import BytePairs
+
+SPACE = "Ġ"  # as a vocabulary spells it
+PLAIN = re.compile("[A-Za-z0-9]+")
 
 
 @dataclass(frozen=True)
@@ -42,6 +39,7 @@ class FormGrammar(Grammar):
     """
 
     tree_class = LogicalForm
+    decoding_class = f"{__package__}.form_decoding:FormDecoding"
 
     symbols: tuple[str, ...]
     max_steps: int
@@ -49,7 +47,7 @@ class FormGrammar(Grammar):
     @classmethod
     def learn(cls, examples: Sequence[Example]) -> FormGrammar:
         forms = [list(units_of(example.tree)) for example in examples]
-        symbols = {unit for form in forms for unit in form if not _PLAIN.fullmatch(unit)}
+        symbols = {unit for form in forms for unit in form if not PLAIN.fullmatch(unit)}
         return cls._of(symbols, min(4 * max(map(len, forms)) + 32, MAX_STEPS))
 
     @classmethod
@@ -63,67 +61,23 @@ class FormGrammar(Grammar):
     def first_atom(self) -> int:
         return 1 + sum(symbol[0] == "(" for symbol in self.symbols)
 
-    def actions(self, tree: Tree, row: Row, tokenizer: Tokenizer) -> list[int]:
-        assert isinstance(tokenizer, BytePairs)
+    def actions(self, tree: Tree, row: Row, tokenizer: BytePairs) -> list[int]:
         actions = []
         for unit in units_of(tree):
-            if _PLAIN.fullmatch(unit):
+            if PLAIN.fullmatch(unit):
                 actions += [len(self.symbols) + token for token in tokenizer.spell(unit)]
             else:
                 actions.append(self.index.get(unit, IMPOSSIBLE))
         return actions
 
-    def spelling(self, action: int, tokenizer: Tokenizer) -> str:
+    def spelling(self, action: int, tokenizer: BytePairs) -> str:
         """Returns the text that an action adds."""
         if action < len(self.symbols):
             return " " + self.symbols[action]
-        return tokenizer.vocabulary[action - len(self.symbols)].replace(_SPACE, " ")
+        return tokenizer.vocabulary[action - len(self.symbols)].replace(SPACE, " ")
 
-    def tree(self, actions: Sequence[int], utterance: str, row: Row, tokenizer: Tokenizer) -> Tree:
+    def tree(self, actions: Sequence[int], utterance: str, row: Row, tokenizer: BytePairs) -> Tree:
         return LogicalForm("".join(self.spelling(action, tokenizer) for action in actions)[1:])
-
-    def render(
-        self,
-        actions: Tensor,
-        texts: Tensor,
-        tokens: Tokens,
-        tokenizer: Tokenizer,
-        slot_confidence: SlotConfidence,
-    ) -> dict[str, Tensor]:
-        count = len(self.symbols) + tokenizer.size
-        spellings = ["", *(self.spelling(action, tokenizer) for action in range(count))]
-        joined = tf.strings.reduce_join(tf.gather(tf.constant(spellings), actions + 1), 1)
-        return {"tree": tf.strings.regex_replace(joined, "^ ", "")}
-
-    def start(self, tokens: Tokens, width: int) -> GrammarState:
-        """Here `brackets` counts the steps, and nothing is copied."""
-        zeros = tf.zeros([tf.shape(tokens.ids)[0], width], tf.int32)
-        return GrammarState(
-            zeros + CLOSE, zeros, zeros, zeros, tf.zeros_like(zeros[..., None], tf.bool)
-        )
-
-    def advance(self, state: GrammarState, action: Tensor) -> GrammarState:
-        change = tf.where(action == CLOSE, -1, tf.cast(action < self.first_atom, tf.int32))
-        depth = tf.maximum(state.depth + change, 0)
-        return state._replace(previous=action, depth=depth, brackets=state.brackets + 1)
-
-    def allowed(self, state: GrammarState, tokens: Tokens, tokenizer: Tokenizer) -> Tensor:
-        size, vocabulary = len(self.symbols), tokenizer.vocabulary
-        previous, depth = state.previous[..., None], state.depth[..., None]
-        room = self.max_steps - state.brackets[..., None] - depth > 1  # to open and to close
-        after_space = previous == size + vocabulary.index(_SPACE)
-        symbol, inside = tf.range(size), (depth > 0) & ~after_space
-        opens = (depth == 0) | (inside & room & (depth < MAX_DEPTH))
-        symbols = tf.where(symbol < self.first_atom, opens, inside & room)
-        symbols = tf.where(symbol == CLOSE, inside, symbols)
-        begins = [
-            token == _SPACE or bool(re.fullmatch(_SPACE + _PLAIN.pattern, token))
-            for token in vocabulary
-        ]
-        goes_on = [bool(_PLAIN.fullmatch(token)) for token in vocabulary]
-        spelling = (previous >= size) & (room | after_space)
-        words = (tf.constant(begins) & inside & room) | (tf.constant(goes_on) & spelling)
-        return tf.concat([symbols, words], axis=-1)
 
 
 def units_of(tree: Tree) -> Iterator[str]:

@@ -6,11 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from loras_keras.backend import Tensor
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.limits import is_inside_word
 from loras_keras.parsing.data.trees.tree import (
@@ -22,19 +21,13 @@ from loras_keras.parsing.data.trees.tree import (
     squeeze,
     subtrees,
 )
-from loras_keras.parsing.grammars import top_text
 from loras_keras.parsing.grammars.grammar import (
     CLOSE,
-    MAX_STEPS,
     Grammar,
-    GrammarState,
-    SlotConfidence,
 )
 from loras_keras.parsing.grammars.top_actions import slot_steps, to_actions, to_tree
-from loras_keras.parsing.grammars.top_spans import SpanRules, SpanWriter
-from loras_keras.parsing.tokenizers.tokenizer import MAX_TOKENS, Row, Tokenizer, Tokens
-
-_MAX_BRACKETS = (MAX_STEPS - MAX_TOKENS) // 2
+from loras_keras.parsing.grammars.top_spans import SpanRules
+from loras_keras.parsing.tokenizers.rows import Row
 
 
 @dataclass(frozen=True)
@@ -56,6 +49,7 @@ class TopGrammar(Grammar):
     """
 
     tree_class = Tree
+    decoding_class = f"{__package__}.top_decoding:TopDecoding"
 
     symbols: tuple[str, ...]
     max_depth: int
@@ -151,89 +145,18 @@ class TopGrammar(Grammar):
         """Whether a root holds words. In formats 1 to 3 it does if any intent does."""
         return self.spans.root_words if self.spans.roots else self.loose_words
 
-    @property
-    def span_writer(self) -> SpanWriter:
-        return SpanWriter(self.spans, self.symbols, self.loose_words)
-
     @cached_property
     def first_slot(self) -> int:
         return 1 + sum(symbol.startswith(INTENT) for symbol in self.symbols)
 
-    def actions(self, tree: Tree, row: Row, tokenizer: Tokenizer) -> list[int]:
+    def actions(self, tree: Tree, row: Row, tokenizer: Any) -> list[int]:
         return to_actions(tree, row, self.index)
 
-    def tree(self, actions: Sequence[int], utterance: str, row: Row, tokenizer: Tokenizer) -> Tree:
+    def tree(self, actions: Sequence[int], utterance: str, row: Row, tokenizer: Any) -> Tree:
         return to_tree(actions, utterance, row, self.symbols)
 
     def slot_steps(self, actions: Sequence[int]) -> list[slice]:
         return slot_steps(actions, len(self.symbols))
-
-    def render(
-        self,
-        actions: Tensor,
-        texts: Tensor,
-        tokens: Tokens,
-        tokenizer: Tokenizer,
-        slot_confidence: SlotConfidence,
-    ) -> dict[str, Tensor]:
-        steps = top_text.read_steps(actions, tokens, len(self.symbols))
-        slots = top_text.find_slots(steps, self.symbols)
-        confidences = slot_confidence(slots.opened[:, 0], slots.steps)
-        return {
-            "tree": top_text.trees(texts, steps, self.symbols),
-            "intent": top_text.intents(steps, self.symbols),
-            "slots": top_text.slots(texts, steps, self.symbols, slots, confidences),
-        }
-
-    def start(self, tokens: Tokens, width: int) -> GrammarState:
-        zeros = tf.zeros([tf.shape(tokens.ids)[0], width], tf.int32)
-        used = tf.tile((tokens.starts < 0)[:, None, :], [1, width, 1])
-        return GrammarState(zeros + len(self.symbols), zeros, zeros, zeros, used)
-
-    def advance(self, state: GrammarState, action: Tensor) -> GrammarState:
-        copies = action >= len(self.symbols)
-        opens = tf.cast(~copies & (action != CLOSE), tf.int32)
-        cursor = tf.where(copies, action - len(self.symbols), state.cursor)
-        position = tf.range(tf.shape(state.used)[-1])
-        passed = position <= cursor[..., None] if self.ordered else position == cursor[..., None]
-        depth = tf.maximum(state.depth + opens - tf.cast(action == CLOSE, tf.int32), 0)
-        return GrammarState(action, cursor, depth, state.brackets + opens, state.used | passed)
-
-    def allowed(self, state: GrammarState, tokens: Tokens, tokenizer: Tokenizer) -> Tensor:
-        previous, cursor, depth, brackets = (x[..., None] for x in state[:4])
-        at_root = depth == 0
-        in_intent = depth % 2 == 1
-        in_slot = ~at_root & ~in_intent
-        copied = ~at_root & (previous >= len(self.symbols))
-        empty = (previous != CLOSE) & (previous < len(self.symbols))
-
-        is_next = tf.range(tf.shape(state.used)[-1]) == cursor + 1
-        begins_word = (tokens.starts != tf.roll(tokens.starts, 1, axis=1))[:, None, :]
-        adjacent = ~state.used & is_next
-        fresh = (adjacent if self.complete else ~state.used) & begins_word
-        words_left = tf.reduce_any(fresh, axis=-1, keepdims=True)
-        mid_word = copied & tf.reduce_any(adjacent & ~begins_word, axis=-1, keepdims=True)
-
-        copy = tf.where(mid_word | (in_slot & copied), adjacent, fresh)
-        has_words = self.loose_words & ((depth > 1) | self.root_words)
-        copy &= in_slot | (in_intent & has_words)
-
-        budget = tf.minimum(2 * tokens.lengths + 2 * self.max_depth, _MAX_BRACKETS)[:, None, None]
-        room = tf.minimum(self.max_depth - depth, budget - brackets)
-        close = ~at_root & ~(in_slot & empty)
-        if self.complete:
-            close &= ~empty & ~((depth == 1) & words_left)
-            intent, slot = in_slot & words_left, in_intent & words_left
-        else:
-            # Without words left, a slot can still hold an empty intent.
-            intent, slot = in_slot, in_intent & (words_left | (room > 1))
-        intent, slot = at_root | (intent & (room > 0)), slot & (room > 0)
-
-        symbol = tf.range(len(self.symbols))
-        generate = tf.where(
-            symbol == CLOSE, close, tf.where(symbol < self.first_slot, intent, slot)
-        )
-        return tf.concat([generate & ~mid_word, copy], axis=-1)
 
 
 def _depth(tree: Tree) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 
 from loras_keras.parsing.data.trees.tree import Tree, Words, enclosing, is_slot
 from loras_keras.parsing.grammars.grammar import CLOSE, IMPOSSIBLE
-from loras_keras.parsing.tokenizers.tokenizer import Row
+from loras_keras.parsing.tokenizers.rows import Row
 
 
 def to_actions(tree: Tree, row: Row, symbols: dict[str, int]) -> list[int]:

@@ -1,4 +1,4 @@
-"""Trees as a root intent and a set of labelled spans, and such spans as a decoder's actions.
+"""Trees as a root intent and a set of labelled spans.
 
 The labels on the same words form one chain, from the outermost in, such as `SL:TODO` over
 `IN:GET_TODO`.
@@ -8,13 +8,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
-import tensorflow as tf
+import numpy as np
 
-from loras_keras.backend import Tensor
+from loras_keras.parsing.data.limits import MAX_TOKENS
 from loras_keras.parsing.data.trees.tree import (
-    MAX_DEPTH,
     SLOT,
     Tree,
     Words,
@@ -23,7 +22,8 @@ from loras_keras.parsing.data.trees.tree import (
     squeeze,
     subtrees,
 )
-from loras_keras.parsing.grammars.grammar import CLOSE
+from loras_keras.parsing.grammars.grammar import UNSEEN
+from loras_keras.parsing.tokenizers.rows import Row
 
 Chain = tuple[str, ...]
 
@@ -88,89 +88,42 @@ def spans_of(tree: Tree) -> Iterator[Span]:
         yield from spans_of(node)
 
 
-class FoundSpans(NamedTuple):
-    """Each row's spans, which do not cross. All are (B, M), and those of width 0 fill a row."""
+def why_no_spans(tree: Tree, utterance: str, root_words: bool, inner_words: bool) -> str | None:
+    """Says why a tree is not the one that its spans would give. See `SpanWriter`."""
+    nested = [node for child in _nodes(tree) for node in subtrees(child)]
+    if any(node.start == node.end and not is_slot(node) for node in nested):
+        return "an intent in a slot has no words"
+    if any(a.end > b.start for node in (tree, *nested) for a, b in pairwise(_nodes(node))):
+        return "the slots are not in the utterance's order"
+    slots = _nodes(tree) if inner_words else [s for s in tree.slots if not _nodes(s)]
+    runs = [utterance] if root_words else [utterance[s.start : s.end] for s in slots]
+    if squeeze("".join(runs)) != squeeze("".join(words.text for words in leaves(tree))):
+        return "this tree lacks words of a kind that other trees keep"
+    return None
 
-    starts: Tensor  # in words
-    widths: Tensor
-    chains: Tensor  # the index of each among the rules' chains
-    log_probabilities: Tensor
+
+def words_of(row: Row) -> np.ndarray:
+    """Returns the word of each token, from 0, or −1 for a token of none."""
+    begins = (row.starts >= 0) & (row.starts != np.roll(row.starts, 1))
+    return np.where(row.starts >= 0, np.cumsum(begins) - 1, -1).astype(np.int32)
 
 
-@dataclass(frozen=True)
-class SpanWriter:
-    """Writes spans as trees that keep the words which the training trees keep.
+def word_spans(tree: Tree, row: Row, rules: SpanRules) -> list[tuple[int, int, int]]:
+    """Returns the first word, the width and the chain of each span.
 
-    Attributes:
-        rules: With `root_words`, a tree keeps all words.
-        symbols: The grammar's.
-        inner_words: Whether a tree keeps all words of a slot that holds others, or only theirs.
+    Of two spans that differ only by characters that the tokenizer drops, the outer one counts.
     """
+    words, chains = words_of(row), dict[tuple[int, int], int]()
+    for start, end, chain, _ in spans_of(tree):
+        if inside := words[(row.ends > start) & (row.starts < end)].tolist():
+            place = inside[0], inside[-1] + 1 - inside[0]
+            chains.setdefault(place, rules.index.get(chain, UNSEEN))
+    return [(*place, chain) for place, chain in chains.items()]
 
-    rules: SpanRules
-    symbols: tuple[str, ...]
-    inner_words: bool
 
-    def fault(self, tree: Tree, utterance: str) -> str | None:
-        """Says why a tree is not the one that its spans would give."""
-        nested = [node for child in _nodes(tree) for node in subtrees(child)]
-        if any(node.start == node.end and not is_slot(node) for node in nested):
-            return "an intent in a slot has no words"
-        if any(a.end > b.start for node in (tree, *nested) for a, b in pairwise(_nodes(node))):
-            return "the slots are not in the utterance's order"
-        slots = _nodes(tree) if self.inner_words else [s for s in tree.slots if not _nodes(s)]
-        runs = [utterance] if self.rules.root_words else [utterance[s.start : s.end] for s in slots]
-        if squeeze("".join(runs)) != squeeze("".join(words.text for words in leaves(tree))):
-            return "this tree lacks words of a kind that other trees keep"
-        return None
-
-    def actions(self, spans: FoundSpans, words: Tensor) -> tuple[Tensor, Tensor]:
-        """Returns the actions between the root's brackets (B, T), padded with −1, and their scores.
-
-        A span's log-probability goes to the action that opens the last label of its chain. A span
-        that lies deeper than a tree may be is left out.
-
-        Args:
-            spans: The spans of each row.
-            words: The word of each token (B, S), from 0, or −1 for a token of none.
-        """
-        chains, longest = self.rules.chains, max(map(len, self.rules.chains))
-        table = [[*map(self.symbols.index, c), *[-1] * (longest - len(c))] for c in chains]
-        labels, sizes = (tf.gather(x, spans.chains) for x in (table, [*map(len, chains)]))
-        starts, ends, is_span = spans.starts, spans.starts + spans.widths, spans.widths > 0
-        is_within = (starts[:, None] <= starts[..., None]) & (ends[..., None] <= ends[:, None])
-        is_span &= tf.reduce_sum(tf.where(is_within, sizes[:, None], 0), 2) < MAX_DEPTH
-        is_label, level = is_span[..., None] & (labels >= 0), tf.range(longest)
-
-        keeps_words = is_span
-        if not self.inner_words:
-            holds = tf.reduce_sum(tf.cast(is_within & is_span[..., None], tf.int32), 1) > 1
-            keeps_words &= ~holds & tf.gather(
-                [c[-1].startswith(SLOT) for c in chains], spans.chains
-            )
-        covers = (starts[:, None] <= words[..., None]) & (words[..., None] < ends[:, None])
-        copies = tf.reduce_any(covers & keeps_words[:, None], 2) | self.rules.root_words
-
-        def joined(opens: Tensor, closes: Tensor, of_tokens: Tensor) -> Tensor:
-            flat = [tf.reshape(x, [tf.shape(words)[0], -1]) for x in (opens, closes)]
-            return tf.concat([*flat, of_tokens], 1)
-
-        # At each word, brackets close, then open from the outermost in, and then tokens are copied.
-        tokens, zeros = tf.shape(words)[1], tf.zeros_like(labels)
-        position, room = tf.range(tokens) + tf.zeros_like(words), (tokens + 1) * (longest + 1)
-        opening = (starts * room + 1 + (tokens - spans.widths) * longest)[..., None] + level
-        times = joined(
-            opening, ends[..., None] * room + zeros, (words + 1) * room - tokens + position
-        )
-        taken = joined(is_label, is_label, copies & (words >= 0))
-        steps = tf.reduce_max(tf.reduce_sum(tf.cast(taken, tf.int32), 1))
-        order = tf.math.top_k(-tf.where(taken, times, tf.int32.max), steps).indices
-
-        actions = tf.where(taken, joined(labels, zeros + CLOSE, len(self.symbols) + position), -1)
-        is_last = is_label & tf.equal(level, sizes[..., None] - 1)
-        shares = tf.where(is_last, spans.log_probabilities[..., None], 0.0)
-        shares = joined(shares, tf.zeros_like(shares), tf.zeros_like(words, tf.float32))
-        return tf.gather(actions, order, batch_dims=1), tf.gather(shares, order, batch_dims=1)
+def numbered(start: Any, width: Any, chain: Any) -> Any:
+    """Returns one number for a span, or for each of a tensor of them."""
+    return (chain * MAX_TOKENS + start) * MAX_TOKENS + width - 1
 
 
 def _nodes(tree: Tree) -> list[Tree]:

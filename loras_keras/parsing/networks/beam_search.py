@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from loras_keras.backend import Tensor
-from loras_keras.parsing.grammars.grammar import CLOSE, MAX_STEPS, Grammar, GrammarState
-from loras_keras.parsing.networks.parser_network import Decoded
+from loras_keras.parsing.decoded import Decoded
+from loras_keras.parsing.grammars.decoding import GrammarState
+from loras_keras.parsing.grammars.grammar import CLOSE, MAX_STEPS, Grammar
 from loras_keras.parsing.networks.transformer import Cache
 from loras_keras.parsing.tokenizers.tokenizer import Tokenizer, Tokens
 
@@ -38,17 +39,17 @@ def beam_search(
 
     def unfinished(step: Tensor, beams: _Beams) -> Tensor:
         # Scores only fall, so nothing can overtake a best beam that has finished.
-        return ~tf.reduce_all(grammar.finished(beams.state)[:, 0])
+        return ~tf.reduce_all(grammar.decoding.finished(beams.state)[:, 0])
 
     def extend(step: Tensor, beams: _Beams) -> tuple[Tensor, _Beams]:
         state = beams.state
-        finished = grammar.finished(state)
+        finished = grammar.decoding.finished(state)
         live = ~finished & (beams.scores > -math.inf)
         logits, caches = next_logits(step, state, live, beams.caches)
         choices = tf.shape(logits)[-1]
 
         # A finished beam keeps its score, and goes on with one free action.
-        allowed = grammar.allowed(state, tokens, tokenizer)
+        allowed = grammar.decoding.allowed(state, tokens, tokenizer)
         log_p = tf.where(allowed, tf.nn.log_softmax(logits), -math.inf)
         wait = tf.where(tf.range(choices) == CLOSE, 0.0, -math.inf)
         log_p = tf.where(finished[..., None], wait, log_p)
@@ -69,11 +70,13 @@ def beam_search(
         )
         intents = tf.where(tf.equal(step, 0), log_p[:, 0, 1 : 1 + num_intents], beams.intents)
         intents = tf.ensure_shape(intents, [None, num_intents])
-        return step + 1, _Beams(scores, grammar.advance(state, action), caches, history, intents)
+        return step + 1, _Beams(
+            scores, grammar.decoding.advance(state, action), caches, history, intents
+        )
 
     first = _Beams(
         tf.tile([[0.0] + [-math.inf] * (width - 1)], [rows, 1]),
-        grammar.start(tokens, width),
+        grammar.decoding.start(tokens, width),
         caches,
         (tf.zeros([rows, width, 0], tf.int32), tf.zeros([rows, width, 0])),
         tf.zeros([rows, num_intents]),

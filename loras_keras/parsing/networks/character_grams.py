@@ -8,11 +8,10 @@ import tensorflow as tf
 
 from loras_keras.backend import Tensor
 from loras_keras.parsing.tokenizers.letter_case import lowercased
+from loras_keras.parsing.tokenizers.spelling import GRAM_BUCKETS, GRAM_SIZES
 from loras_keras.parsing.tokenizers.tokenizer import on_cpu
 
 NUM_GRAMS = 4096
-_SIZES = (2, 3, 4)
-_BUCKETS = 2**31 - 1  # which is also the hash of an unused place
 
 
 class CharacterGrams(keras.layers.Layer):
@@ -31,11 +30,13 @@ class CharacterGrams(keras.layers.Layer):
         found = []
         for first in range(0, len(texts), 4096):
             rows, hashes = _hashed(tf.constant([t.encode() for t in texts[first : first + 4096]]))
-            found.append(np.unique(rows.numpy() * np.int64(_BUCKETS) + hashes.numpy()) % _BUCKETS)
+            found.append(
+                np.unique(rows.numpy() * np.int64(GRAM_BUCKETS) + hashes.numpy()) % GRAM_BUCKETS
+            )
         grams, counts = np.unique(np.concatenate(found), return_counts=True)
         kept = np.sort(np.argsort(-counts, kind="stable")[:NUM_GRAMS])
         unused = 0, NUM_GRAMS - len(kept)
-        self.hashes.assign(np.pad(grams[kept], unused, constant_values=_BUCKETS))
+        self.hashes.assign(np.pad(grams[kept], unused, constant_values=GRAM_BUCKETS))
         self.rarities.assign(np.pad(1 + np.log((1 + len(texts)) / (1 + counts[kept])), unused))
 
     def find(self, texts: Tensor) -> Tensor:
@@ -47,13 +48,16 @@ class CharacterGrams(keras.layers.Layer):
             places[known] + 1, rows[known], tf.size(texts), validate=False
         ).to_tensor()
 
-    def features(self, grams: Tensor) -> Tensor:
-        """Returns unit vectors (B, NUM_GRAMS), with the logarithm of each count."""
+    def counts(self, grams: Tensor) -> Tensor:
+        """Returns (B, NUM_GRAMS), from what `find` returns."""
         rows = tf.shape(grams)[0]
         places = grams + (NUM_GRAMS + 1) * tf.range(rows)[:, None]
         ones = tf.ones_like(grams, tf.float32)
         counts = tf.math.unsorted_segment_sum(ones, places, rows * (NUM_GRAMS + 1))
-        counts = tf.reshape(counts, [rows, NUM_GRAMS + 1])[:, 1:]
+        return tf.reshape(counts, [rows, NUM_GRAMS + 1])[:, 1:]
+
+    def features(self, counts: Tensor) -> Tensor:
+        """Returns unit vectors, with the logarithm of each count."""
         damped = tf.minimum(counts, 1) + tf.math.log(tf.maximum(counts, 1))
         return tf.math.l2_normalize(damped * self.rarities, 1)
 
@@ -63,6 +67,6 @@ def _hashed(texts: Tensor) -> tuple[Tensor, Tensor]:
     """Returns the row and the hash of each n-gram within a word and the spaces around it."""
     words = tf.strings.split(lowercased(texts)).with_row_splits_dtype(tf.int32)
     letters = tf.strings.unicode_split(" " + words.flat_values + " ", "UTF-8")
-    grams = tf.strings.ngrams(letters, _SIZES, separator="")
-    hashes = tf.strings.to_hash_bucket_fast(grams.flat_values, _BUCKETS)
+    grams = tf.strings.ngrams(letters, GRAM_SIZES, separator="")
+    hashes = tf.strings.to_hash_bucket_fast(grams.flat_values, GRAM_BUCKETS)
     return tf.gather(words.value_rowids(), grams.value_rowids()), hashes

@@ -10,10 +10,10 @@ import tensorflow as tf
 
 from loras_keras.backend import Tensor
 from loras_keras.parsing.data.lexicon import Lexicon
-from loras_keras.parsing.data.trees.tree import meanings
+from loras_keras.parsing.tokenizers.letter_case import lowercased
+from loras_keras.parsing.tokenizers.spelling import MOST_VALUE_TOKENS, VALUE_SPACES
 from loras_keras.parsing.tokenizers.tokenizer import Tokens, on_cpu
 
-_MOST_TOKENS = 16  # of one value
 _BONUS = 5.0  # added to the logit of each of a known value's tags
 _EVERYDAY_BONUS = 1.5  # which tips a close decision, and leaves the others to the context
 
@@ -31,22 +31,23 @@ class KnownValues:
     """Favours the tags of the slots whose known values occur. The network still decides."""
 
     def __init__(self, lexicon: Lexicon, slot_labels: Sequence[str]) -> None:
-        of_labels = [
-            {lexicon.entity_of(name) for name, _ in meanings(label)} for label in slot_labels
-        ]
-        self.entities = sorted(set().union(*of_labels) & {*lexicon.values, *lexicon.patterns})
+        of_entities = lexicon.listed_entities(slot_labels)
+        self.entities = list(of_entities)
         self.hashes = {e: _sorted_hashes(lexicon.values.get(e, [])) for e in self.entities}
         self.everyday = _sorted_hashes(lexicon.everyday)
         self.patterns = lexicon.patterns
-        self.labels = np.array([[e in own for own in of_labels] for e in self.entities], np.float32)
+        self.labels = np.array(list(of_entities.values()), np.float32)
 
     @on_cpu()
-    def bonus(self, tokens: Tokens) -> Tensor:
-        """Returns (B, S, tags), for the tags `O` and then each slot's `B` and `I`."""
+    def look_up(self, tokens: Tokens) -> dict[str, Tensor]:
+        """Finds where the longest known value that begins at each token ends, or 0.
+
+        `reaches` has the shape (B, S, entities, 2): without the everyday values, and with them.
+        """
         if not self.entities:
-            return 0.0
+            return {}
         width = tf.shape(tokens.starts)[1]
-        lasts = tf.minimum(tf.range(width)[:, None] + tf.range(_MOST_TOKENS), width - 1)
+        lasts = tf.minimum(tf.range(width)[:, None] + tf.range(MOST_VALUE_TOKENS), width - 1)
         starts, ends = tokens.starts[..., None], tf.gather(tokens.ends, lasts, axis=1)
         is_span = (starts >= 0) & (ends > starts)  # (B, S, length)
         places = tf.where(is_span)
@@ -55,20 +56,27 @@ class KnownValues:
         spans = tf.strings.substr(texts, first, last - first, unit="UTF8_CHAR")
         hashes = _hashed(spans)
         found = tf.stack([self._are_known(spans, hashes, entity) for entity in self.entities], 1)
-        shape = tf.concat([tf.shape(is_span, tf.int64), [len(self.entities)]], 0)
+        found = tf.stack([found & ~_is_among(hashes, self.everyday)[:, None], found], 2)
+        shape = tf.concat([tf.shape(is_span, tf.int64), [len(self.entities), 2]], 0)
+        reaches = tf.scatter_nd(places, tf.where(found, last[:, None, None], 0), shape)
+        return {"reaches": tf.reduce_max(reaches, 2)}
 
-        def tags(matches: Tensor) -> Tensor:
-            # Where the longest match that begins at each token ends, or 0.
-            reach = tf.scatter_nd(places, tf.where(matches, last[:, None], 0), shape)
-            reach = tf.reduce_max(reach, 2)
-            is_earlier = tokens.starts[:, None, :, None] < starts[..., None]
-            covered = tf.reduce_any(is_earlier & (reach[:, None] > starts[..., None]), 2)
+    def specs(self) -> dict[str, tf.TensorSpec]:
+        spec = tf.TensorSpec([None, None, len(self.entities), 2], tf.int32, "reaches")
+        return {"reaches": spec} if self.entities else {}
+
+    def bonus(self, starts: Tensor, reaches: Tensor) -> Tensor:
+        """Returns (B, S, tags), for the tags `O` and then each slot's `B` and `I`."""
+        width, start = tf.shape(starts)[1], starts[..., None]
+
+        def tags(reach: Tensor) -> Tensor:
+            is_earlier = starts[:, None, :, None] < start[..., None]
+            covered = tf.reduce_any(is_earlier & (reach[:, None] > start[..., None]), 2)
             kinds = tf.cast(tf.stack([(reach > 0) & ~covered, covered], 2), tf.float32)
             marks = tf.minimum(tf.einsum("bske,el->bslk", kinds, self.labels), 1)
             return tf.reshape(marks, [-1, width, 2 * self.labels.shape[1]])
 
-        distinctive = found & ~_is_among(hashes, self.everyday)[:, None]
-        bonus = tf.maximum(_BONUS * tags(distinctive), _EVERYDAY_BONUS * tags(found))
+        bonus = tf.maximum(_BONUS * tags(reaches[..., 0]), _EVERYDAY_BONUS * tags(reaches[..., 1]))
         return tf.pad(bonus, [[0, 0], [0, 0], [1, 0]])
 
     def _are_known(self, spans: Tensor, hashes: Tensor, entity: str) -> Tensor:
@@ -89,5 +97,5 @@ def _sorted_hashes(values: Sequence[str]) -> np.ndarray:
 
 
 def _hashed(texts: Tensor) -> Tensor:
-    squeezed = tf.strings.regex_replace(tf.strings.lower(texts, "utf-8"), r"[\s\p{Z}]+", "")
+    squeezed = tf.strings.regex_replace(lowercased(texts), VALUE_SPACES, "")
     return tf.strings.to_hash_bucket_fast(squeezed, 2**62)

@@ -13,12 +13,15 @@ from loras_keras.backend import Tensor
 from loras_keras.parsing.backbones.backbone import Backbone
 from loras_keras.parsing.confidence import ConfidencePrior
 from loras_keras.parsing.data.example import Example
+from loras_keras.parsing.data.folds import NO_FOLD
 from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.data.trees.tree import Tree
+from loras_keras.parsing.decoded import Decoded
 from loras_keras.parsing.grammars.grammar import Grammar
 from loras_keras.parsing.networks.transformer import Block, Dropout, Packing, no_dropout
 from loras_keras.parsing.settings import Settings
-from loras_keras.parsing.tokenizers.tokenizer import Row, Tokens
+from loras_keras.parsing.tokenizers.rows import Row
+from loras_keras.parsing.tokenizers.tokenizer import Tokens
 
 Target = dict[str, np.ndarray]  # one training row, as scalars and vectors
 
@@ -35,17 +38,6 @@ class Encoded(NamedTuple):
     source: Packing
     copyable: Tensor  # (B, S): all but padding, <s> and </s>
     layers: list[Tensor]  # the packed states after each layer
-
-
-class Decoded(NamedTuple):
-    """The best sequence of each row. Steps past its end are −1, with log-probability 0."""
-
-    actions: Tensor  # (B, T)
-    log_probabilities: Tensor  # (B, T): the network's own, not renormalised over allowed actions
-    intents: Tensor  # (B, intents): the log-probabilities of the root intents
-    choices: Tensor  # (B, C): what the network chose at each softmax: its actions, or its tags
-    choice_log_probabilities: Tensor  # (B, C)
-    vectors: Tensor = None  # (B, width): for `in_scope`, such as the mean encoder states
 
 
 class NoiseClasses(NamedTuple):
@@ -116,7 +108,22 @@ class ParserNetwork(keras.layers.Layer):
         """Uses only core TensorFlow ops, since validation, parsing and the export all run it.
 
         An ensemble judges a row that has one of the `folds` by the member that has not seen it.
+        A network without a decoder defines the next two methods in place of this one.
         """
+        folds = tf.fill(tf.shape(tokens.lengths), NO_FOLD) if folds is None else folds
+        encoded = self.read(tokens.ids, tokens.lengths)
+        return self.heads(encoded, tokens.starts, folds, **self.look_up(tokens))
+
+    def look_up(self, tokens: Tokens) -> dict[str, Tensor]:
+        """Does all the work on strings that `heads` needs."""
+        raise NotImplementedError
+
+    def look_up_specs(self) -> dict[str, tf.TensorSpec]:
+        """Describes what `look_up` returns."""
+        raise NotImplementedError
+
+    def heads(self, encoded: Encoded, starts: Tensor, folds: Tensor, **found: Tensor) -> Decoded:
+        """Decodes from numbers alone: the `Tokens.starts`, and what `look_up` found."""
         raise NotImplementedError
 
     def judge(self, choices: Sequence[int], tree: Tree, row: Row) -> list[bool]:
@@ -185,11 +192,16 @@ class ParserNetwork(keras.layers.Layer):
         self.encoder.freeze(num_layers)
 
     def read(
-        self, ids: Tensor, lengths: Tensor, dropout: Dropout = no_dropout, dtype: str = "float32"
+        self,
+        ids: Tensor,
+        lengths: Tensor,
+        dropout: Dropout = no_dropout,
+        dtype: str = "float32",
+        keeps_padding: bool = False,
     ) -> Encoded:
         """Runs the encoder."""
         position = ops.arange(ops.shape(ids)[1])[None, :]
-        source = Packing(position <= lengths[:, None] + 1)
+        source = Packing(position <= lengths[:, None] + 1, keeps_padding)
         copyable = (position > 0) & (position <= lengths[:, None])
         tokens = self.token_embedding(ids)
         placed = tokens + self.encoder.positions(tokens)

@@ -24,7 +24,7 @@ from loras_keras.parsing.networks.tagging_head import (
 )
 from loras_keras.parsing.networks.transformer import Dropout, no_dropout
 from loras_keras.parsing.settings import Settings
-from loras_keras.parsing.tokenizers.tokenizer import Row
+from loras_keras.parsing.tokenizers.rows import Row
 
 
 class PointerGenerator(Seq2Seq):

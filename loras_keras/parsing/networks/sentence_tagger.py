@@ -12,13 +12,14 @@ from loras_keras.backend import Tensor
 from loras_keras.parsing.backbones.backbone import Backbone
 from loras_keras.parsing.data.folds import NO_FOLD
 from loras_keras.parsing.data.trees.tree import INTENT, Tree
+from loras_keras.parsing.decoded import Decoded
 from loras_keras.parsing.grammars.grammar import CLOSE
 from loras_keras.parsing.grammars.top import TopGrammar
+from loras_keras.parsing.grammars.top_choices import NO_TAG
 from loras_keras.parsing.networks.character_grams import NUM_GRAMS, CharacterGrams
 from loras_keras.parsing.networks.crf import negative_log_likelihood
 from loras_keras.parsing.networks.parser_network import (
     SMALL_DATA,
-    Decoded,
     Encoded,
     NoiseClasses,
     Target,
@@ -27,12 +28,7 @@ from loras_keras.parsing.networks.parser_network import (
     mean_state,
     small_weights,
 )
-from loras_keras.parsing.networks.tagging_network import (
-    NO_TAG,
-    TaggingNetwork,
-    begins_word,
-    tag_names,
-)
+from loras_keras.parsing.networks.tagging_network import TaggingNetwork, begins_word, tag_names
 from loras_keras.parsing.networks.transformer import Dropout, no_dropout
 from loras_keras.parsing.networks.word_convolutions import WIDTH, WordConvolutions, normalised
 from loras_keras.parsing.settings import Settings
@@ -115,7 +111,7 @@ class SentenceTagger(TaggingNetwork):
             dropout = no_dropout if frozen else step.dropout
             encoded = self.read(batch["ids"], batch["lengths"], dropout, step.dtype)
         means = batch["means"] if frozen else self._means(encoded)
-        logits = self._intent_logits(means, batch["grams"])
+        logits = self._intent_logits(means, self.grams.counts(batch["grams"]))
         classes = tf.tile(tf.range(num_tags, self.noise_classes().size)[None], [rows, 1])
         labels = tf.tile(intent[:, None], [1, self.members])
         losses = step.smoothed(labels, logits, step.alpha, classes) * self._trains(batch["fold"])
@@ -128,19 +124,24 @@ class SentenceTagger(TaggingNetwork):
         losses += tf.reduce_sum(self._tag_losses(step, encoded, intent) * trains, 1)
         return losses / self.members
 
-    def predict(self, tokens: Tokens, beam: int, folds: Tensor | None = None) -> Decoded:
+    def look_up(self, tokens: Tokens) -> dict[str, Tensor]:
+        return super().look_up(tokens) | {"grams": self.grams.counts(self.grams.find(tokens.texts))}
+
+    def look_up_specs(self) -> dict[str, tf.TensorSpec]:
+        return super().look_up_specs() | {"grams": tf.TensorSpec([None, NUM_GRAMS], name="grams")}
+
+    def heads(self, encoded: Encoded, starts: Tensor, folds: Tensor, **found: Tensor) -> Decoded:
         """Averages the members' logits. A row with a fold gets only the member that lacks it."""
-        folds = tf.fill(tf.shape(tokens.lengths), NO_FOLD) if folds is None else folds
         has_member = (folds[:, None] != NO_FOLD) & (self.members > 1)
         votes = tf.where(has_member, 1 - self._trains(folds), 1 / self.members)
-        encoded = self.read(tokens.ids, tokens.lengths)
-        logits = self._intent_logits(self._means(encoded), self.grams.find(tokens.texts))
+        logits = self._intent_logits(self._means(encoded), found["grams"])
         intents = tf.reduce_sum(logits * votes[..., None], 1)
         tags = tf.zeros_like(encoded.states[..., :1])
         if self.convolutions is not None:
-            tags = self._tag_logits(encoded, begins_word(tokens), tf.argmax(intents, 1), no_dropout)
+            tags = self._tag_logits(encoded, begins_word(starts), tf.argmax(intents, 1), no_dropout)
             tags = tf.reduce_sum(tags * votes[..., None, None], 1)
-        return self.decode(tokens, intents, tags, mean_state(encoded.states, encoded.source))
+        vectors = mean_state(encoded.states, encoded.source)
+        return self.decode(starts, intents, tags, vectors, found.get("reaches"))
 
     def noise_classes(self) -> NoiseClasses:
         return NoiseClasses(0, [*tag_names(self.grammar), *self.intent_head.labels])

@@ -12,10 +12,11 @@ from loras_keras.backend import Tensor
 from loras_keras.parsing.backbones.backbone import Backbone
 from loras_keras.parsing.backbones.stack import Stack
 from loras_keras.parsing.data.trees.tree import Tree
-from loras_keras.parsing.grammars.grammar import MAX_STEPS, Grammar, GrammarState
+from loras_keras.parsing.decoded import Decoded
+from loras_keras.parsing.grammars.decoding import GrammarState
+from loras_keras.parsing.grammars.grammar import MAX_STEPS, Grammar
 from loras_keras.parsing.networks.beam_search import beam_search
 from loras_keras.parsing.networks.parser_network import (
-    Decoded,
     Encoded,
     NoiseClasses,
     ParserNetwork,
@@ -25,7 +26,8 @@ from loras_keras.parsing.networks.parser_network import (
 from loras_keras.parsing.networks.tagging_head import Tags
 from loras_keras.parsing.networks.transformer import Block, Cache, Dropout, Packing, no_dropout
 from loras_keras.parsing.settings import Settings
-from loras_keras.parsing.tokenizers.tokenizer import Row, Tokens
+from loras_keras.parsing.tokenizers.rows import Row
+from loras_keras.parsing.tokenizers.tokenizer import Tokens
 
 _NEW_LAYERS, _NEW_WIDTH, _NEW_HEADS = 3, 256, 4
 # At the rate of the heads, a new decoder's attention saturates and it stops reading its inputs.

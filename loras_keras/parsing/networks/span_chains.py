@@ -5,10 +5,11 @@ import tensorflow as tf
 
 from loras_keras.backend import Tensor
 from loras_keras.parsing.data.trees.tree import INTENT
-from loras_keras.parsing.grammars.top_spans import Chain, FoundSpans, SpanRules
+from loras_keras.parsing.grammars.top_spans import Chain, SpanRules
 from loras_keras.parsing.networks import span_crf
 from loras_keras.parsing.networks.crf import NEVER
 from loras_keras.parsing.networks.span_scorer import SpanGrid
+from loras_keras.parsing.networks.span_writer import FoundSpans
 
 
 class ChainCrf:
@@ -25,10 +26,11 @@ class ChainCrf:
             return 1 if chain[-1].startswith(INTENT) else 2 * (chain[-1] in rules.holding_slots)
 
         contexts = 2 if rules.holding_slots else 1
-        self._shape = contexts, 1 + contexts
-        groups = [c[0].startswith(INTENT) * (1 + contexts) + contents(c) for c in rules.chains]
-        self._is_member = np.equal.outer(range(contexts * (1 + contexts)), groups)
         self.is_leaf = np.array([contents(chain) == 0 for chain in rules.chains])
+        kinds = 1 if self.is_leaf.all() else 1 + contexts
+        self._shape = contexts, kinds
+        groups = [c[0].startswith(INTENT) * kinds + contents(c) for c in rules.chains]
+        self._is_member = np.equal.outer(range(contexts * kinds), groups)
 
     def log_partition(self, logits: Tensor, grid: SpanGrid, offsets: Tensor) -> Tensor:
         """Returns (B,). `offsets` (N,) are added to all logits of each span."""

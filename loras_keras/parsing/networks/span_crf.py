@@ -6,7 +6,8 @@ or is itself the context of those that it holds. So the functions take `scores` 
 or spans in that context. Spans past the end of a row score `NEVER`, and a word in no span scores 0.
 
 No shape changes within a loop and no gradient passes through one, so XLA can compile them, and a
-row of W words takes memory for W² numbers and time for W³.
+row of W words takes memory for W² numbers and time for W³. Where no span holds others, the last
+two axes have the size 1, and a shorter way leads to the same results.
 """
 
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from loras_keras.backend import Tensor
+from loras_keras.parsing.data.limits import MAX_TOKENS
 from loras_keras.parsing.networks.crf import NEVER
 
 # From alternatives on the last axis to their joint score, and to the share that each has in it.
@@ -23,12 +25,12 @@ Semiring = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 def marginals(scores: Tensor) -> tuple[Tensor, Tensor]:
     """Returns each row's log partition function (B,), and the probability of each span."""
-    return _inside_outside(scores, _summed)
+    return (_side_by_side if scores.shape[4] == 1 else _inside_outside)(scores, _summed)
 
 
 def best_spans(scores: Tensor) -> tuple[Tensor, Tensor]:
     """Returns the score of each row's best set (B,), and 1 for each of its spans."""
-    return _inside_outside(scores, _highest)
+    return (_side_by_side if scores.shape[4] == 1 else _inside_outside)(scores, _highest)
 
 
 def log_partition(scores: Tensor) -> Tensor:
@@ -48,6 +50,35 @@ def _summed(x: Tensor) -> tuple[Tensor, Tensor]:
 def _highest(x: Tensor) -> tuple[Tensor, Tensor]:
     is_best = tf.equal(tf.range(tf.shape(x)[-1]), tf.argmax(x, -1, tf.int32)[..., None])
     return tf.reduce_max(x, -1), tf.cast(is_best, x.dtype)
+
+
+def _side_by_side(scores: Tensor, semiring: Semiring) -> tuple[Tensor, Tensor]:
+    """Is a semi-Markov CRF: a row is a run of parts, and each is a span or a word in no span."""
+    words, never = tf.shape(scores)[1], tf.constant(NEVER, scores.dtype)
+    place, scores = tf.range(words + 1), scores[..., 0, 0]
+    single, of_single = semiring(tf.pad(scores[:, :, :1], [[0, 0], [0, 0], [1, 0]]))
+    by_width = tf.reshape(tf.concat([single[..., None], scores[:, :, 1:]], 2), [-1, words * words])
+    widths = place[:, None] - place
+    parts = tf.gather(by_width, tf.where(widths > 0, place * words + widths - 1, 0), axis=1)
+    parts = tf.where(widths > 0, parts, never)  # (B, end, start)
+
+    def extend(end: Tensor, totals: Tensor) -> tuple[Tensor, Tensor]:
+        total = semiring(totals + tf.gather(parts, end, axis=1))[0]
+        return end + 1, tf.where(tf.equal(place, end), total[:, None], totals)
+
+    start = tf.constant(1), tf.zeros_like(parts[:, 0])
+    _, totals = _loop(lambda end, _: end <= words, extend, start)
+    shares = semiring(totals[:, None] + parts)[1] * tf.cast(widths > 0, scores.dtype)
+    # The share of a row's score that passes each place is a sum of powers of `shares`.
+    passes, power = tf.cast(tf.equal(place, words), scores.dtype)[None, None], shares
+    for _ in range(MAX_TOKENS.bit_length()):
+        passes, power = passes + tf.matmul(passes, power), tf.matmul(power, power)
+    uses = tf.reshape(shares * passes[:, 0, :, None], [-1, (words + 1) * (words + 1)])
+    ends = place[:-1, None] + place[1:]
+    cells = tf.where(ends <= words, ends * (words + 1) + place[:-1, None], 0)
+    spans = tf.gather(uses, cells, axis=1)
+    spans = tf.concat([spans[:, :, :1] * of_single[..., 1:], spans[:, :, 1:]], 2)
+    return totals[:, -1], spans[..., None, None]
 
 
 class _Chart(NamedTuple):

@@ -14,13 +14,15 @@ from loras_keras.parsing.confidence import ConfidencePrior
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.data.trees.tree import Tree
+from loras_keras.parsing.decoded import SPANS_AT_ONCE, Decoded
 from loras_keras.parsing.grammars.grammar import CLOSE
 from loras_keras.parsing.grammars.top import TopGrammar
-from loras_keras.parsing.grammars.top_spans import FoundSpans, spans_of
+from loras_keras.parsing.grammars.top_choices import judge_spans
+from loras_keras.parsing.grammars.top_spans import numbered, why_no_spans, word_spans, words_of
 from loras_keras.parsing.networks.known_values import KnownValues
 from loras_keras.parsing.networks.parser_network import (
     SMALL_DATA,
-    Decoded,
+    Encoded,
     NoiseClasses,
     ParserNetwork,
     Target,
@@ -29,13 +31,13 @@ from loras_keras.parsing.networks.parser_network import (
 )
 from loras_keras.parsing.networks.span_chains import ChainCrf
 from loras_keras.parsing.networks.span_scorer import WIDTH, LabelVectors, SpanGrid, SpanScorer
+from loras_keras.parsing.networks.span_writer import FoundSpans, SpanWriter
 from loras_keras.parsing.networks.tagging_network import begins_word
 from loras_keras.parsing.settings import Settings
-from loras_keras.parsing.tokenizers.tokenizer import MAX_TOKENS, Row, Tokens
+from loras_keras.parsing.tokenizers.rows import Row
+from loras_keras.parsing.tokenizers.tokenizer import Tokens
 
-_UNSEEN = -2
 _UNUSUAL_SLOT, _BARRED = -3.0, -50.0  # added to a logit
-_SPANS_AT_ONCE = MAX_TOKENS**2  # rows times words squared: one of the longest, or 64 of 32 words
 # A value that the network has not seen scores lower than those it has. Without a margin in
 # training, it would often lose to no slot at all.
 _MARGIN, _MARGIN_A_WORD, _MOST_MARGIN = 2.0, 0.5, 6.0
@@ -87,7 +89,8 @@ class SpanParser(ParserNetwork):
         self.intent_head = LabelVectors(labels[: len(grammar.intents)], width, width, "intent_head")
         self.label_head = LabelVectors(labels, width, WIDTH, "label_head")
         self.scorer = SpanScorer([" ".join(chain) for chain in chains], width)
-        self.crf, self.writer = ChainCrf(grammar.spans), grammar.span_writer
+        self.crf = ChainCrf(grammar.spans)
+        self.writer = SpanWriter(grammar.spans, grammar.symbols, grammar.loose_words)
         self._is_root = np.isin(self.intent_head.labels, grammar.spans.roots)
         self._has_label = np.array([[*map(c.count, labels)] for c in chains], np.float32)
         if settings.model_dump(include={*_SMOOTHING_OF_PRIOR}) == _SMOOTHING_OF_PRIOR:
@@ -101,9 +104,10 @@ class SpanParser(ParserNetwork):
         """Refuses trees that spans cannot write."""
         if not grammar.has_slots:
             raise InputError("no row has a slot for spans to find; use the network sentence_tagger")
-        writer = grammar.span_writer
         for row in examples:
-            if fault := writer.fault(row.tree, row.utterance):
+            if fault := why_no_spans(
+                row.tree, row.utterance, grammar.spans.root_words, grammar.loose_words
+            ):
                 raise InputError(
                     f"{row.origin or row.utterance[:40]}: {fault}, which spans cannot write; use "
                     "the network pointer_generator, as bart-fast does"
@@ -128,11 +132,16 @@ class SpanParser(ParserNetwork):
         self.label_head.names.assign(names)
         self.intent_head.names.assign(names[: len(self.intent_head.labels)])
 
+    def judge(self, choices: Sequence[int], tree: Tree, row: Row) -> list[bool]:
+        return judge_spans(choices, tree, row, self.grammar)
+
     def target(self, tree: Tree, row: Row, actions: Sequence[int]) -> Target:
         """Padding is 0, so words count from 1. A last span of width 0 keeps no vector empty."""
-        starts, widths, chains = np.array([*self._spans(tree, row), (0, 0, 0)], np.int32).T
+        starts, widths, chains = np.array(
+            [*word_spans(tree, row, self.grammar.spans), (0, 0, 0)], np.int32
+        ).T
         spans = {"span_starts": starts, "span_widths": widths, "span_chains": chains}
-        return super().target(tree, row, actions) | spans | {"words": 1 + _words_of(row)}
+        return super().target(tree, row, actions) | spans | {"words": 1 + words_of(row)}
 
     def row_losses(self, step: TrainingStep) -> Tensor:
         """Adds the smoothed losses of the intent and of each span's label, and the CRF's loss."""
@@ -162,25 +171,28 @@ class SpanParser(ParserNetwork):
         of_tree = self._tree_losses(logits, grid, starts, widths, chains, step.smoothing_left)
         return of_intent[:, 0] + _LABEL_WEIGHT * of_labels + of_tree
 
-    def predict(self, tokens: Tokens, beam: int, folds: Tensor | None = None) -> Decoded:
-        words = tf.cumsum(tf.cast(begins_word(tokens), tf.int32), 1) - 1
-        bonus = self.known_values.bonus(tokens) if self.known_values.entities else None
-        return self.decode(
-            tokens.ids, tokens.lengths, tf.where(tokens.starts >= 0, words, -1), bonus
-        )
+    def look_up(self, tokens: Tokens) -> dict[str, Tensor]:
+        return self.known_values.look_up(tokens)
 
-    def decode(self, ids: Tensor, lengths: Tensor, words: Tensor, bonus: Tensor | None) -> Decoded:
-        """Is all of `predict` that needs no strings. `bonus` is that of `KnownValues`.
+    def look_up_specs(self) -> dict[str, tf.TensorSpec]:
+        return self.known_values.specs()
 
-        Each span's action gets the span's log marginal, and the last bracket gets what is then
-        missing from the tree's log-probability.
+    def heads(self, encoded: Encoded, starts: Tensor, folds: Tensor, **found: Tensor) -> Decoded:
+        """Each span's action gets the span's log marginal.
+
+        The last bracket gets what is then missing from the tree's log-probability.
         """
-        encoded = self.read(ids, lengths)
+        words = tf.where(starts >= 0, tf.cumsum(tf.cast(begins_word(starts), tf.int32), 1) - 1, -1)
+        lengths = tf.reduce_sum(tf.cast(encoded.copyable, tf.int32), 1)
+        bonus = self.known_values.bonus(starts, found["reaches"]) if found else None
         sentence = mean_state(encoded.states, encoded.source)
         intents = tf.nn.log_softmax(self._intent_logits(sentence))
         intent, of_intent = tf.argmax(intents, 1, tf.int32), tf.reduce_max(intents, 1, True)
         reading = _Reading(encoded.states, lengths, words, sentence, intent)
-        spans, of_tree = self._find_spans(reading, bonus)
+        find = self._find_spans if encoded.source.keeps_padding else self._find_by_length
+        spans, of_tree = find(reading, bonus)
+        most = tf.reduce_max(tf.reduce_sum(tf.sign(spans.widths), 1))
+        spans = FoundSpans(*(x[:, : most + 1] for x in spans))
 
         # Spans that mostly come together are together likelier than their product.
         product = tf.reduce_sum(spans.log_probabilities, 1, True)
@@ -190,7 +202,7 @@ class SpanParser(ParserNetwork):
         actions = tf.pad(actions, [[0, 0], [0, 1]], constant_values=-1)
         is_end = tf.equal(tf.cumsum(tf.cast(actions < 0, tf.int32), 1), 1)
         rest = tf.minimum(of_tree - tf.reduce_sum(shares, 1, True), 0)
-        choices = tf.where(spans.widths > 0, _numbered(*spans[:3]), -1)
+        choices = tf.where(spans.widths > 0, numbered(*spans[:3]), -1)
         of_words = mean_state(encoded.tokens, encoded.source)
         return Decoded(
             tf.concat([1 + intent[:, None], tf.where(is_end, CLOSE, actions)], 1),
@@ -200,14 +212,6 @@ class SpanParser(ParserNetwork):
             tf.concat([of_intent, spans.log_probabilities], 1),
             tf.math.l2_normalize(sentence, 1) + _OF_WORDS * tf.math.l2_normalize(of_words, 1),
         )
-
-    def judge(self, choices: Sequence[int], tree: Tree, row: Row) -> list[bool]:
-        """Judges the intent, and then each span that was found."""
-        spans = {_numbered(*span) for span in self._spans(tree, row)}
-        intent = self.grammar.index.get(tree.label, _UNSEEN) - 1
-        return [
-            choice in spans if step else choice == intent for step, choice in enumerate(choices)
-        ]
 
     def noise_classes(self) -> NoiseClasses:
         """An intent that is also a chain by itself is another class there."""
@@ -223,18 +227,6 @@ class SpanParser(ParserNetwork):
         heads = self.intent_head, self.label_head
         rows = {weight.path: head.labels for head in heads for weight in (head.names, head.rows)}
         return rows | {self.scorer.bias.path: self.scorer.chains}
-
-    def _spans(self, tree: Tree, row: Row) -> list[tuple[int, int, int]]:
-        """Returns the first word, the width and the chain of each span.
-
-        Of two spans that differ only by characters that the tokenizer drops, the outer one counts.
-        """
-        words, chains = _words_of(row), dict[tuple[int, int], int]()
-        for start, end, chain, _ in spans_of(tree):
-            if inside := words[(row.ends > start) & (row.starts < end)].tolist():
-                place = inside[0], inside[-1] + 1 - inside[0]
-                chains.setdefault(place, self.grammar.spans.index.get(chain, _UNSEEN))
-        return [(*place, chain) for place, chain in chains.items()]
 
     def _intent_logits(self, sentence: Tensor) -> Tensor:
         """An intent that only ever stood in a slot is no root."""
@@ -295,22 +287,27 @@ class SpanParser(ParserNetwork):
         return self.crf.log_partition(logits, grid, offsets) - tf.reduce_sum(gold, 1)
 
     def _find_spans(self, reading: _Reading, bonus: Tensor | None) -> tuple[FoundSpans, Tensor]:
-        """Returns each row's best spans, and their joint log-probability (B, 1).
+        """Returns each row's best spans, and their joint log-probability (B, 1)."""
+        counts = tf.reduce_max(reading.words, 1) + 1
+        grid = SpanGrid(counts, tf.reduce_max(counts))
+        logits = self._span_logits(reading, grid) + self._priors(reading, bonus, grid)
+        spans, of_tree = self.crf.best(logits, grid)
+        return spans, of_tree[:, None]
 
-        The rows go longest first and a few at a time, so that a long one costs the others nothing.
-        """
+    def _find_by_length(self, reading: _Reading, bonus: Tensor | None) -> tuple[FoundSpans, Tensor]:
+        """Takes rows longest first and a few at a time, so a long one costs the others nothing."""
         counts = tf.reduce_max(reading.words, 1) + 1
         order, most = tf.math.top_k(counts, tf.size(counts)).indices, 2 * tf.reduce_max(counts) - 1
 
         def more(done: Tensor, found: tuple[Tensor, ...]) -> tuple[Tensor, tuple[Tensor, ...]]:
             size = tf.gather(counts, order[done])
-            rows = order[done : done + _SPANS_AT_ONCE // (size * size)]
+            rows = order[done : done + SPANS_AT_ONCE // (size * size)]
             part = _Reading(*(tf.gather(x, rows) for x in reading))
-            grid = SpanGrid(tf.gather(counts, rows), size)
-            priors = self._priors(part, None if bonus is None else tf.gather(bonus, rows), grid)
-            spans, of_tree = self.crf.best(self._span_logits(part, grid) + priors, grid)
+            spans, of_tree = self._find_spans(
+                part, None if bonus is None else tf.gather(bonus, rows)
+            )
             padded = (tf.pad(x, [[0, 0], [0, most - tf.shape(x)[1]]]) for x in spans)
-            pairs = zip(found, (*padded, of_tree[:, None]), strict=True)
+            pairs = zip(found, (*padded, of_tree), strict=True)
             return done + tf.size(rows), tuple(tf.concat(pair, 0) for pair in pairs)
 
         none = *[tf.zeros([0, most], tf.int32)] * 3, tf.zeros([0, most]), tf.zeros([0, 1])
@@ -320,8 +317,7 @@ class SpanParser(ParserNetwork):
         )
         places = tf.math.top_k(-order, tf.size(order)).indices
         *spans, of_tree = (tf.gather(x, places) for x in found)
-        most = tf.reduce_max(tf.reduce_sum(tf.sign(spans[1]), 1))
-        return FoundSpans(*(x[:, : most + 1] for x in spans)), of_tree
+        return FoundSpans(*spans), of_tree
 
     def _priors(self, reading: _Reading, bonus: Tensor | None, grid: SpanGrid) -> Tensor:
         """Returns (N, chains), which favours the known values.
@@ -349,12 +345,3 @@ class SpanParser(ParserNetwork):
         known = _OF_KNOWN * (grid.at_first(begins - goes_on) + grid.summed(goes_on))
         # A pattern such as five digits matches under any intent.
         return priors + tf.where(priors < 0, tf.minimum(known, -_UNUSUAL_SLOT), known)
-
-
-def _words_of(row: Row) -> np.ndarray:
-    begins = (row.starts >= 0) & (row.starts != np.roll(row.starts, 1))
-    return np.where(row.starts >= 0, np.cumsum(begins) - 1, -1).astype(np.int32)
-
-
-def _numbered(start: Tensor, width: Tensor, chain: Tensor) -> Tensor:
-    return (chain * MAX_TOKENS + start) * MAX_TOKENS + width - 1

@@ -9,17 +9,18 @@ from keras import ops
 from loras_keras.backend import Tensor
 from loras_keras.ops.crossentropy import at_labels
 from loras_keras.parsing.backbones.backbone import Backbone
+from loras_keras.parsing.decoded import Decoded
 from loras_keras.parsing.grammars.top import TopGrammar
+from loras_keras.parsing.grammars.top_choices import NO_TAG
 from loras_keras.parsing.networks.parser_network import (
-    Decoded,
+    Encoded,
     NoiseClasses,
     TrainingStep,
     mean_state,
     small_weights,
 )
-from loras_keras.parsing.networks.tagging_network import NO_TAG, TaggingNetwork, tag_names
+from loras_keras.parsing.networks.tagging_network import TaggingNetwork, tag_names
 from loras_keras.parsing.settings import Settings
-from loras_keras.parsing.tokenizers.tokenizer import Tokens
 
 
 class _Head(keras.layers.Layer):
@@ -64,7 +65,6 @@ class Tagger(TaggingNetwork):
         """Returns the logits of the intents (B, intents) and of the tags (B, S, tags)."""
         return self.intent_head(states[:, 0]), self.tag_head(states)
 
-    def predict(self, tokens: Tokens, beam: int, folds: Tensor | None = None) -> Decoded:
-        encoded = self.read(tokens.ids, tokens.lengths)
+    def heads(self, encoded: Encoded, starts: Tensor, folds: Tensor, **found: Tensor) -> Decoded:
         vectors = mean_state(encoded.states, encoded.source)
-        return self.decode(tokens, *self.logits(encoded.states), vectors)
+        return self.decode(starts, *self.logits(encoded.states), vectors, **found)

@@ -11,16 +11,17 @@ from loras_keras.parsing.backbones.backbone import Backbone
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.data.trees.tree import Tree, full_name
+from loras_keras.parsing.decoded import Decoded
 from loras_keras.parsing.grammars.grammar import CLOSE
 from loras_keras.parsing.grammars.top import TopGrammar
+from loras_keras.parsing.grammars.top_choices import NO_TAG, judge_tags, tags_of
 from loras_keras.parsing.networks.crf import best_valid_tags
 from loras_keras.parsing.networks.known_values import KnownValues
-from loras_keras.parsing.networks.parser_network import Decoded, ParserNetwork, Target
+from loras_keras.parsing.networks.parser_network import ParserNetwork, Target
 from loras_keras.parsing.settings import Settings
-from loras_keras.parsing.tokenizers.tokenizer import Row, Tokens
+from loras_keras.parsing.tokenizers.rows import Row
+from loras_keras.parsing.tokenizers.tokenizer import Tokens
 
-NO_TAG = -1  # of a token that does not begin a word
-_UNSEEN = -2
 _UNUSUAL_SLOT = -2.0  # added to the logit of each word
 _BARRED = -50.0
 
@@ -59,24 +60,42 @@ class TaggingNetwork(ParserNetwork):
     def use_lexicon(self, lexicon: Lexicon) -> None:
         self.known_values = KnownValues(lexicon, self.grammar.symbols[self.grammar.first_slot :])
 
+    def judge(self, choices: Sequence[int], tree: Tree, row: Row) -> list[bool]:
+        return judge_tags(choices, tree, row, self.grammar)
+
     def target(self, tree: Tree, row: Row, actions: Sequence[int]) -> Target:
         return super().target(tree, row, actions) | {"tags": tags_of(tree, row, self.grammar)}
 
     def target_classes(self, target: Target) -> np.ndarray:
         return target["tags"][target["tags"] != NO_TAG]
 
-    def decode(self, tokens: Tokens, intents: Tensor, logits: Tensor, vectors: Tensor) -> Decoded:
+    def look_up(self, tokens: Tokens) -> dict[str, Tensor]:
+        return self.known_values.look_up(tokens)
+
+    def look_up_specs(self) -> dict[str, tf.TensorSpec]:
+        return self.known_values.specs()
+
+    def decode(
+        self,
+        starts: Tensor,
+        intents: Tensor,
+        logits: Tensor,
+        vectors: Tensor,
+        reaches: Tensor | None = None,
+    ) -> Decoded:
         """Takes the logits of the intents (B, intents) and of the tags (B, S, tags).
 
         Without constraints each word gets its best tag, and an `I` that continues nothing begins a
         slot.
         """
-        intents, real, first = tf.nn.log_softmax(intents), tokens.starts >= 0, begins_word(tokens)
+        intents, real, first = tf.nn.log_softmax(intents), starts >= 0, begins_word(starts)
         intent, intent_log_p = (
             tf.argmax(intents, 1, tf.int32)[:, None],
             tf.reduce_max(intents, 1)[:, None],
         )
-        bonus = self.known_values.bonus(tokens) + tf.zeros_like(logits)
+        bonus = (
+            tf.zeros_like(logits) if reaches is None else self.known_values.bonus(starts, reaches)
+        )
         if constrains := self.constrained and self.grammar.has_slots:
             logits = self._constrained(logits, bonus, intent)
             tags = best_valid_tags(logits, first)
@@ -150,14 +169,9 @@ class TaggingNetwork(ParserNetwork):
         shares = joined(intent_log_p, [tf.where(cause, log_p, 0.0) for cause in causes], rest)
         return _kept(taken, actions, -1), _kept(taken, shares, 0.0)
 
-    def judge(self, choices: Sequence[int], tree: Tree, row: Row) -> list[bool]:
-        tags = tags_of(tree, row, self.grammar)
-        expected = [self.grammar.index.get(tree.label, _UNSEEN) - 1, *tags[tags != NO_TAG].tolist()]
-        return [choice == right for choice, right in zip(choices, expected, strict=False)]
 
-
-def begins_word(tokens: Tokens) -> Tensor:
-    return (tokens.starts >= 0) & (tokens.starts != tf.roll(tokens.starts, 1, axis=1))
+def begins_word(starts: Tensor) -> Tensor:
+    return (starts >= 0) & (starts != tf.roll(starts, 1, axis=1))
 
 
 def tag_names(grammar: TopGrammar) -> list[str]:
@@ -165,15 +179,8 @@ def tag_names(grammar: TopGrammar) -> list[str]:
     return ["O", *(f"{kind}-{name}" for name in slots for kind in "BI")]
 
 
-def tags_of(tree: Tree, row: Row, grammar: TopGrammar) -> np.ndarray:
-    """Returns the tag of each token."""
-    tags = np.zeros(len(row.ids), np.int32)
-    for slot in tree.slots:
-        inside = (row.ends > slot.start) & (row.starts < slot.end)
-        begins = 1 + 2 * (grammar.index.get(slot.label, 0) - grammar.first_slot)
-        tags[inside] = begins + (row.starts[inside] > slot.start) if begins > 0 else _UNSEEN
-    return np.where((row.starts >= 0) & (row.starts != np.roll(row.starts, 1)), tags, NO_TAG)
-
-
 def _kept(mask: Tensor, values: Tensor, filler: float) -> Tensor:
-    return tf.ragged.boolean_mask(values, mask).to_tensor(filler)
+    """Moves each row's marked values to its front, as a ragged tensor would, which ONNX lacks."""
+    most = tf.reduce_max(tf.reduce_sum(tf.cast(mask, tf.int32), 1))
+    order = tf.math.top_k(tf.cast(mask, tf.int32), most).indices
+    return tf.gather(tf.where(mask, values, filler), order, batch_dims=1)

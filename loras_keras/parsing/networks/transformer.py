@@ -24,13 +24,14 @@ def no_dropout(x: Tensor) -> Tensor:
 class Packing:
     """Moves between a padded batch (B, S, width) and its N real positions (N, width).
 
-    Under XLA no shape may depend on values, so there the padding stays in.
+    Under XLA no shape may depend on values, so there the padding stays in. Keeping it is also
+    faster where the rows are about equally long.
     """
 
-    def __init__(self, real: Tensor) -> None:
-        self.real = real
+    def __init__(self, real: Tensor, keeps_padding: bool = False) -> None:
+        self.real, self.keeps_padding = real, keeps_padding or has_static_shapes()
         self.padding = tf.where(real, 0.0, -1e9)[:, None, None, :]
-        self._places = None if has_static_shapes() else tf.where(real)
+        self._places = None if self.keeps_padding else tf.where(real)
         self._shape = tf.shape(real, tf.int64)
 
     def pack(self, x: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from loras_keras.parsing.grammars.logical_forms import FormGrammar
 from loras_keras.parsing.networks.parser_network import Target, TrainingStep, small_weights
 from loras_keras.parsing.networks.seq2seq import Memory, Seq2Seq
 from loras_keras.parsing.settings import Settings
-from loras_keras.parsing.tokenizers.tokenizer import Row
+from loras_keras.parsing.tokenizers.rows import Row
 
 
 class _Ontology(keras.layers.Layer):

@@ -8,11 +8,11 @@ import tensorflow as tf
 
 from loras_keras.backend import Tensor
 from loras_keras.parsing.confidence import DOUBTFUL_SLOT, LEAST_DOUBT
+from loras_keras.parsing.decoded import Decoded
 from loras_keras.parsing.grammars.grammar import CLOSE
-from loras_keras.parsing.networks.parser_network import Decoded
+from loras_keras.parsing.parser import RANKED_INTENTS, Parser
 from loras_keras.parsing.scope import LEAST_DISTANCE, Scope, out_of_scope_mask
 from loras_keras.parsing.tokenizers.tokenizer import Tokens, on_cpu
-from loras_keras.parsing.trained_model import RANKED_INTENTS, TrainedModel
 
 _WITHOUT_A_TREE = {
     "tree": "",
@@ -25,7 +25,7 @@ _WITHOUT_A_TREE = {
 }
 
 
-def make_module(model: TrainedModel) -> tf.Module:
+def make_module(model: Parser) -> tf.Module:
     """Returns a module that holds the network's weights, and `serve`."""
     card, network, tokenizer = model.card, model.network, model.network.tokenizer
 
@@ -43,7 +43,7 @@ def make_module(model: TrainedModel) -> tf.Module:
         related = 1 - tf.cast(_has_intent(decoded, out_of_scope_mask(network.grammar)), tf.float32)
         is_out_of_scope = related * in_scope < card.scope_limit
         with on_cpu():
-            tree = network.grammar.render(
+            tree = network.grammar.decoding.render(
                 decoded.actions, texts, tokens, tokenizer, slot_confidence
             )
         return {
@@ -74,8 +74,8 @@ def make_module(model: TrainedModel) -> tf.Module:
     return module
 
 
-def _chances(model: TrainedModel, decoded: Decoded) -> tuple[Tensor, Tensor, Tensor]:
-    """Computes `in_scope` and the confidences in intent and tree, as `TrainedModel` does."""
+def _chances(model: Parser, decoded: Decoded) -> tuple[Tensor, Tensor, Tensor]:
+    """Computes `in_scope` and the confidences in intent and tree, as `Parser` does."""
     card, grammar, log_p = model.card, model.network.grammar, decoded.log_probabilities
     chances, steps = tf.nn.softmax(decoded.intents / card.intent_temperature), decoded.actions >= 0
     in_scope = of_intents = tf.ones_like(log_p[:, 0])
@@ -103,7 +103,7 @@ def _chances(model: TrainedModel, decoded: Decoded) -> tuple[Tensor, Tensor, Ten
     return in_scope, of_intents, of_intents * _limited(rest, _doubtful_steps(model, decoded))
 
 
-def _doubtful_steps(model: TrainedModel, decoded: Decoded) -> Tensor:
+def _doubtful_steps(model: Parser, decoded: Decoded) -> Tensor:
     """Marks the steps that open a label inside one that never held it."""
     if (doubtful := model.network.grammar.doubtful_nestings) is None:
         return tf.zeros_like(decoded.actions, tf.bool)

@@ -6,19 +6,9 @@ import numpy as np
 import tensorflow as tf
 
 from loras_keras.backend import Tensor
+from loras_keras.parsing.tokenizers.spelling import APART, CONTROL, EXTENDS, LONGEST_GRAPHEME
 from loras_keras.parsing.tokenizers.tables import StringIndex
 from loras_keras.parsing.tokenizers.words import Characters
-
-_LONGEST = 5  # the bytes of the longest grapheme that is replaced as a whole
-_EXTENDS = (
-    r"[\pM\x{200c}\x{200d}\x{e33}\x{eb3}\x{ff9e}\x{ff9f}\x{1f3fb}-\x{1f3ff}\x{e0020}-\x{e007f}]"
-)
-# These marks of Myanmar and Tai Tham begin a grapheme of their own.
-_APART = (
-    r"[\x{102b}\x{102c}\x{1038}\x{1062}-\x{106d}\x{1083}\x{1087}-\x{108c}\x{108f}\x{109a}-\x{109c}"
-    r"\x{1a61}\x{1a63}\x{1a64}\x{aa7b}\x{aa7d}]"
-)
-_CONTROL = r"[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]"
 
 
 class Charsmap:
@@ -36,17 +26,19 @@ class Charsmap:
     def __call__(self, characters: Characters) -> Tensor:
         """Returns what is read in place of each character."""
         values = characters.values
-        extends = tf.strings.regex_full_match(values, _EXTENDS)
-        extends &= ~tf.strings.regex_full_match(values, _APART)
-        control = tf.strings.regex_full_match(values, _CONTROL) & ~extends
+        extends = tf.strings.regex_full_match(values, EXTENDS)
+        extends &= ~tf.strings.regex_full_match(values, APART)
+        control = tf.strings.regex_full_match(values, CONTROL) & ~extends
         begins = ~extends | tf.roll(control, 1, 0)
         grapheme_of = tf.cumsum(tf.cast(begins, tf.int32)) - 1
         graphemes = tf.strings.unsorted_segment_join(values, grapheme_of, tf.size(values))
         graphemes = tf.gather(graphemes, grapheme_of)
-        short = tf.strings.length(graphemes) <= _LONGEST
+        short = tf.strings.length(graphemes) <= LONGEST_GRAPHEME
 
         keys, key_of = tf.unique(tf.where(short & begins, graphemes, values))
-        found = [self._index.find(tf.strings.substr(keys, 0, n + 1)) for n in range(_LONGEST)]
+        found = [
+            self._index.find(tf.strings.substr(keys, 0, n + 1)) for n in range(LONGEST_GRAPHEME)
+        ]
         rule = tf.gather(tf.reduce_max(found, 0), key_of)
         replaced = short & (tf.gather(rule[begins], grapheme_of) >= 0)
         readings = tf.where(rule >= 0, tf.gather(self._readings, rule + 1), values)
@@ -63,7 +55,7 @@ def _rules(blob: bytes) -> dict[bytes, bytes]:
         children.setdefault(node ^ int(units[node] & 255), []).append(node)
 
     rules, level = {}, [(b"", 0)]
-    for _ in range(_LONGEST):
+    for _ in range(LONGEST_GRAPHEME):
         level = [
             (key + bytes([units[child] & 255]), child)
             for key, node in level

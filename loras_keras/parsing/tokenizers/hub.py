@@ -6,6 +6,7 @@ from typing import Any
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.tokenizers import byte_pairs, unigram, word_pieces
+from loras_keras.parsing.tokenizers.spelling import BERT_SPECIAL, GOES_ON, SPACE, UNIGRAM_SPECIAL
 from loras_keras.parsing.tokenizers.tokenizer import Tokenizer
 
 Part = dict[str, Any]
@@ -54,11 +55,9 @@ def _word_pieces(description: Part, model: Part) -> Tokenizer:
     _require("normalizer", _types(normalisers), ["BertNormalizer"])
     _require_all("normalizer", normaliser := normalisers[0], clean_text=(True,))
     _require("pre_tokenizer", _types(_steps(description, "pre_tokenizer")), ["BertPreTokenizer"])
-    _require_all(
-        "model", model, unk_token=("[UNK]",), continuing_subword_prefix=(word_pieces.GOES_ON,)
-    )
+    _require_all("model", model, unk_token=("[UNK]",), continuing_subword_prefix=(GOES_ON,))
     vocabulary = _in_order(model["vocab"])
-    _check_special(description, vocabulary, word_pieces.SPECIAL)
+    _check_special(description, vocabulary, BERT_SPECIAL)
     return word_pieces.WordPieces(
         vocabulary,
         normaliser["lowercase"],
@@ -77,7 +76,7 @@ def _unigram(description: Part, model: Part) -> Tokenizer:
         _require("normalizer", step["type"], "Strip", "Replace")
         if step["type"] == "Replace":
             runs = ({"Regex": " {2,}"},)
-            _require_all("normalizer", step, pattern=runs, content=(" ", unigram.SPACE))
+            _require_all("normalizer", step, pattern=runs, content=(" ", SPACE))
             squeezed = True
     splitters = _steps(description, "pre_tokenizer")
     # Unless a step squeezes a run of spaces, each of them is a token.
@@ -86,14 +85,14 @@ def _unigram(description: Part, model: Part) -> Tokenizer:
     _require_all(
         "pre_tokenizer",
         splitters[-1],
-        replacement=(unigram.SPACE,),
+        replacement=(SPACE,),
         add_prefix_space=(True, None),
         prepend_scheme=("always", None),
         split=(True, None),
     )
     vocabulary = [token for token, _ in model["vocab"]]
     _require("count of repeated tokens", len(vocabulary) - len(set(vocabulary)), 0)
-    _check_special(description, vocabulary, unigram.SPECIAL)
+    _check_special(description, vocabulary, UNIGRAM_SPECIAL)
     unknown = model["unk_id"]
     _require("unknown token", None if unknown is None else vocabulary[unknown], "<unk>")
     scores = [score for _, score in model["vocab"]]

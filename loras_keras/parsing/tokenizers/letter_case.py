@@ -6,9 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from loras_keras.backend import Tensor
+from loras_keras.parsing.tokenizers.spelling import CASED, FINAL_SIGMA
 from loras_keras.parsing.tokenizers.tables import look_up
-
-_CASED = 0x20000  # no later character has a case
 
 
 @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
@@ -22,10 +21,10 @@ def lowercased(texts: Tensor) -> Tensor:
     capitals, small = map(tf.constant, _capitals())
     flat = look_up(capitals, small, codes.flat_values, codes.flat_values)
     lower = tf.strings.unicode_encode(codes.with_flat_values(flat), "UTF-8")
-    return tf.strings.regex_replace(lower, r"(\pL\pM*)σ($|[^\pL\pM])", r"\1ς\2")
+    return tf.strings.regex_replace(lower, *FINAL_SIGMA)
 
 
 @cache
 def _capitals() -> np.ndarray:
-    pairs = [(c, ord(small[0])) for c in range(_CASED) if (small := chr(c).lower()) != chr(c)]
+    pairs = [(c, ord(small[0])) for c in range(CASED) if (small := chr(c).lower()) != chr(c)]
     return np.array(pairs, np.int32).T

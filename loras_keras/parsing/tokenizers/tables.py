@@ -87,3 +87,15 @@ class StringIndex:
 
 def _hashed(strings: Tensor) -> Tensor:
     return tf.strings.to_hash_bucket_fast(strings, 2**62)
+
+
+class Readings:
+    """Replaces some characters, given by their sorted code points, with strings."""
+
+    def __init__(self, changed: dict[int, str]) -> None:
+        self._codes = tf.constant(list(changed), tf.int32)
+        self._readings = tf.constant(list(changed.values()), tf.string)
+
+    def __call__(self, characters: Tensor) -> Tensor:
+        codes = tf.strings.unicode_decode(characters, "UTF-8").flat_values
+        return look_up(self._codes, self._readings, codes, characters)

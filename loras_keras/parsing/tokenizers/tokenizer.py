@@ -1,6 +1,5 @@
 """Tokenizing in core TensorFlow ops, so that training, parsing and a SavedModel share it."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -14,6 +13,16 @@ from loras_keras.errors import InputError
 from loras_keras.parsing.data.limits import MAX_TEXT_BYTES, MAX_TOKENS, MAX_WORD_BYTES
 from loras_keras.parsing.tokenizers.adapting import SlotEdges
 from loras_keras.parsing.tokenizers.letter_case import lowercased
+from loras_keras.parsing.tokenizers.rows import (
+    INVALID,
+    IS_BLANK,
+    MAX_RUN,
+    TOO_BIG,
+    TOO_LONG,
+    TOO_WIDE,
+    Row,
+    RowReader,
+)
 from loras_keras.parsing.tokenizers.units import (
     LEGACY,
     SLOT_EDGES,
@@ -23,12 +32,6 @@ from loras_keras.parsing.tokenizers.units import (
 )
 from loras_keras.parsing.tokenizers.words import Characters, Words, split_words
 
-_MAX_RUN = 16 * MAX_TOKENS  # characters without a space; SentencePiece's tokens have at most 16
-_TOO_LONG = f"the utterance is longer than {MAX_TOKENS} tokens"
-_OVER_A_LIMIT = " is longer than "  # each such error says so
-_MOST_CHARACTERS = MAX_TEXT_BYTES // 4
-_UP_TO_LAST_SPACE = re.compile(r"(.*\S)\s", re.DOTALL)
-_BLANK = "the utterance is blank"
 _TEXTS = tf.TensorSpec([None], tf.string)
 
 
@@ -50,16 +53,7 @@ class Tokens(NamedTuple):
     texts: Tensor  # (B,)
 
 
-class Row(NamedTuple):
-    """One row of `Tokens`, without its padding."""
-
-    ids: np.ndarray
-    starts: np.ndarray
-    ends: np.ndarray
-    error: str
-
-
-class Tokenizer:
+class Tokenizer(RowReader):
     """Cuts text into tokens, and groups them into units, at whose edges a slot may start or end.
 
     Typed text never becomes a special token.
@@ -127,15 +121,15 @@ class Tokenizer:
         """
         _check(slot_edges)
         if slot_edges == LEGACY:
-            return self._with(slot_edges=LEGACY, avoided=(), ignore_case=False)
+            return self.changed(slot_edges=LEGACY, avoided=(), ignore_case=False)
         own = "words" if self.slot_edges == LEGACY else self.slot_edges
         coarsest = max(SLOT_EDGES.index(name or SLOT_EDGES[0]) for name in (own, slot_edges))
         levels = SLOT_EDGES[coarsest : coarsest + 1 if slot_edges else None]
-        reader = self._with(slot_edges=None, ignore_case=lowercase)
+        reader = self.changed(slot_edges=None, ignore_case=lowercase)
         edges = SlotEdges(texts, spans, reader.pieces, self._usable.numpy())
         level = edges.restrict(levels)
         avoided = edges.avoided(self.vocabulary, self._avoidable)
-        return self._with(slot_edges=level, avoided=avoided, ignore_case=lowercase)
+        return self.changed(slot_edges=level, avoided=avoided, ignore_case=lowercase)
 
     @tf.function(input_signature=[_TEXTS], autograph=False)
     @on_cpu()
@@ -144,7 +138,7 @@ class Tokenizer:
         starts, ends = unit_spans(characters, pieces, allowed_starts(characters, self.slot_edges))
         rows = tf.gather(characters.row_of, pieces.starts)
         counts = tf.math.unsorted_segment_sum(tf.ones_like(rows), rows, tf.size(texts))
-        errors = _flag(errors, counts > MAX_TOKENS, _TOO_LONG)
+        errors = _flag(errors, counts > MAX_TOKENS, TOO_LONG)
         lengths = tf.where(tf.equal(errors, ""), counts, 0)
         width = tf.reduce_max(tf.concat([lengths, [0]], 0))
 
@@ -172,21 +166,8 @@ class Tokenizer:
                 rows.append(Row(kept[0], kept[1], kept[2], error.decode()))
         return rows
 
-    def within_limits(self, texts: Sequence[str]) -> list[str]:
-        """Returns the texts, with each one that is too long cut after its last word that fits."""
-        fitting = list(texts)
-        low = {i: 0 for i, row in enumerate(self.rows(texts)) if _OVER_A_LIMIT in row.error}
-        high = {i: min(len(texts[i]), _MOST_CHARACTERS) for i in low}
-        while middle := {i: (low[i] + high[i]) // 2 for i in low if high[i] - low[i] > 1}:
-            rows = self.rows([texts[i][:end] for i, end in middle.items()])
-            for (i, end), row in zip(middle.items(), rows, strict=True):
-                (high if _OVER_A_LIMIT in row.error else low)[i] = end
-        for i, end in low.items():
-            words = _UP_TO_LAST_SPACE.match(texts[i], 0, end + 1)
-            fitting[i] = words[1] if words and words.end() > end / 2 else texts[i][:end]
-        return fitting
-
-    def _with(self, **changes: Any) -> Self:
+    def changed(self, **changes: Any) -> Self:
+        """Returns a tokenizer whose `config` differs in these entries."""
         return type(self)(**self.config() | changes)
 
     @tf.function(input_signature=[_TEXTS, tf.TensorSpec([None], tf.bool)], autograph=False)
@@ -196,10 +177,9 @@ class Tokenizer:
 
     def _cut(self, texts: Tensor, usable: Tensor) -> tuple[Characters, Pieces, Tensor]:
         """Returns the characters, the tokens of the rows without an error, and the errors."""
-        too_big = f"the utterance is longer than {MAX_TEXT_BYTES} bytes"
-        errors = tf.where(tf.strings.length(texts) > MAX_TEXT_BYTES, too_big, "")
+        errors = tf.where(tf.strings.length(texts) > MAX_TEXT_BYTES, TOO_BIG, "")
         invalid = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8") != texts
-        errors = _flag(errors, invalid, "the utterance is not valid UTF-8")
+        errors = _flag(errors, invalid, INVALID)
         texts = tf.where(tf.equal(errors, ""), texts, "")
         characters = Characters.of(lowercased(texts) if self.ignore_case else texts)
 
@@ -257,10 +237,10 @@ def _flag_sizes(errors: Tensor, texts: Tensor, words: Tensor, rows: Tensor) -> T
     """Refuses the rows that have nothing to read, and those that would be slow to encode."""
     counts = tf.math.unsorted_segment_sum(tf.ones_like(rows), rows, tf.size(texts))
     typed = tf.strings.length(tf.strings.strip(split_words(texts)[0]))
-    errors = _flag(errors, (counts == 0) | (typed.row_lengths() == 0), _BLANK)
-    errors = _flag(errors, counts > MAX_TOKENS, _TOO_LONG)
+    errors = _flag(errors, (counts == 0) | (typed.row_lengths() == 0), IS_BLANK)
+    errors = _flag(errors, counts > MAX_TOKENS, TOO_LONG)
     too_wide = tf.reduce_max(typed, axis=1) > MAX_WORD_BYTES
-    errors = _flag(errors, too_wide, f"a word is longer than {MAX_WORD_BYTES} bytes")
+    errors = _flag(errors, too_wide, TOO_WIDE)
     runs = tf.strings.length(words, unit="UTF8_CHAR")
     longest = tf.math.unsorted_segment_max(runs, rows, tf.size(texts))
-    return _flag(errors, longest > _MAX_RUN, _TOO_LONG)
+    return _flag(errors, longest > MAX_RUN, TOO_LONG)

@@ -10,12 +10,11 @@ import tensorflow as tf
 
 from loras_keras.backend import Tensor
 from loras_keras.parsing.tokenizers.charsmap import Charsmap
+from loras_keras.parsing.tokenizers.spelling import SPACE, UNIGRAM_SPECIAL
 from loras_keras.parsing.tokenizers.tables import Lattice, StringIndex
 from loras_keras.parsing.tokenizers.tokenizer import Tokenizer, without_prefix
 from loras_keras.parsing.tokenizers.words import Characters, Words
 
-SPECIAL = ("<s>", "<pad>", "</s>", "<unk>", "<mask>")
-SPACE = "▁"
 _UNKNOWN_PENALTY = 10
 _LONGEST_LEARNED = 16
 
@@ -37,10 +36,12 @@ class Unigram(Tokenizer):
         charsmap: str | None = None,
         **adaptation: Any,
     ) -> None:
-        super().__init__(vocabulary, SPECIAL[:3], **adaptation)
+        super().__init__(vocabulary, UNIGRAM_SPECIAL[:3], **adaptation)
         self.scores, self.charsmap = list(scores), charsmap
         self._unknown = self.vocabulary.index("<unk>")
-        self._index = StringIndex(["" if token in SPECIAL else token for token in vocabulary])
+        self._index = StringIndex(
+            ["" if token in UNIGRAM_SPECIAL else token for token in vocabulary]
+        )
         self._normaliser = Charsmap(charsmap) if charsmap else None
         table = np.array([-np.inf, *scores])  # the first is for the id -1
         table[self._unknown + 1] = min(scores) - _UNKNOWN_PENALTY
@@ -55,7 +56,7 @@ class Unigram(Tokenizer):
         counts.update(dict(frequent[: max(size - len(counts) - 4, 0)]))
         total = counts.total()
         scores = [math.log(count / total) for count in counts.values()]
-        return cls([*SPECIAL[:4], *counts], [0.0] * 4 + scores, slot_edges=None)
+        return cls([*UNIGRAM_SPECIAL[:4], *counts], [0.0] * 4 + scores, slot_edges=None)
 
     def config(self) -> dict[str, Any]:
         return super().config() | {"scores": self.scores, "charsmap": self.charsmap}
@@ -109,4 +110,4 @@ class Unigram(Tokenizer):
         return longest - choice, tf.gather(ids, choice, batch_dims=1)
 
     def _avoidable(self, token: str) -> bool:
-        return token not in SPECIAL and len(token) > 1 and set(token) <= self._known
+        return token not in UNIGRAM_SPECIAL and len(token) > 1 and set(token) <= self._known

@@ -8,18 +8,15 @@ import tensorflow as tf
 
 from loras_keras.backend import Tensor
 from loras_keras.parsing.tokenizers.bert_normaliser import (
-    Readings,
     bert_readings,
     legacy_readings,
     with_symbols_apart,
 )
-from loras_keras.parsing.tokenizers.tables import StringIndex
+from loras_keras.parsing.tokenizers.spelling import BERT_SPECIAL, GOES_ON, PRIVATE
+from loras_keras.parsing.tokenizers.tables import Readings, StringIndex
 from loras_keras.parsing.tokenizers.tokenizer import Tokenizer
 from loras_keras.parsing.tokenizers.units import LEGACY
 from loras_keras.parsing.tokenizers.words import Characters, Words, split_words
-
-SPECIAL = ("[CLS]", "[PAD]", "[SEP]", "[UNK]", "[MASK]")
-GOES_ON = "##"
 
 
 class WordPieces(Tokenizer):
@@ -45,7 +42,7 @@ class WordPieces(Tokenizer):
         split_symbols: bool = False,
         **adaptation: Any,
     ) -> None:
-        super().__init__(vocabulary, SPECIAL[:3], **adaptation)
+        super().__init__(vocabulary, BERT_SPECIAL[:3], **adaptation)
         self.lowercase, self.split_chinese = lowercase, split_chinese
         self.strip_accents = lowercase if strip_accents is None else strip_accents
         self.longest_word, self.split_symbols = longest_word, split_symbols
@@ -65,7 +62,7 @@ class WordPieces(Tokenizer):
         spaced = split_words(tf.constant([text.lower().encode() for text in texts]))[0]
         words = Counter(word.decode().strip() for word in spaced.flat_values.numpy())
         letters = sorted(set("".join(words)))
-        tokens = [*SPECIAL[:4], *letters, *(GOES_ON + letter for letter in letters)]
+        tokens = [*BERT_SPECIAL[:4], *letters, *(GOES_ON + letter for letter in letters)]
         frequent = [word for word, count in words.most_common() if count > 1 and len(word) > 1]
         tokens += frequent[: max(size - len(tokens), 0)]
         return cls(tokens, lowercase=True, strip_accents=False, slot_edges=None)
@@ -80,12 +77,12 @@ class WordPieces(Tokenizer):
         return super().config() | {name: getattr(self, name) for name in names}
 
     def adapted(self, *rows: Any, **settings: Any) -> Self:
-        return super().adapted(*rows, **settings)._with(split_symbols=True)
+        return super().adapted(*rows, **settings).changed(split_symbols=True)
 
     def _words(self, characters: Characters) -> Words:
         if self.slot_edges == LEGACY:
             return Words.as_typed(characters)
-        return Words.as_read(tf.strings.regex_replace(self._read(characters.values), r"\p{Co}", ""))
+        return Words.as_read(tf.strings.regex_replace(self._read(characters.values), PRIVATE, ""))
 
     def _encode(self, words: Tensor, usable: Tensor) -> tuple[Tensor, Tensor]:
         if self.slot_edges == LEGACY:
@@ -131,4 +128,4 @@ class WordPieces(Tokenizer):
     def _avoidable(self, token: str) -> bool:
         letters = token.removeprefix(GOES_ON)
         smaller = {token[: len(token) - len(letters) + 1], *(GOES_ON + c for c in letters[1:])}
-        return token not in SPECIAL and len(letters) > 1 and smaller <= self._known
+        return token not in BERT_SPECIAL and len(letters) > 1 and smaller <= self._known

@@ -5,15 +5,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from loras_keras.backend import Tensor
-
-BLANK = r"[\p{Z}\p{Cc}]"
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\x{30fc}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-_LETTERS = rf"(?:[^\P{{L}}{_UNSPACED}]\p{{M}}*)+"
-_OTHER = r"\p{N}+|[^ ]\p{M}*"
-# BART's words, except that each punctuation mark and each unspaced character stands alone.
-_WORD = rf"'(?:s|t|re|ve|m|ll|d)\b| *(?:{_LETTERS}|{_OTHER})"
-_NAME = rf"\x01\x02+| *(?:{_LETTERS}(?:\p{{P}}{_LETTERS})*|{_OTHER})"
-_WHITE_SPACE = r"[\p{Z}\t-\r\x85]"
+from loras_keras.parsing.tokenizers.spelling import BLANK, CONTRACTIONS, NAME, WHITE_SPACE, WORD
 
 
 class Characters(NamedTuple):
@@ -48,7 +40,7 @@ class Words(NamedTuple):
     @classmethod
     def as_read(cls, readings: Tensor) -> "Words":
         """Returns what lies between white space, when each character is replaced by a reading."""
-        readings = tf.strings.regex_replace(readings, _WHITE_SPACE, " ")
+        readings = tf.strings.regex_replace(readings, WHITE_SPACE, " ")
         joined = tf.strings.reduce_join(readings)
         origins = tf.repeat(tf.range(tf.size(readings)), tf.strings.length(readings))
         spaces = tf.io.decode_raw(joined, tf.uint8) == ord(" ")
@@ -64,11 +56,9 @@ def split_words(texts: Tensor, names: bool = False) -> tuple[Tensor, Tensor]:
     # Each replacement keeps the number of code points. BART expects a space before every word,
     # the first one too.
     spaced = tf.strings.join([" ", tf.strings.regex_replace(texts, BLANK, " ")])
-    if names:
-        # A pattern cannot look ahead, so contractions hide as control characters.
-        spaced = tf.strings.regex_replace(spaced, r"(?i)([^ ])['’][stmd]\b", "\\1\x01\x02")
-        spaced = tf.strings.regex_replace(spaced, r"(?i)([^ ])['’](re|ve|ll)\b", "\\1\x01\x02\x02")
-    marked = tf.strings.regex_replace(spaced, _NAME if names else _WORD, "\\0\n")
+    for pattern, hidden in CONTRACTIONS if names else ():
+        spaced = tf.strings.regex_replace(spaced, pattern, hidden)
+    marked = tf.strings.regex_replace(spaced, NAME if names else WORD, "\\0\n")
     words = tf.strings.split(marked, "\n")[:, :-1]
     sizes = tf.strings.length(words, unit="UTF8_CHAR")
     before_row = tf.cumsum(tf.reduce_sum(sizes, axis=1), exclusive=True)

@@ -9,19 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import log_softmax
 
-from loras_keras.parsing.confidence import (
-    ConfidencePrior,
-    fit_confidence,
-    fit_intents,
-    steps_after_intent,
-)
+from loras_keras.parsing.confidence import ConfidencePrior, steps_after_intent
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.folds import NO_FOLD
+from loras_keras.parsing.decoded import Guess
+from loras_keras.parsing.engines.keras_engine import KerasEngine
 from loras_keras.parsing.evaluation.scores import judged_slots, matches
 from loras_keras.parsing.grammars.grammar import Grammar
-from loras_keras.parsing.predictor import Guess, Predictor
 from loras_keras.parsing.scope import LEAST_IN_SCOPE, Scope, ScopeFeatures, means_out_of_scope
 from loras_keras.parsing.settings import Settings
+from loras_keras.parsing.training.confidence_fitting import fit_confidence, fit_intents
 from loras_keras.parsing.training.scope_fitting import (
     FILLER,
     KnownMessages,
@@ -47,7 +44,7 @@ class _Answer(NamedTuple):
 
 
 def calibrate(
-    predictor: Predictor,
+    engine: KerasEngine,
     settings: Settings,
     training: Sequence[Example],
     folds: Sequence[int],
@@ -59,11 +56,11 @@ def calibrate(
 
     One member of an ensemble has not seen them, or else the network with its `early_weights`.
     """
-    network, messages = predictor.network, unrelated_messages()
+    network, messages = engine.network, unrelated_messages()
     grammar, sample = network.grammar, _sample(training)
 
     def guesses(texts: Sequence[str], folds: Sequence[int] | None, early: bool) -> list[Guess]:
-        made = predictor(texts, settings.beam, folds)
+        made = engine(texts, settings.beam, folds)
         return [_as_sure_as_at_the_end(guess, prior) for guess in made] if early else made
 
     def answers(rows: Sequence[Example], folds: Sequence[int], early: bool) -> list[_Answer]:

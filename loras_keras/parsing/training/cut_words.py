@@ -10,7 +10,8 @@ from itertools import pairwise
 from loras_keras.parsing.data.collector import brief, listing
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.trees.tree import Tree, Words, leaves
-from loras_keras.parsing.tokenizers.tokenizer import Row, Tokenizer
+from loras_keras.parsing.tokenizers.rows import Row
+from loras_keras.parsing.tokenizers.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
 

@@ -13,10 +13,13 @@ import safetensors
 
 from loras_keras.errors import InputError
 from loras_keras.parsing import storage
+from loras_keras.parsing.engines.conversion import add_graph
+from loras_keras.parsing.engines.keras_files import write_network
 from loras_keras.parsing.migrations import SETTINGS_BEFORE_3, SETTINGS_BEFORE_4
 from loras_keras.parsing.networks.parser_network import ParserNetwork
+from loras_keras.parsing.parser import Parser
+from loras_keras.parsing.saved_rows import SavedRows, sample_of
 from loras_keras.parsing.settings import AUTO, Settings
-from loras_keras.parsing.trained_model import TrainedModel
 from loras_keras.parsing.training.checkpoint import Checkpoint, RunState
 from loras_keras.parsing.training.devices import Devices
 from loras_keras.utils import atomic
@@ -127,7 +130,7 @@ class Destination:
         self.checkpoint.remove()  # or a later --resume could go on with the run given up
         return run
 
-    def write(self, model: TrainedModel, *contents: Any) -> None:
+    def write(self, model: Parser, *contents: Any) -> None:
         """Once the chief has written the model, each worker removes its checkpoint."""
         with self._devices.together():
             if self._devices.is_chief:
@@ -148,11 +151,15 @@ class Destination:
                 )
         storage.check_destination(self._folder, self._overwrite)
 
-    def _write(self, model: TrainedModel, *contents: Any) -> None:
+    def _write(self, model: Parser, label_embeddings: Any, rows: SavedRows) -> None:
+        def fill(draft: Path) -> None:
+            write_network(draft, model.network, model.scope, label_embeddings)
+            add_graph(draft, model.card, model.network, model.engine, sample_of(rows.held_out))
+
         folder = self._folder
         storage.check_destination(folder, self._overwrite)
         try:
-            storage.write(folder, model.card, model.network, model.scope, *contents)
+            storage.write(folder, model.card, fill, rows)
         except (OSError, safetensors.SafetensorError) as error:
             raise InputError(
                 f"cannot write {folder} ({error}); make room, and finish with --resume"

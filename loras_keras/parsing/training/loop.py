@@ -13,9 +13,9 @@ import keras
 from loras_keras.callbacks import alpha_schedule
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.example import Example
+from loras_keras.parsing.engines.keras_engine import KerasEngine
 from loras_keras.parsing.evaluation.scores import matches
 from loras_keras.parsing.networks.parser_network import Target
-from loras_keras.parsing.predictor import Predictor
 from loras_keras.parsing.training.batches import make_dataset
 from loras_keras.parsing.training.checkpoint import Arrays, Checkpoint, RunState
 from loras_keras.parsing.training.curves import Curves
@@ -39,12 +39,12 @@ class Loop:
     def __init__(
         self,
         objective: Objective,
-        predictor: Predictor,
+        engine: KerasEngine,
         state: RunState,
         checkpoint: Checkpoint,
         devices: Devices,
     ) -> None:
-        self.objective, self.predictor, self.state = objective, predictor, state
+        self.objective, self.engine, self.state = objective, engine, state
         self.checkpoint, self.devices, self.settings = checkpoint, devices, state.settings
         self.weights, self.variables = objective.trained_weights(), objective.checkpoint_variables()
         self.kept: Arrays = {}  # of the best epoch, or if rows rejoin, of the last without them
@@ -66,7 +66,7 @@ class Loop:
 
         If rows rejoin, it keeps the weights from just before, for `early_weights`.
         """
-        objective, state, pad_id = self.objective, self.state, self.predictor.tokenizer.pad_id
+        objective, state, pad_id = self.objective, self.state, self.engine.tokenizer.pad_id
         callback = keras.callbacks.LambdaCallback(on_train_batch_end=self._after_step)
         with self.progress, self.interruption.held_back():
             while not state.finished:
@@ -125,7 +125,7 @@ class Loop:
         for first in range(0, len(rows), _ROWS_AT_ONCE):
             chunk = rows[first : first + _ROWS_AT_ONCE]
             share = chunk[self.devices.worker :: self.devices.workers]
-            guesses = self.predictor([row.utterance for row in share], self.settings.beam)
+            guesses = self.engine([row.utterance for row in share], self.settings.beam)
             right += sum(map(matches, share, (guess.tree for guess in guesses)))
             self._stop_if_asked()
         return self.devices.total(right) / len(rows)

@@ -20,15 +20,14 @@ from loras_keras.parsing.data.jsonl import fingerprint
 from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.data.reading import Data, gather
 from loras_keras.parsing.data.trees.canonical import in_form
+from loras_keras.parsing.engines.keras_engine import KerasEngine
 from loras_keras.parsing.grammars import GRAMMARS, learn_grammar
 from loras_keras.parsing.networks import NETWORKS
 from loras_keras.parsing.networks.parser_network import ParserNetwork, Target
-from loras_keras.parsing.parser import Parser, parser_of
-from loras_keras.parsing.predictor import Predictor
+from loras_keras.parsing.parser import Parser
 from loras_keras.parsing.saved_rows import SavedRows
 from loras_keras.parsing.settings import READING, Settings, make_settings
 from loras_keras.parsing.tokenizers import TOKENIZERS
-from loras_keras.parsing.trained_model import TrainedModel
 from loras_keras.parsing.training import curves, defaults, smoothing
 from loras_keras.parsing.training.augmentation import Augmentation
 from loras_keras.parsing.training.auto_backbone import with_backbone
@@ -140,23 +139,23 @@ def _train(
         _announce(chosen, folds, len(validation), held_out)
         devices.announce()
         objective, targets = _objective(network, targets, chosen, earlier)
-        predictor = Predictor(network)
+        engine = KerasEngine(network)
         augmentation = Augmentation(spaced, targets, network, chosen, lexicon)
-        loop = Loop(objective, predictor, state, destination.checkpoint, devices)
+        loop = Loop(objective, engine, state, destination.checkpoint, devices)
         loop.run(augmentation.targets_of, [] if chosen.trains_on_all_rows else validation)
         prior = network.confidence_prior
         prior = earlier.confidence_prior(prior) if earlier else prior
         calibration = calibrate(
-            predictor, chosen, training, folds, validation, prior, loop.early_weights
+            engine, chosen, training, folds, validation, prior, loop.early_weights
         )
     _conclude(state, calibration)
-    model = TrainedModel(_card(network, state, calibration, lexicon), network, calibration.scope)
+    model = Parser.of(_card(network, state, calibration, lexicon), engine, calibration.scope)
     trained_on |= {digest(row.utterance): fold for row, fold in zip(training, folds, strict=True)}
     judged = calibration.cross_validated
     saved = [row for row, _ in judged] + [row for row in rows if row.split != "train"]
     early = {row.utterance: guess.record() for row, guess in judged if chosen.rejoin}
     destination.write(model, objective.label_embeddings, SavedRows(saved, trained_on, early))
-    return Parser.load(folder) if devices.is_chief else parser_of(model)
+    return Parser.load(folder) if devices.is_chief else model
 
 
 def _of_split(rows: Sequence[Example], split: str) -> list[Example]:
@@ -216,7 +215,9 @@ def _card(
     network: ParserNetwork, state: RunState, calibration: Calibration, lexicon: Lexicon
 ) -> Card:
     tokenizer = type(network.tokenizer)
-    is_usual = tokenizer is network.family.tokenizer_class
+    is_unnamed = (
+        tokenizer is network.family.tokenizer_class and tokenizer not in TOKENIZERS.values()
+    )
     return Card(
         family=FAMILIES.name_of(network.family),
         network=NETWORKS.name_of(type(network)),
@@ -224,7 +225,7 @@ def _card(
         rules=network.grammar,
         sizes=network.sizes,
         decoder_layers=network.num_decoder_layers,
-        tokenizer=None if is_usual else TOKENIZERS.name_of(tokenizer),
+        tokenizer=None if is_unnamed else TOKENIZERS.name_of(tokenizer),
         revision=network.revision,
         settings=state.settings.model_copy(update={"dvclive_dir": None, "tensorboard_dir": None}),
         lexicon=lexicon,

@@ -12,9 +12,11 @@ from loras_keras.parsing import storage
 from loras_keras.parsing.confidence import ConfidencePrior
 from loras_keras.parsing.data.collector import capped
 from loras_keras.parsing.data.example import Example
+from loras_keras.parsing.engines import TENSORFLOW
 from loras_keras.parsing.grammars.grammar import Grammar
 from loras_keras.parsing.networks import choose_network
 from loras_keras.parsing.networks.parser_network import ParserNetwork
+from loras_keras.parsing.parser import Parser
 from loras_keras.parsing.saved_rows import SavedRows, rows_folder
 from loras_keras.parsing.settings import AUTO, Settings, make_settings
 from loras_keras.parsing.training.initial_network import adapted_tokenizer, prepare_for_training
@@ -98,7 +100,8 @@ class WarmStart:
         if type(grammar) is not type(self.card.rules):
             raise InputError(f"of {self.folder} and the data, only one has logical forms")
         grammar = self.card.rules.joined(grammar)
-        card, old = storage.read(self.folder)
+        earlier = Parser.load(self.folder, engine=TENSORFLOW)
+        card, old = earlier.card, earlier.network
         self._noise_labels = old.noise_classes().labels
         tokenizer = adapted_tokenizer(old.tokenizer, training, settings)
         backbone = old.family.untrained(card.sizes, tokenizer, card.decoder_layers)

@@ -9,7 +9,6 @@ from typer.testing import CliRunner
 import loras_keras as lk
 from loras_keras.parsing.cli.app import app
 from loras_keras.parsing.data.jsonl import to_json
-from loras_keras.parsing.parser import model_of, parser_of
 from tests.helpers import copy_model, run, run_python
 
 
@@ -128,8 +127,8 @@ def test_the_gate_fails_a_model_that_is_worse(parser, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = [row for row in lk.data.read("demo", "test") if len(row.tree.slots) < 2][:40]
     (tmp_path / "rows.jsonl").write_text("\n".join(map(to_json, rows)))
-    new = parser_of(copy.copy(model_of(parser)))
-    model_of(new).card = model_of(parser).card.model_copy(update={"threshold": 1.0})
+    new = copy.copy(parser)
+    new.card = parser.card.model_copy(update={"threshold": 1.0})
     monkeypatch.setattr(lk.Parser, "load", lambda name: {"old": parser, "new": new}[str(name)])
 
     def loras(command):

@@ -9,7 +9,6 @@ from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.evaluation.diff import Gate, paired_difference
 from loras_keras.parsing.evaluation.judging import judge
 from loras_keras.parsing.evaluation.label_scores import describe_mistake
-from loras_keras.parsing.parser import model_of, parser_of
 from tests.helpers import example
 from tests.parsing.evaluation.judged import judged
 
@@ -68,9 +67,9 @@ def test_a_gain_on_training_rows_alone_is_no_gain():
 
 
 def test_a_value_that_resolves_otherwise_is_listed(parser):
-    new = parser_of(copy.copy(model_of(parser)))
+    new = copy.copy(parser)
     lexicon = Lexicon(synonyms={"PLACE": {"the greenhouse": "G1"}})
-    model_of(new).card = model_of(parser).card.model_copy(update={"lexicon": lexicon})
+    new.card = parser.card.model_copy(update={"lexicon": lexicon})
     result = lk.diff(parser, new, [example("water the greenhouse for ten minutes", "[IN:WATER ]")])
     assert [(c["value"], c["old"], c["new"]) for c in result["changed_values"]] == [
         ("the greenhouse", None, "G1"),

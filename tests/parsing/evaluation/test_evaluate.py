@@ -7,7 +7,6 @@ import pytest
 import loras_keras as lk
 from loras_keras.parsing.evaluation.judging import judge
 from loras_keras.parsing.evaluation.scores import tree_scores
-from loras_keras.parsing.parser import model_of
 from tests.helpers import example
 
 
@@ -28,7 +27,7 @@ def test_scores_of_a_worked_example():
 
 
 def test_steps_count_up_to_the_first_mistake(parser):
-    network, tokenizer = model_of(parser).network, model_of(parser).predictor.tokenizer
+    network, tokenizer = parser.network, parser.engine.tokenizer
     right = example("water it", "[IN:WATER [SL:PLACE it ] ]").tree, *tokenizer.rows(["water it"])
     actions = network.grammar.actions(*right, tokenizer)
     assert network.judge(actions, *right) == [True] * len(actions)
@@ -84,9 +83,7 @@ def test_refusing_an_unrelated_message_is_the_right_answer(parser):
 
 def test_the_kept_weights_are_those_of_the_best_epoch(parser):
     scores = lk.evaluate(parser, split="dev")
-    assert scores["frame_accuracy"] == max(
-        e["val_frame_accuracy"] for e in model_of(parser).card.history
-    )
+    assert scores["frame_accuracy"] == max(e["val_frame_accuracy"] for e in parser.card.history)
     assert "also chose the epoch" in scores["scored"]
 
 

@@ -9,7 +9,6 @@ import loras_keras as lk
 from loras_keras.errors import InputError
 from loras_keras.parsing.evaluation.rows import distinct, unseen
 from loras_keras.parsing.evaluation.threshold import safe_threshold
-from loras_keras.parsing.parser import model_of
 from tests.helpers import copy_model
 
 STRAYS = ["who won the cup", "tell me a joke", "zzz", "what is love"]
@@ -48,7 +47,7 @@ def test_the_threshold_is_stored_and_does_what_was_reported(own_parser):
     valid = lk.data.read("demo", "valid")[:150]
     found = lk.choose_threshold(own_parser, valid, precision=0.75, out_of_scope=STRAYS)
     parser, rows = (
-        lk.Parser.load(model_of(own_parser).folder),
+        lk.Parser.load(own_parser.folder),
         distinct(unseen(own_parser, valid)),
     )
     assert parser.threshold == own_parser.threshold == found["threshold"]
@@ -69,7 +68,7 @@ def test_the_threshold_is_stored_and_does_what_was_reported(own_parser):
     assert not own_parser.parse(["..."])[0].fallback
     lk.choose_threshold(own_parser, valid, precision=0)
     assert own_parser.parse(["..."])[0].fallback
-    assert lk.Parser.load(model_of(own_parser).folder).threshold is None
+    assert lk.Parser.load(own_parser.folder).threshold is None
 
 
 @pytest.mark.parametrize("split", [None, "valid"])
@@ -85,13 +84,13 @@ def test_the_stored_threshold_has_no_say_in_the_next(own_parser):
     rows[::8] = [replace(row, tree=other) for row in rows[::8]]
     results = []
     for stored in 0, 1:
-        model_of(own_parser).set_threshold(stored)
+        own_parser.set_threshold(stored)
         results.append(lk.choose_threshold(own_parser, rows, precision=0.4))
     assert results[0] == results[1]
 
 
 def test_a_threshold_that_cannot_be_chosen_leaves_the_model_alone(own_parser):
-    card = model_of(own_parser).folder / "parser.json"
+    card = own_parser.folder / "parser.json"
     before, valid = card.read_text(), lk.data.read("demo", "valid")[:5]
     wrong = [replace(row, tree=lk.data.Tree("IN:OTHER")) for row in valid]
     for data, precision, message in [

@@ -55,14 +55,18 @@ def round_trip(examples, tokenizer):
     for first in range(0, len(reachable), 4096):
         texts, targets = zip(*reachable[first : first + 4096], strict=True)
         tokens, batch = tokenizer(tf.constant(texts)), collate(targets, tokenizer.pad_id)
-        state = grammar.start(tokens, 1)
+        state = grammar.decoding.start(tokens, 1)
         for step, action in enumerate(batch["actions"].T):
             live = step < batch["steps"]
-            assert np.array_equal(grammar.finished(state)[:, 0], ~live)
-            assert grammar.allowed(state, tokens, tokenizer).numpy()[live, 0, action[live]].all()
+            assert np.array_equal(grammar.decoding.finished(state)[:, 0], ~live)
+            assert (
+                grammar.decoding.allowed(state, tokens, tokenizer)
+                .numpy()[live, 0, action[live]]
+                .all()
+            )
             for key in ("previous", "cursor", "depth"):
                 assert np.array_equal(getattr(state, key).numpy()[live, 0], batch[key][live, step])
-            state = grammar.advance(state, tf.constant(action[:, None]))
+            state = grammar.decoding.advance(state, tf.constant(action[:, None]))
     return len(examples) - len(reachable)
 
 
@@ -102,17 +106,17 @@ def test_public_sets_come_back(data_dir, name):
 def test_any_allowed_walk_ends_in_a_well_formed_tree(tokenizer, kind):
     grammar = TopGrammar.learn([example("go home now", KINDS[kind])])
     tokens, generator = tokenizer(tf.constant(TEXTS)), np.random.default_rng(0)
-    state, steps = grammar.start(tokens, 60), []
+    state, steps = grammar.decoding.start(tokens, 60), []
     # Each walk has its own likings, so that some never close a bracket unless they must.
-    likings = 3 * generator.normal(size=grammar.allowed(state, tokens, tokenizer).shape)
-    while not np.all(finished := grammar.finished(state)):
-        allowed = grammar.allowed(state, tokens, tokenizer).numpy()
+    likings = 3 * generator.normal(size=grammar.decoding.allowed(state, tokens, tokenizer).shape)
+    while not np.all(finished := grammar.decoding.finished(state)):
+        allowed = grammar.decoding.allowed(state, tokens, tokenizer).numpy()
         assert allowed.any(-1).all()
         action = np.where(allowed, likings + generator.gumbel(size=allowed.shape), -np.inf).argmax(
             -1
         )
         steps.append(np.where(finished, 0, action).astype("int32"))
-        state = grammar.advance(state, tf.constant(steps[-1]))
+        state = grammar.decoding.advance(state, tf.constant(steps[-1]))
         assert len(steps) < 200
 
     for text, row, walks in zip(TEXTS, tokenizer.rows(TEXTS), np.stack(steps, -1), strict=True):

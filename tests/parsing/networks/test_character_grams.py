@@ -11,7 +11,7 @@ NEW = ["bills to pay", "ZÜRICH", "qqq", "天気", *KNOWN]
 def test_the_similarities_are_those_of_scikit_learn():
     grams = CharacterGrams()
     grams.learn(KNOWN)
-    ours = grams.features(grams.find(tf.constant(NEW))).numpy()
+    ours = grams.features(grams.counts(grams.find(tf.constant(NEW)))).numpy()
     plain = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), sublinear_tf=True)
     expected = plain.fit(KNOWN).transform(NEW).toarray()
     assert_allclose(ours @ ours.T, expected @ expected.T, atol=1e-6)

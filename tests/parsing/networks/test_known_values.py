@@ -15,7 +15,8 @@ def bonuses(lexicon, text):
     tokens = Tokens(
         None, tf.constant([starts]), tf.constant([ends]), None, None, tf.constant([text])
     )
-    bonus = KnownValues(lexicon, ["SL:city#role=to", "SL:code"]).bonus(tokens)
+    known = KnownValues(lexicon, ["SL:city#role=to", "SL:code"])
+    bonus = known.bonus(tokens.starts, **known.look_up(tokens))
     return bonus.numpy()[0, 1:-1]
 
 

@@ -14,13 +14,13 @@ import loras_keras as lk
 from loras_keras.errors import InputError
 from loras_keras.parsing.backbones.loading import load_backbone
 from loras_keras.parsing.data.trees.logical_form import parse_form
+from loras_keras.parsing.engines.keras_engine import KerasEngine
 from loras_keras.parsing.grammars import learn_grammar
+from loras_keras.parsing.grammars.top_choices import NO_TAG, tags_of
 from loras_keras.parsing.networks import choose_network
 from loras_keras.parsing.networks.tagger import Tagger
-from loras_keras.parsing.networks.tagging_network import NO_TAG, tag_names, tags_of
-from loras_keras.parsing.parser import model_of
-from loras_keras.parsing.predictor import Predictor
-from loras_keras.parsing.serving.export import differences
+from loras_keras.parsing.networks.tagging_network import tag_names
+from loras_keras.parsing.serving.saved_model import differences
 from loras_keras.parsing.settings import make_settings
 from loras_keras.parsing.training import defaults
 from loras_keras.parsing.training.batches import collate, make_targets
@@ -93,7 +93,7 @@ def test_any_tags_give_the_tree_that_a_plain_reading_gives(complete, constrained
     tokenizer, _, network = untrained("tiny-tagger", rows)
     network.logits, network.constrained = random_logits(network.logits), constrained
     names, texts = tag_names(network.grammar), [*TEXTS, *awkward_strings(60)]
-    guesses = [(t, g) for t, g in zip(texts, Predictor(network)(texts, 1), strict=True) if g.tree]
+    guesses = [(t, g) for t, g in zip(texts, KerasEngine(network)(texts, 1), strict=True) if g.tree]
     for text, guess in guesses:
         words = sorted({*zip(guess.row.starts[1:-1], guess.row.ends[1:-1], strict=True)})
         slots, before = [], "O"
@@ -171,10 +171,10 @@ def test_forms_are_well_formed_and_their_loss_follows_the_formula():
     assert grammar.symbols[:5] == (")", "(", "( call SW.add", "( call SW.drop", "( en.mon")
     novel = parse_form("( call SW.add ( number 77 ) zebra )")
     assert grammar.tree(grammar.actions(novel, None, tokenizer), "", None, tokenizer) == novel
-    predictor = Predictor(network)
+    engine = KerasEngine(network)
     for bias in [-9, 9], [-9, -9]:  # towards endless nesting, and endless words
         network.head.symbol_bias.assign(np.r_[bias, np.full(len(grammar.symbols) - 2, -9)])
-        for guess in predictor(TEXTS, 2):
+        for guess in engine(TEXTS, 2):
             assert parse_form(str(guess.tree)) == guess.tree
             assert len(guess.actions) >= grammar.max_steps - 1
 
@@ -232,7 +232,7 @@ def test_each_grows_by_new_labels(backbone, smoothing, tmp_path):
     new = lk.train(
         rows, tmp_path / "new", init_from=tmp_path / "old", learning_rate=1e-12, xla=True, **options
     )
-    networks = model_of(old).network, model_of(new).network
+    networks = old.network, new.network
     for name, labels in networks[0].labelled_rows().items():
         before, after = (network.named_weights()[name].numpy() for network in networks)
         now = list(networks[1].labelled_rows()[name])

@@ -6,12 +6,12 @@ import tensorflow as tf
 from numpy.testing import assert_allclose
 
 from loras_keras.parsing.backbones.loading import load_backbone
+from loras_keras.parsing.engines.keras_engine import KerasEngine
 from loras_keras.parsing.grammars.top import TopGrammar
 from loras_keras.parsing.grammars.top_actions import to_actions
 from loras_keras.parsing.networks.pointer_generator import PointerGenerator
 from loras_keras.parsing.networks.tagging_head import BEGINS, CONTINUES, OUTSIDE, Tags, hints
 from loras_keras.parsing.networks.transformer import Packing
-from loras_keras.parsing.predictor import Predictor
 from loras_keras.parsing.settings import make_settings
 from loras_keras.parsing.training.batches import collate
 from tests.helpers import example
@@ -74,7 +74,7 @@ def teacher_forced(network, row, sequences):
 def test_cached_decoding_scores_as_teacher_forcing_does(start, beam, tagging):
     network = network_on(start, tagging)
     network.head.symbol_bias.assign([-1.0, 0, 3, 3])
-    guesses = Predictor(network)(TEXTS, beam)
+    guesses = KerasEngine(network)(TEXTS, beam)
     assert beam > 1 or any(guess.tree.slots for guess in guesses)
     for guess in guesses:
         (expected,) = teacher_forced(network, guess.row, [guess.actions])

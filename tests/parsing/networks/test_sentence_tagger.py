@@ -11,8 +11,7 @@ from numpy.testing import assert_allclose
 import loras_keras as lk
 from loras_keras.parsing.cli.app import app
 from loras_keras.parsing.grammars import learn_grammar
-from loras_keras.parsing.parser import model_of
-from loras_keras.parsing.serving.export import differences
+from loras_keras.parsing.serving.saved_model import differences
 from loras_keras.parsing.settings import make_settings
 from loras_keras.parsing.training import defaults
 from loras_keras.parsing.training.batches import collate, make_targets
@@ -118,7 +117,7 @@ def test_it_grows_by_an_intent_and_a_slot_on_two_devices(folder, compact, strate
         grown = lk.train(
             ROWS + new, folder / "grown", init_from=folder / "model", epochs=1, learning_rate=1e-12
         )
-    old, now = (model_of(parser).network for parser in (compact, grown))
+    old, now = (parser.network for parser in (compact, grown))
     for name, labels in old.labelled_rows().items():
         if name != old.intent_head.rows.path:  # whose n-grams have moved
             places = [list(now.labelled_rows()[name]).index(label) for label in labels]

@@ -57,6 +57,25 @@ def test_the_sum_its_gradient_and_the_best_set_are_those_of_all_sets(lengths, co
         assert_allclose(chosen[row], members[sums.argmax()])
 
 
+@pytest.mark.parametrize("find", [span_crf.marginals, span_crf.best_spans])
+@pytest.mark.parametrize("lengths", [[1], [7, 1, 3], [40]])
+def test_the_way_for_flat_trees_agrees_with_the_general_one(find, lengths):
+    scores = random_scores(lengths, 1)
+    scores[..., 1] = NEVER
+    (total, spans), (flat_total, flat) = (
+        find(tf.constant(scores)),
+        find(tf.constant(scores[..., :1])),
+    )
+    assert_allclose(flat_total, total)
+    assert_allclose(flat, spans[..., :1], atol=1e-10)
+
+
+def test_the_longest_row_can_have_a_span_on_each_word():
+    scores = random_scores([256], 1)[..., :1]
+    scores[:, :, 0] += 50
+    assert_allclose(span_crf.marginals(tf.constant(scores))[1][0, :, 0], 1)
+
+
 def test_where_all_sets_tie_the_best_is_still_one_set():
     chosen = span_crf.best_spans(tf.constant(np.minimum(random_scores([4], 1) * 0, 0)))[1][0]
     assert set(map(tuple, np.argwhere(chosen))) in map(set, all_sets(0, 4, 0, 1))

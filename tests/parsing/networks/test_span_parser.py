@@ -18,32 +18,31 @@ from loras_keras.parsing.data.holdout import digest
 from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.data.trees.canonical import in_form
 from loras_keras.parsing.data.trees.tree import parse_tree, signature
+from loras_keras.parsing.decoded import Guess
+from loras_keras.parsing.engines.keras_engine import KerasEngine
 from loras_keras.parsing.evaluation.rows import choose_rows, unseen_by_all
 from loras_keras.parsing.grammars import learn_grammar
-from loras_keras.parsing.grammars.top_spans import FoundSpans
 from loras_keras.parsing.networks.span_parser import SpanParser
-from loras_keras.parsing.parser import model_of
-from loras_keras.parsing.predictor import Guess, Predictor
+from loras_keras.parsing.networks.span_writer import FoundSpans
+from loras_keras.parsing.parser import Parser
 from loras_keras.parsing.saved_rows import SavedRows
-from loras_keras.parsing.serving.export import differences
+from loras_keras.parsing.serving.saved_model import differences
 from loras_keras.parsing.serving.signature import _doubtful_steps
 from loras_keras.parsing.settings import make_settings
-from loras_keras.parsing.trained_model import TrainedModel
 from loras_keras.parsing.training import calibration, defaults, train
 from loras_keras.parsing.training.augmentation import Augmentation
 from loras_keras.parsing.training.batches import collate, make_targets
 from loras_keras.parsing.training.calibration import Calibration
-from loras_keras.parsing.training.checkpoint import Checkpoint, RunState
+from loras_keras.parsing.training.checkpoint import RunState
 from loras_keras.parsing.training.initial_network import initial_network
 from loras_keras.parsing.training.late_rows import LATE, choose_late_rows
 from loras_keras.parsing.training.objective import Objective
 from loras_keras.parsing.training.optimizer import make_optimizer
-from tests.helpers import ROOT, example
+from tests.helpers import ROOT, SPAN_OPTIONS, example
 from tests.parsing.serving.awkward import awkward_strings
 
 ROWS, TEST = (lk.data.read(ROOT / f"examples/reminders{n}.csv") for n in ("", ".test"))
 TINY = {"backbone": "tiny-compact", "network": "span_parser"}
-OPTIONS = TINY | {"epochs": 24, "dropout": 0.1, "batch_size": 16}
 COMPLETE = [
     example(
         "go to my home now", "[IN:GO go to [SL:TO [IN:HOME [SL:OF my ] home ] ] [SL:AT now ] ]"
@@ -86,14 +85,14 @@ def test_the_spans_of_a_tree_give_that_tree(style):
 def test_any_scores_give_a_well_formed_tree_whatever_else_is_in_the_batch():
     network, _ = untrained(COMPLETE)
     network.scorer.bias.assign_add(np.full(network.scorer.bias.shape, 3.0))  # towards deep trees
-    texts, predictor = ["x " * 70, "go home " * 20, *awkward_strings(40)], Predictor(network)
-    guesses = [(t, g) for t, g in zip(texts, predictor(texts, 1), strict=True) if g.tree]
+    texts, engine = ["x " * 70, "go home " * 20, *awkward_strings(40)], KerasEngine(network)
+    guesses = [(t, g) for t, g in zip(texts, engine(texts, 1), strict=True) if g.tree]
     for text, guess in guesses:
         assert signature(parse_tree(str(guess.tree))) == signature(guess.tree)
         assert network.grammar.actions(guess.tree, guess.row, network.tokenizer) == guess.actions
         assert guess.tree.label != "IN:HOME"
         assert guess.log_probabilities.max() <= 0
-        assert predictor([text], 1)[0].log_probabilities.sum() == pytest.approx(
+        assert engine([text], 1)[0].log_probabilities.sum() == pytest.approx(
             guess.log_probabilities.sum(), rel=1e-3
         )
     assert max(len(guess.tree.slots) for _, guess in guesses) > 30
@@ -210,7 +209,7 @@ def test_a_label_inside_one_that_never_held_it_is_doubted():
     model = SimpleNamespace(network=SimpleNamespace(grammar=grammar))
     steps = "IN:GO SL:TO IN:HOME SL:OF x ] SL:AT x ] ] ] SL:OF x ] SL:AT x ] ]"
     actions = [grammar.index.get(step, len(grammar.symbols) + 1) for step in steps.split()]
-    assert np.flatnonzero(np.less(TrainedModel._limits(model, actions), 1)).tolist() == [6, 11]
+    assert np.flatnonzero(np.less(Parser._limits(model, actions), 1)).tolist() == [6, 11]
     decoded = SimpleNamespace(actions=tf.constant([[*actions, -1], [1, 0] + [-1] * 17]))
     assert np.argwhere(_doubtful_steps(model, decoded)).tolist() == [[0, 6], [0, 11]]
 
@@ -267,19 +266,8 @@ def test_batches_of_long_rows_are_cut_into_parts():
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    """Keeps a checkpoint of the second stage too, as that of a model named `resumed`."""
-    folder, save = tmp_path_factory.mktemp("spans"), Checkpoint.save
-
-    def save_and_copy(checkpoint, state, *arrays):
-        save(checkpoint, state, *arrays)
-        if state.step == 163:
-            shutil.copytree(checkpoint.folder, folder / "resumed.checkpoint")
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Checkpoint, "save", save_and_copy)
-        lk.train(ROWS, folder / "model", checkpoint_steps=163, **OPTIONS)
-    return folder
+def folder(span_folder):
+    return span_folder.parent
 
 
 @pytest.fixture(scope="module")
@@ -309,12 +297,12 @@ def test_without_its_rows_it_still_leaves_out_those_that_it_trained_on(folder, t
 
 
 def test_a_report_compares_models_only_on_rows_that_neither_has_seen(spans, tmp_path):
-    twin, chosen = lk.Parser.load(model_of(spans).folder), choose_rows(spans)
-    model_of(twin).saved_rows = SavedRows([], {digest(row.utterance): NO_FOLD for row in ROWS[:60]})
+    twin, chosen = lk.Parser.load(spans.folder), choose_rows(spans)
+    twin.saved_rows = SavedRows([], {digest(row.utterance): NO_FOLD for row in ROWS[:60]})
     common = unseen_by_all([twin], chosen).rows
     assert 0 < len(common) < len(chosen.rows)
     assert not {row.utterance for row in common} & {row.utterance for row in ROWS[:60]}
-    model_of(twin).saved_rows = SavedRows([], model_of(spans).saved_rows.trained_on)
+    twin.saved_rows = SavedRows([], spans.saved_rows.trained_on)
     with pytest.raises(lk.InputError, match="has seen each of these rows"):
         lk.report([spans, twin], tmp_path)
 
@@ -338,7 +326,7 @@ def test_the_export_agrees(spans, tmp_path):
 
 @pytest.mark.ci
 def test_a_resumed_run_ends_as_the_whole_run_did(folder):
-    lk.train(ROWS, folder / "resumed", resume=True, **OPTIONS)
+    lk.train(ROWS, folder / "resumed", resume=True, **SPAN_OPTIONS)
     for name in "/weights.safetensors", ".rows/early_guesses.json":
         assert (folder / f"model{name}").read_bytes() == (folder / f"resumed{name}").read_bytes()
 
@@ -355,11 +343,11 @@ def test_it_grows_by_an_intent_and_a_slot_on_two_devices(folder, spans, strategy
     assert [parse.tree for parse in after] == [parse.tree for parse in before]
     old, new = (np.mean([parse.confidence for parse in parses]) for parses in (before, after))
     assert new == pytest.approx(old, abs=0.1)
-    assert "SING" in model_of(grown).network.grammar.intents
+    assert "SING" in grown.card.rules.intents
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("settings", [{"xla": True}, {"smoothing": "loras", "accumulate": 3}])
 def test_it_trains_with_other_settings(settings, tmp_path):
-    parser = lk.train(ROWS, tmp_path / "model", **OPTIONS | settings)
+    parser = lk.train(ROWS, tmp_path / "model", **SPAN_OPTIONS | settings)
     assert lk.evaluate(parser, ROWS, "train")["frame_accuracy"] > 0.8

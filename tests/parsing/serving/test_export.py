@@ -19,8 +19,7 @@ from loras_keras.errors import InputError
 from loras_keras.parsing.grammars import top_text as text
 from loras_keras.parsing.grammars.grammar import CLOSE
 from loras_keras.parsing.grammars.top_actions import slot_steps, to_tree
-from loras_keras.parsing.parser import model_of
-from loras_keras.parsing.serving.export import differences
+from loras_keras.parsing.serving.saved_model import differences
 from tests.helpers import classifier, run, run_python, table
 from tests.parsing.serving.awkward import awkward_strings
 
@@ -36,9 +35,7 @@ def parser(model_folder, tmp_path_factory):
 def exported(parser, tmp_path_factory):
     base = tmp_path_factory.mktemp("export")
     (base / "9").mkdir()
-    assert (
-        run("loras", "export", model_of(parser).folder, "--out", base).stdout == f"{base / '10'}\n"
-    )
+    assert run("loras", "export", parser.folder, "--out", base).stdout == f"{base / '10'}\n"
     assert sorted(path.name for path in base.iterdir()) == ["10", "9"]
     return base / "10"
 
@@ -111,7 +108,7 @@ def random_actions(generator, num_tokens, depth=0):
 
 def test_any_actions_are_written_as_python_writes_them(parser):
     symbols = "]", "IN:a b", "IN:[é]", 'SL:"x"\\', "SL:y#role=z"
-    tokenizer, generator = model_of(parser).predictor.tokenizer, random.Random(0)
+    tokenizer, generator = parser.engine.tokenizer, random.Random(0)
     strings = awkward_strings(500)
     pairs = [
         pair for pair in zip(strings, tokenizer.rows(strings), strict=True) if not pair[1].error
@@ -147,7 +144,7 @@ def test_eight_threads_get_the_answers_of_one(serve):
 def test_it_holds_the_network_and_nothing_of_training(exported, parser):
     stored = tf.train.list_variables(str(exported / "variables" / "variables"))
     shapes = [tuple(shape) for name, shape in stored if "VARIABLE_VALUE" in name]
-    assert sorted(shapes) == sorted(tuple(w.shape) for w in model_of(parser).network.weights)
+    assert sorted(shapes) == sorted(tuple(w.shape) for w in parser.network.weights)
 
 
 @pytest.mark.slow

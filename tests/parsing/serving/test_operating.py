@@ -11,9 +11,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from loras_keras.parsing import storage
-from loras_keras.parsing.parser import model_of
+from loras_keras.parsing.parser import Parser
 from loras_keras.parsing.serving.http.app import App, Options
-from loras_keras.parsing.trained_model import TrainedModel
 
 TEXT = "water the greenhouse for ten minutes"
 
@@ -37,7 +36,7 @@ class Gate:
 @pytest.fixture
 def gate(parser, monkeypatch):
     """Loading takes the shared parser's traced network, with the card of the folder."""
-    gate, traced = Gate(), model_of(parser)
+    gate, traced = Gate(), parser
 
     def guess(texts):
         if texts[0] != "hello":  # the warm-up
@@ -49,12 +48,12 @@ def gate(parser, monkeypatch):
         return traced.guess(texts)
 
     def load(folder):
-        model = TrainedModel(storage.read_card(folder), traced.network, traced.scope)
+        model = Parser.of(storage.read_card(folder), traced.engine, traced.scope)
         model.guess = guess
         gate.models.append(weakref.ref(model))
         return model
 
-    monkeypatch.setattr(TrainedModel, "load", load)
+    monkeypatch.setattr(Parser, "load", load)
     yield gate
     gate.is_open.set()
 

@@ -13,7 +13,6 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.parse import Parse, Slot
-from loras_keras.parsing.parser import model_of
 from loras_keras.parsing.serving.http.replies import reply_of, reply_without_model
 from tests.browser import chromium
 from tests.helpers import start
@@ -162,7 +161,7 @@ def test_sigterm_lets_an_open_request_finish(server):
     ],
 )
 def test_a_button_is_read_as_rasa_reads_it(parser, text, name, confidence, values):
-    reply = reply_without_model(text, model_of(parser).card)
+    reply = reply_without_model(text, parser.card)
     assert reply["intent"] == {"name": name, "confidence": confidence}
     assert [entity["value"] for entity in reply["entities"]] == values
     assert all(json.loads(text[e["start"] : e["end"]]) for e in reply["entities"])
@@ -170,12 +169,12 @@ def test_a_button_is_read_as_rasa_reads_it(parser, text, name, confidence, value
 
 @pytest.mark.parametrize("values", [{"k": [0] * 257}, {"k" * 201: 0}])
 def test_a_button_cannot_ask_for_a_huge_reply(parser, values):
-    assert "up to" in reply_without_model("/a" + json.dumps(values), model_of(parser).card)["error"]
+    assert "up to" in reply_without_model("/a" + json.dumps(values), parser.card)["error"]
 
 
 def test_retrieval_intents_synonyms_roles_and_fallbacks_take_rasas_form(parser):
     lexicon = Lexicon(retrieval_intents=["faq/a", "faq/b"], synonyms={"": {"nyc": "New York"}})
-    card = model_of(parser).card.model_copy(update={"lexicon": lexicon})
+    card = parser.card.model_copy(update={"lexicon": lexicon})
     slots, intents = [Slot("city", "NYC", 0, 3, role="to")], [("faq/a", 0.5), ("faq/b", 0.25)]
     parse = Parse("NYC", "", "faq/a", slots, 0.5, 0.0, None, intents)
     reply = reply_of(parse, card)
@@ -190,7 +189,7 @@ def test_retrieval_intents_synonyms_roles_and_fallbacks_take_rasas_form(parser):
 
 @pytest.mark.parametrize("own", ["out_of_scope", "nlu_fallback", "out_of_scope/weather"])
 def test_the_teams_own_intent_for_other_messages_keeps_its_name(parser, own):
-    card = model_of(parser).card.model_copy(update={"threshold": 0.7})
+    card = parser.card.model_copy(update={"threshold": 0.7})
     intents = [(own, 0.75), ("greet", 0.25)]
     parse = Parse("who won", "", own, [], 0.1, 0.0, None, intents, fallback=True, in_scope=0.25)
     ranking = [{"name": own, "confidence": 0.75}, {"name": "greet", "confidence": 0.0625}]

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 import loras_keras as lk
-from loras_keras.parsing.serving.export import differences
+from loras_keras.parsing.serving.saved_model import differences
 from tests.helpers import run, run_python
 from tests.parsing.serving.awkward import awkward_strings
 

@@ -2,7 +2,8 @@ import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loras_keras.parsing.tokenizers.word_pieces import SPECIAL, WordPieces
+from loras_keras.parsing.tokenizers.spelling import BERT_SPECIAL
+from loras_keras.parsing.tokenizers.word_pieces import WordPieces
 
 LETTERS = "abes1'東ß"
 VOCABULARY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *LETTERS, "E", "é", "ab", "abes", "##be", "##ess"]
@@ -39,7 +40,7 @@ def test_a_configuration_without_slot_edges_reads_our_own_words():
 
 
 def test_a_new_model_reads_a_word_that_touches_an_emoji():
-    stored = WordPieces([*SPECIAL, "tom", "5", "##€"], lowercase=True, slot_edges="names")
+    stored = WordPieces([*BERT_SPECIAL, "tom", "5", "##€"], lowercase=True, slot_edges="names")
     new = stored.adapted([], [], slot_edges=None, lowercase=True)
     texts = ["Tom🙂", "❤️Tom", "Tom🫨5€"]
 

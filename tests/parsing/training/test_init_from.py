@@ -8,7 +8,6 @@ from safetensors.numpy import load_file
 import loras_keras as lk
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.holdout import digest
-from loras_keras.parsing.parser import model_of
 from loras_keras.parsing.settings import make_settings
 from loras_keras.parsing.training.warm_start import WarmStart
 from tests.helpers import copy_model, example
@@ -25,13 +24,11 @@ def test_a_model_grows_and_keeps_what_it_knew(model_folder, parser, tmp_path, ca
     grown = lk.train(OLD[:5] + NEW, tmp_path / "model", **options)
     assert "new labels: IN:ABSEIL, SL:ALTITUDE" in caplog.text
     assert "train on the old and the new rows together" in caplog.text
-    old, symbols = model_of(parser).card.rules.symbols, model_of(grown).card.rules.symbols
+    old, symbols = parser.card.rules.symbols, grown.card.rules.symbols
     assert set(symbols) == {*old, "IN:ABSEIL", "SL:ALTITUDE"}
 
-    before, after = (
-        load_file(f / "weights.safetensors") for f in (model_folder, model_of(grown).folder)
-    )
-    places, tokens = [symbols.index(s) for s in old], model_of(parser).card.sizes["vocabulary_size"]
+    before, after = (load_file(f / "weights.safetensors") for f in (model_folder, grown.folder))
+    places, tokens = [symbols.index(s) for s in old], parser.card.sizes["vocabulary_size"]
     assert after["label_embeddings"].shape == (tokens + len(symbols), 25)
     assert after["label_embeddings"][tokens + 1] == pytest.approx(1)
     for name, value in before.items():
@@ -42,10 +39,10 @@ def test_a_model_grows_and_keeps_what_it_knew(model_folder, parser, tmp_path, ca
             rows = np.r_[:tokens, tokens + np.array(places)]
         assert after[name][rows] == pytest.approx(value, abs=1e-9), name
 
-    held_out = model_of(grown).saved_rows.held_out
+    held_out = grown.saved_rows.held_out
     assert [row.tree.name for row in held_out] == ["ABSEIL"] * 2
     assert lk.evaluate(grown, OLD[:5] + NEW)["intents"] == lk.evaluate(grown)["intents"]
-    assert digest(OLD[-1].utterance) in model_of(grown).saved_rows.trained_on
+    assert digest(OLD[-1].utterance) in grown.saved_rows.trained_on
 
 
 @pytest.mark.slow

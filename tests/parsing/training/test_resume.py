@@ -15,7 +15,6 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 import loras_keras as lk
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.lexicon import Lexicon
-from loras_keras.parsing.parser import model_of
 from loras_keras.parsing.settings import make_settings
 from loras_keras.parsing.training.checkpoint import Checkpoint, RunState
 from loras_keras.parsing.training.destination import claimed
@@ -154,7 +153,7 @@ def test_a_run_of_a_release_whose_default_was_loras_goes_on(model, model_folder,
         lk.train(ROWS, model, overwrite=True, **UNNAMED)
     done = shutil.copytree(model_folder, model.with_name("done"))
     finished = lk.train("demo", done, backbone="tiny", epochs=4, resume=True)
-    assert model_of(finished).card.settings.smoothing == "loras"
+    assert finished.card.settings.smoothing == "loras"
 
 
 def test_a_run_keeps_its_precision_on_a_cpu_with_another_default(model, monkeypatch):

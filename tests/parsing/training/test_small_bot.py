@@ -9,7 +9,6 @@ import tensorflow as tf
 import loras_keras as lk
 from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.networks.tagging_network import begins_word
-from loras_keras.parsing.parser import model_of
 from loras_keras.parsing.serving.http.replies import reply_of
 from loras_keras.parsing.training.batches import encode, make_targets
 from loras_keras.parsing.training.cut_words import spaced_at_slot_edges
@@ -55,18 +54,18 @@ def values(parser, text):
 
 
 def test_a_canonical_code_is_no_listed_value(bot):
-    listed = {value.lower() for value in model_of(bot).card.lexicon.values["country"]}
+    listed = {value.lower() for value in bot.card.lexicon.values["country"]}
     assert listed == {name.lower() for name in ITEMS["lookup: country"]}
     assert values(bot, "no ship it to Norway") == [("Norway", "NO")]
 
 
 def test_one_doubled_slot_cuts_no_other_word(bot):
-    assert model_of(bot).network.tokenizer.slot_edges == "names"
+    assert bot.network.tokenizer.slot_edges == "names"
     assert values(bot, "ship it to Norwey") in ([], [("Norwey", None)])
 
 
 def test_an_odd_row_is_reported_and_still_trains(bot, tmp_path, caplog):
-    network, rows = model_of(bot).network, bot_rows(tmp_path)
+    network, rows = bot.network, bot_rows(tmp_path)
     spaced = spaced_at_slot_edges(rows, network.tokenizer)
     (odd,) = set(spaced) - set(rows)
     assert [odd.utterance[slot.start : slot.end] for slot in odd.tree.slots] == ["Spain"] * 2
@@ -76,7 +75,7 @@ def test_an_odd_row_is_reported_and_still_trains(bot, tmp_path, caplog):
 
 def test_a_slot_that_ends_in_unreadable_characters_still_trains(bot):
     network, row = (
-        model_of(bot).network,
+        bot.network,
         example("to Italy \ufffd at once", "[IN:ship [SL:country Italy \ufffd ] ]"),
     )
     (spaced,) = spaced_at_slot_edges([row], network.tokenizer)
@@ -94,26 +93,26 @@ def test_a_slot_that_ends_in_unreadable_characters_still_trains(bot):
 def test_a_row_that_cannot_train_is_an_error_unless_skipped(parser, row, cause, caplog):
     rows = [lk.data.read("demo")[0], replace(row, origin="a.csv:7")]
     with pytest.raises(lk.InputError, match=f"a.csv:7: {cause}.* --skip-invalid"):
-        make_targets(rows, model_of(parser).network)
-    assert len(make_targets(rows, model_of(parser).network, skip_invalid=True)) == 1
+        make_targets(rows, parser.network)
+    assert len(make_targets(rows, parser.network, skip_invalid=True)) == 1
     assert f"a.csv:7: {cause}" in caplog.text
 
 
 def test_everyday_values_are_common_words_and_unmarked_phrases(bot):
     rows = [example("at once to New York", "[IN:ship [SL:country New York ] ]")]
     lexicon = Lexicon(values={"country": ["NO", "At Once", "New York", "Zyxistan"]})
-    assert everyday_values(lexicon, rows, model_of(bot).network.tokenizer) == ["At Once", "NO"]
+    assert everyday_values(lexicon, rows, bot.network.tokenizer) == ["At Once", "NO"]
 
 
 def test_copies_of_training_rows_do_not_calibrate(bot):
-    assert {row.split for row in model_of(bot).saved_rows.held_out} == {"train"}
+    assert {row.split for row in bot.saved_rows.held_out} == {"train"}
 
 
 def test_without_a_threshold_it_falls_back_on_what_is_out_of_scope(bot):
     parses = bot.parse(["...", "who won the cup", "ok", "ship it to Italy"])
     assert bot.threshold is None
     assert [parse.fallback for parse in parses] == [True, True, False, False]
-    assert reply_of(parses[1], model_of(bot).card)["intent"]["name"] == "out_of_scope"
+    assert reply_of(parses[1], bot.card)["intent"]["name"] == "out_of_scope"
 
 
 def test_an_intent_without_slots_has_no_doubt_about_them(bot):
@@ -124,12 +123,11 @@ def test_an_intent_without_slots_has_no_doubt_about_them(bot):
 
 def tagged(parser, text, intent, tags):
     """Decodes a text for which the network is sure of an intent, and of a tag for each word."""
-    model = model_of(parser)
-    network, tokens = model.network, model.network.tokenizer(tf.constant([text]))
-    words = np.maximum(np.cumsum(begins_word(tokens), 1) - 1, 0)
+    network, tokens = parser.network, parser.network.tokenizer(tf.constant([text]))
+    words = np.maximum(np.cumsum(begins_word(tokens.starts), 1) - 1, 0)
     logits = 20 * tf.one_hot(np.array(tags)[words], 3)
     intents = 20 * tf.one_hot([network.grammar.intents.index(intent)], len(network.grammar.intents))
-    (actions,) = network.decode(tokens, intents, logits, None).actions.numpy().tolist()
+    (actions,) = network.decode(tokens.starts, intents, logits, None).actions.numpy().tolist()
     tree = network.grammar.tree(actions, text, network.tokenizer.rows([text])[0], network.tokenizer)
     return [text[slot.start : slot.end] for slot in tree.slots]
 

@@ -12,7 +12,6 @@ from loras_keras.errors import InputError
 from loras_keras.parsing.backbones.loading import load_backbone
 from loras_keras.parsing.grammars.top import TopGrammar
 from loras_keras.parsing.networks.pointer_generator import PointerGenerator
-from loras_keras.parsing.parser import model_of
 from loras_keras.parsing.settings import make_settings
 from loras_keras.parsing.training import defaults
 from loras_keras.parsing.training.batches import collate, epoch_order, make_dataset, make_targets
@@ -222,7 +221,7 @@ def test_trains_under_mirrored_strategy_and_stops_early(strategy, tmp_path):
     }
     with strategy.scope():
         parser = lk.train(ROWS, tmp_path / "model", tagging=False, **options)
-    assert len(model_of(parser).card.history) == 2
+    assert len(parser.card.history) == 2
     assert parser.parse(["water the orchard"])[0].tree.startswith("[IN:")
 
 

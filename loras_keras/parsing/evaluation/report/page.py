@@ -26,7 +26,7 @@ from loras_keras.parsing.evaluation.label_scores import describe_mistake, intent
 from loras_keras.parsing.evaluation.report.marks import marked
 from loras_keras.parsing.evaluation.report.noise import noise
 from loras_keras.parsing.evaluation.rows import Chosen, choose_rows, unseen, unseen_by_all
-from loras_keras.parsing.parser import Parser, model_of
+from loras_keras.parsing.parser import Parser
 from loras_keras.utils import atomic
 from loras_keras.utils.paths import local_path
 
@@ -83,7 +83,7 @@ def report(
     if not models:
         raise InputError("name at least one model for the report")
     folders = [
-        model_of(model).folder if isinstance(model, Parser) else local_path(model).resolve()
+        model.folder if isinstance(model, Parser) else local_path(model).resolve()
         for model in models
     ]
     for folder in filter(None, folders):
@@ -120,7 +120,7 @@ def _destination(folder: Path) -> Path:
 
 
 def _section(name: str, parser: Parser, chosen: Chosen) -> _Section:
-    judged, model = judge(parser, chosen.rows, None, chosen.cross_validated), model_of(parser)
+    judged, model = judge(parser, chosen.rows, None, chosen.cross_validated), parser
     embeddings = storage.read_label_embeddings(model.folder) if model.folder else None
     labels = model.network.noise_classes().labels[1:]  # all but the bracket, or O
     settings = model.card.settings

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from loras_keras.parsing.data.trees.tree import Tree
 from loras_keras.parsing.parse import Parse
+from loras_keras.parsing.parser import Parser
 from loras_keras.parsing.serving.http.batcher import Batcher, Limits
 from loras_keras.parsing.serving.http.replies import FAILED, Reply, refusal, reply_of
-from loras_keras.parsing.trained_model import TrainedModel
 from loras_keras.parsing.values.resolving import resolve
 
 logger = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class Service:
     """Loads a model and traces its graphs. The `observers` see the parses of each later batch."""
 
     def __init__(self, folder: Path, observers: Sequence[Observer] = ()) -> None:
-        self.model, now = TrainedModel.load(folder), datetime.datetime.now()
+        self.model, now = Parser.load(folder), datetime.datetime.now()
         self.card, self.model_id = self.model.card, self.model.card.model_id()
         self._observers: Sequence[Observer] = ()
         self._reply([Message(text, now) for text in _WARM_UP])
@@ -61,7 +61,7 @@ class Service:
 
     def _reply(self, messages: Sequence[Message]) -> list[Reply]:
         model, replies, parses = self.model, [], []
-        texts = model.network.tokenizer.within_limits([message.text for message in messages])
+        texts = model.engine.tokenizer.within_limits([message.text for message in messages])
         for (whole, now), text, guess in zip(messages, texts, model.guess(texts), strict=True):
             parse = model.describe(text, guess, now)
             if guess.tree is None:
