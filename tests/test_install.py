@@ -15,14 +15,26 @@ pytestmark = pytest.mark.ci
 def python(tmp_path_factory):
     """That of a new environment, after the README's `pip install .`, which builds a wheel."""
     folder = tmp_path_factory.mktemp("environment")
-    run(sys.executable, "-m", "venv", folder)
+    run(sys.executable, "-m", "venv", "--without-pip", folder)
     install(folder / "bin/python", ROOT)
     yield folder / "bin/python"
     shutil.rmtree(folder)
 
 
 def install(python, *packages):
-    run(python, "-m", "pip", "install", "--no-compile", *packages)
+    """uv takes seconds where pip takes minutes. The test of the Dockerfile uses pip itself."""
+    run(
+        sys.executable,
+        "-m",
+        "uv",
+        "pip",
+        "install",
+        "--python",
+        python,
+        "--refresh-package",
+        "loras-keras",
+        *packages,
+    )
 
 
 def test_the_first_example_of_the_readme(python, tmp_path):
@@ -45,7 +57,6 @@ def test_the_library_on_keras_3_16(python):
 
 def test_a_git_url_with_the_server_trains_and_parses(python, tmp_path):
     """This installs the last commit, and not the working tree."""
-    run(python, "-m", "pip", "uninstall", "--yes", "loras-keras")
     install(python, f"loras-keras[serve] @ git+file://localhost{ROOT}")
     loras = python.with_name("loras")
     run(loras, "train", "demo", "--backbone", "tiny", "--epochs", "1", cwd=tmp_path)

@@ -52,9 +52,8 @@ def steps_after_intent(log_probabilities: np.ndarray, grammar: Grammar) -> np.nd
 
 
 def intent_chances(logits: np.ndarray, temperature: float) -> np.ndarray:
-    odds = np.exp(
-        (logits - logits.max(-1, keepdims=True, initial=-np.inf)) / np.float64(temperature)
-    )
+    logits = logits.astype(np.float64)
+    odds = np.exp((logits - logits.max(-1, keepdims=True, initial=-np.inf)) / temperature)
     return odds / odds.sum(-1, keepdims=True)
 
 

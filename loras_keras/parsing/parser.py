@@ -68,7 +68,7 @@ class Parser:
         storage.check_checksums(folder, self.card)
         self.engine = read_engine(folder, self.card, engine)
         self.scope, self.folder = storage.read_scope(folder), folder.resolve()
-        self.own_folder()
+        self.own_folder()  # refuses a mix of two models
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], *, engine: str | None = None) -> Parser:
@@ -138,6 +138,8 @@ class Parser:
         pairs = zip(texts, self.guess(texts, beam), strict=True)
         return [self.describe(text, guess, now) for text, guess in pairs]
 
+    # What follows is for the rest of the package, and is no promise to users.
+
     @classmethod
     def of(cls, card: Card, engine: Engine, scope: Scope | None) -> Self:
         """Returns a parser without a `folder`. Of several workers, only the chief writes one."""
@@ -171,9 +173,9 @@ class Parser:
 
     def fold_of(self, utterance: str) -> int:
         """A training row has a fold if it can be judged as if it had not been trained on."""
-        if (
-            self.card.settings.ensemble or 1
-        ) == 1 and utterance not in self.saved_rows.early_guesses:
+        # The early guesses were made in 32 bits, and say nothing of 8.
+        is_late = self.card.bits == 32 and utterance in self.saved_rows.early_guesses
+        if (self.card.settings.ensemble or 1) == 1 and not is_late:
             return NO_FOLD
         return self.saved_rows.trained_on.get(digest(utterance), NO_FOLD)
 

@@ -16,14 +16,18 @@ ENGINES: Registry[Callable[[Path, Card], Engine]] = Registry(
     "engine",
     {
         ONNX: f"{__name__}.onnx_engine:OnnxEngine",
-        TENSORFLOW: f"{__name__}.keras_files:read_engine",
+        TENSORFLOW: f"{__name__}.keras_files:read_keras_engine",
     },
 )
 
 
 def engine_for(card: Card, name: str | None = None) -> str:
-    default = ONNX if storage.GRAPH in card.checksums else TENSORFLOW
-    return (name or os.environ.get("LORAS_ENGINE") or default).strip().lower()
+    """The environment chooses only for a folder that both engines can run."""
+    if storage.GRAPH not in card.checksums:
+        default = TENSORFLOW
+    else:
+        default = ONNX if card.exported_from else os.environ.get("LORAS_ENGINE") or ONNX
+    return (name or default).strip().lower()
 
 
 def read_engine(folder: Path, card: Card, name: str | None = None) -> Engine:

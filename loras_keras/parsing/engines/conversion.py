@@ -17,7 +17,8 @@ from loras_keras.parsing import storage
 from loras_keras.parsing.card import Card
 from loras_keras.parsing.decoded import Decoded, Guess
 from loras_keras.parsing.engines.engine import Engine
-from loras_keras.parsing.engines.onnx_engine import ENCODER, JUDGES, MICROSOFT, OnnxEngine
+from loras_keras.parsing.engines.keras_engine import true_float32
+from loras_keras.parsing.engines.onnx_engine import ENCODER, MICROSOFT, OnnxEngine
 from loras_keras.parsing.engines.onnx_rewriting import REWRITERS
 from loras_keras.parsing.engines.plain_tokenizer import PLAIN_TOKENIZERS
 from loras_keras.parsing.networks.parser_network import ParserNetwork
@@ -29,13 +30,6 @@ _OPSET = 18
 _TOLERANCE = 2e-3  # of a log-probability
 
 
-def converts(card: Card) -> bool:
-    """The loops of a tagger's slots do not convert, and nor do those of a decoder."""
-    has_tags = card.network == "sentence_tagger" and card.rules.has_slots
-    has_tokenizer = card.tokenizer in PLAIN_TOKENIZERS and card.settings.slot_edges != LEGACY
-    return card.network in JUDGES and has_tokenizer and not has_tags
-
-
 def add_graph(
     folder: Path, card: Card, network: ParserNetwork, original: Engine, texts: Sequence[str]
 ) -> None:
@@ -43,13 +37,16 @@ def add_graph(
 
     A trained model must not be lost, so after any failure the folder just stays without a graph.
     """
-    if not converts(card):
+    has_tokenizer = card.tokenizer in PLAIN_TOKENIZERS and network.tokenizer.slot_edges != LEGACY
+    if not (network.converts_to_onnx and has_tokenizer):
         return
     logger.info("Converting the network for ONNX Runtime")
     try:
         onnx.save(convert(network, folder / storage.WEIGHTS), folder / storage.GRAPH)
         converted = OnnxEngine(folder, card)
-        for text, *guesses in zip(texts, original(texts, 1), converted(texts, 1), strict=True):
+        with true_float32():
+            expected = original(texts, 1)
+        for text, *guesses in zip(texts, expected, converted(texts, 1), strict=True):
             if not agree(*guesses):
                 raise ValueError(f"its answer to {text!r} differs")
     except Exception as error:
@@ -58,13 +55,15 @@ def add_graph(
 
 
 def agree(first: Guess, second: Guess) -> bool:
-    """Two trees may differ where their probabilities tie."""
+    """Two trees may differ only where the network chose otherwise between equally likely ones."""
     if not np.array_equal(first.row[:3], second.row[:3]) or first.row.error or second.row.error:
         return first.row.error == second.row.error != ""
     pairs = [(first.vector, second.vector), (first.intents, second.intents)]
+    pairs.append((total := first.log_probabilities.sum(), second.log_probabilities.sum()))
     if first.actions == second.actions:
         pairs.append((first.log_probabilities, second.log_probabilities))
-    pairs.append((first.log_probabilities.sum(), second.log_probabilities.sum()))
+    elif sorted(first.choices) == sorted(second.choices) or total > _TOLERANCE - np.log(2):
+        return False
     return all(np.allclose(*pair, _TOLERANCE, _TOLERANCE) for pair in pairs)
 
 

@@ -1,6 +1,7 @@
 """Runs any network on TensorFlow."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import tensorflow as tf
@@ -38,3 +39,14 @@ class KerasEngine(Engine):
 
     def judge(self, choices: Sequence[int], tree: Tree, row: Row) -> list[bool]:
         return self.network.judge(choices, tree, row)
+
+
+@contextmanager
+def true_float32() -> Iterator[None]:
+    """Recent GPUs round products to TF32, whose error can pass an export's tolerance."""
+    before = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(before)

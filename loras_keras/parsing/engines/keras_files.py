@@ -34,7 +34,7 @@ def write_network(
     storage.write_weights(folder, weights)
 
 
-def read_engine(folder: Path, card: Card) -> KerasEngine:
+def read_keras_engine(folder: Path, card: Card) -> KerasEngine:
     if card.exported_from:
         raise InputError(
             f"{folder} is an ONNX export, which holds no Keras network; name the model folder "

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import safetensors
 
+from loras_keras.errors import InputError
 from loras_keras.parsing import storage
 from loras_keras.parsing.card import Card
 from loras_keras.parsing.data.trees.tree import Tree
@@ -19,7 +20,7 @@ from loras_keras.parsing.engines.plain_tokenizer import PLAIN_TOKENIZERS
 from loras_keras.parsing.grammars.top_choices import judge_spans, judge_tags
 from loras_keras.parsing.tokenizers.rows import Row
 
-JUDGES = {"span_parser": judge_spans, "sentence_tagger": judge_tags}  # the networks that convert
+JUDGES = {"span_parser": judge_spans, "sentence_tagger": judge_tags}  # by network
 MICROSOFT = "com.microsoft"  # the domain of ONNX Runtime's own ops
 ENCODER = "read"  # the scope of the names of the encoder's nodes
 GRAM_HASHES = "grams/hashes"
@@ -39,7 +40,9 @@ def open_session(folder: Path, options: Any = None, **more: Any) -> Any:
     """Reads the weights into memory, since a mapped file could change under a running server."""
     options = options or onnx_runtime().SessionOptions()
     options.log_severity_level = 3
-    options.intra_op_num_threads = int(os.environ.get("LORAS_THREADS") or 0)
+    if not (threads := os.environ.get("LORAS_THREADS", "").strip() or "0").isdecimal():
+        raise InputError(f"LORAS_THREADS must be a number of threads, got {threads!r}")
+    options.intra_op_num_threads = int(threads)
     options.add_session_config_entry("session.force_spinning_stop", "1")
     options.enable_cpu_mem_arena = options.enable_mem_pattern = False  # they never shrink
     graph, weights = ((folder / name).read_bytes() for name in (storage.GRAPH, storage.WEIGHTS))

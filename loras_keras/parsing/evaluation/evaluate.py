@@ -88,10 +88,7 @@ def overall(judged: Sequence[Judged]) -> dict[str, float | None]:
         "answered_accuracy": _share(row.verdict == Verdict.RIGHT for row in answered),
         "out_of_scope_refused": _share(row.correct for row in judged if row.is_unrelated),
         **tree_scores([row.example for row in judged], [row.tree for row in judged]),
-        **{
-            k: binned(np.array(o.confidences), np.array(o.correct)).error if o.correct else None
-            for k, o in by_error.items()
-        },
+        **{name: _calibration_error(*each) for name, each in by_error.items()},
         "auroc": _auroc(confidences, correct) if len(set(correct)) > 1 else None,
     }
     if isinstance(judged[0].example.tree, LogicalForm):
@@ -110,6 +107,10 @@ def by_label(judged: Sequence[Judged]) -> dict[str, Any]:
 
 def _share(marks: Iterable[bool]) -> float | None:
     return statistics.fmean(marked) if (marked := list(marks)) else None
+
+
+def _calibration_error(confidences: Sequence[float], correct: Sequence[bool]) -> float | None:
+    return binned(np.array(confidences), np.array(correct)).error if correct else None
 
 
 def _auroc(confidences: Sequence[float], correct: Sequence[bool]) -> float:

@@ -52,6 +52,7 @@ def choose_rows(
     source = _name_of(data)
     is_training_data = data is None or fingerprint(examples) == parser.card.data_fingerprint
     if data is not None and is_training_data:
+        require_known_rows(parser)
         examples = without_repeats(with_splits(examples), trained_on)
         if not settings.trains_on_all_rows:
             assert settings.holdout is not None
@@ -77,6 +78,8 @@ def choose_rows(
                 f"{rows_folder(parser.folder)}; copy that folder along with the model, or pass new "
                 "rows"
             )
+        if not rows and parser.card.bits == 8:
+            raise InputError("the 8-bit export has trained on all of these rows; pass new rows")
         rows = rows or list(examples)
         note = f", less {seen} that it trained on" if (seen := len(examples) - len(rows)) else ""
         note += f", a training row being judged {how}" if with_fold else ""
@@ -135,6 +138,15 @@ def unseen_by_all(others: Sequence[Parser], chosen: Chosen) -> Chosen:
     seen = len(chosen.rows) - len(rows)
     note = f", less {seen} that another model has seen" if seen else ""
     return chosen._replace(rows=rows, description=chosen.description + note)
+
+
+def require_known_rows(parser: Parser) -> None:
+    """In 8 bits, the sentence vectors are too rough to tell which rows a model has trained on."""
+    if parser.card.bits == 8 and parser.folder and not parser.saved_rows.trained_on:
+        raise InputError(
+            "an 8-bit export cannot tell its training rows from new ones without their list; copy "
+            f"the model's folder of rows to {rows_folder(parser.folder)}"
+        )
 
 
 def warn_if_unlisted(parser: Parser) -> None:

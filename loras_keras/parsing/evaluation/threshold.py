@@ -13,7 +13,13 @@ from loras_keras.errors import InputError
 from loras_keras.parsing.card import Card
 from loras_keras.parsing.data.reading import Data, read_utterances
 from loras_keras.parsing.evaluation.judging import Judged, judge
-from loras_keras.parsing.evaluation.rows import Chosen, choose_rows, distinct, unseen
+from loras_keras.parsing.evaluation.rows import (
+    Chosen,
+    choose_rows,
+    distinct,
+    require_known_rows,
+    unseen,
+)
 from loras_keras.parsing.fallback import gated_confidence, is_out_of_scope
 from loras_keras.parsing.parser import Parse, Parser
 
@@ -93,9 +99,11 @@ def choose_threshold(
         raise InputError("logical forms have no intent to judge by")
     if isinstance(out_of_scope, str | os.PathLike):
         out_of_scope = read_utterances(out_of_scope, encoding=encoding)
-    is_given = value is not None or not precision
-    chosen = Chosen([], None, "none, since the model has no saved rows")
-    if not is_given or data is not None or parser.saved_rows.held_out:
+    if not (is_given := value is not None or not precision):
+        require_known_rows(parser)
+    chosen = Chosen([], None, "none, since the model has no saved rows to be judged on")
+    has_rows = parser.saved_rows.held_out and parser.card.bits == 32
+    if not is_given or data is not None or has_rows:
         reading: dict[str, Any] = {"format": format, "encoding": encoding, "columns": columns}
         preferred = [] if parser.card.settings.trains_on_all_rows else ["valid"]
         chosen = choose_rows(parser, data, split, preferred, skip_invalid=skip_invalid, **reading)

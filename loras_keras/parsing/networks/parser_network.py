@@ -86,6 +86,7 @@ class ParserNetwork(keras.layers.Layer):
     confidence_prior = ConfidencePrior()
     num_decoder_layers = 0
     members = 1
+    converts_to_onnx = False  # if so, the ONNX engine needs its `judge` in `JUDGES`
 
     def __init__(self, backbone: Backbone, grammar: Any, settings: Settings) -> None:
         super().__init__(dtype="float32", name="network")

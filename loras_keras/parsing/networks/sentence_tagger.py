@@ -72,6 +72,7 @@ class SentenceTagger(TaggingNetwork):
         self.centre = self.add_weight((width,), "zeros", trainable=False, name="centre")
         self.intent_head = _Rows(intents, members, 2 * width + NUM_GRAMS, "intent_head")
         self.convolutions = None
+        self.converts_to_onnx = not grammar.has_slots  # the loops of its CRF do not
         if grammar.has_slots:
             self.convolutions = WordConvolutions(members, len(_TAGGED_DEPTHS) * width)
             self.intent_hints = _Rows(intents, members, WIDTH, "intent_hints")

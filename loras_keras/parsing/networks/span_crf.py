@@ -54,7 +54,7 @@ def _highest(x: Tensor) -> tuple[Tensor, Tensor]:
 
 def _side_by_side(scores: Tensor, semiring: Semiring) -> tuple[Tensor, Tensor]:
     """Is a semi-Markov CRF: a row is a run of parts, and each is a span or a word in no span."""
-    words, never = tf.shape(scores)[1], tf.constant(NEVER, scores.dtype)
+    words, never = tf.shape(scores)[1], tf.constant(scores.dtype.min / 2, scores.dtype)
     place, scores = tf.range(words + 1), scores[..., 0, 0]
     single, of_single = semiring(tf.pad(scores[:, :, :1], [[0, 0], [0, 0], [1, 0]]))
     by_width = tf.reshape(tf.concat([single[..., None], scores[:, :, 1:]], 2), [-1, words * words])

@@ -80,6 +80,7 @@ class SpanParser(ParserNetwork):
     """
 
     grammar_class = TopGrammar
+    converts_to_onnx = True
     default_smoothing: ClassVar = {"boundary_alpha": 0.1}
 
     def __init__(self, backbone: Backbone, grammar: TopGrammar, settings: Settings) -> None:

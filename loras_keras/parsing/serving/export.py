@@ -36,8 +36,8 @@ def export(
     JSON), `confidence`, `in_scope`, `fallback` and `error`. It loads with TensorFlow alone, so its
     slots have no `resolved` value.
 
-    An ONNX export is the folder `out` itself, and replaces an earlier one. `Parser.load` opens it
-    without TensorFlow.
+    An ONNX export is the folder `out` itself, and replaces an earlier one. It opens as a model
+    folder does, also where only the light runtime is installed.
 
     Args:
         parser: A parser, or its model folder.

@@ -13,8 +13,10 @@ import safetensors
 
 from loras_keras.errors import InputError
 from loras_keras.parsing import storage
+from loras_keras.parsing.card import Card
 from loras_keras.parsing.engines import ONNX, require_graph
 from loras_keras.parsing.engines.conversion import agree
+from loras_keras.parsing.engines.keras_engine import true_float32
 from loras_keras.parsing.engines.onnx_engine import GRAM_HASHES, onnx_runtime, open_session
 from loras_keras.parsing.engines.quantization import quantize
 from loras_keras.parsing.parse import Parse
@@ -57,9 +59,9 @@ def write_onnx_folder(parser: Parser, out: Path, bits: int | None) -> Path:
     try:
         with atomic.replacing(out) as draft:
             converted = _written(parser, draft, 32)
-            for text, *guesses in zip(
-                texts, original.guess(texts), converted.guess(texts), strict=True
-            ):
+            with true_float32():
+                expected = original.guess(texts)
+            for text, *guesses in zip(texts, expected, converted.guess(texts), strict=True):
                 if not agree(*guesses):
                     raise InputError(f"nothing was exported, since the export differs on {text!r}")
             logger.info(
@@ -67,6 +69,8 @@ def write_onnx_folder(parser: Parser, out: Path, bits: int | None) -> Path:
             )
             if bits != 32:
                 _try_8_bits(parser, converted, draft, forced=bits == 8)
+            if storage.names_in(out):
+                _keep_threshold(storage.read_card(out), draft)
     except (OSError, safetensors.SafetensorError) as error:
         raise InputError(f"cannot write {out} ({error}); name another folder") from error
     return out
@@ -78,6 +82,25 @@ def _check_destination(out: Path) -> None:
     if (names and not is_export) or out.resolve() == Path.cwd():
         raise InputError(f"{out} holds other files than an ONNX export; name a new folder")
     atomic.check_writable(out)
+
+
+def _keep_threshold(earlier: Card, draft: Path) -> None:
+    """A threshold that was chosen on the export that is being replaced holds for an equal one."""
+    card = storage.read_card(draft)
+    if earlier.threshold in (None, card.threshold):
+        return
+    if card.threshold is None and (earlier.exported_from, earlier.bits) == (
+        card.exported_from,
+        card.bits,
+    ):
+        storage.write_threshold(
+            draft, card, earlier.model_dump(include={"threshold", "threshold_on"})
+        )
+    else:
+        now = "none" if card.threshold is None else f"{card.threshold:.3f}"
+        logger.warning(
+            f"The earlier export had the threshold {earlier.threshold:.3f}, and this one has {now}."
+        )
 
 
 def _try_8_bits(parser: Parser, converted: Parser, draft: Path, forced: bool) -> None:

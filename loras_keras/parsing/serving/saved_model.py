@@ -3,8 +3,7 @@
 import dataclasses
 import json
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import tensorflow as tf
 
 from loras_keras.errors import InputError
 from loras_keras.parsing import storage
+from loras_keras.parsing.engines.keras_engine import true_float32
 from loras_keras.parsing.fallback import gated_confidence
 from loras_keras.parsing.parser import Parser
 from loras_keras.parsing.saved_rows import AWKWARD_TEXTS, sample_of
@@ -38,7 +38,7 @@ def write_saved_model(parser: Parser, base: Path, bits: int | None) -> Path:
             tf.saved_model.save(module, draft, module.serve, options)
             write_warm_up(draft, [AWKWARD_TEXTS[:1], AWKWARD_TEXTS])
             saved = tf.saved_model.load(draft)
-            with _true_float32():
+            with true_float32():
                 mismatches = differences(parser, saved.signatures["serving_default"], rows)
             if mismatches:
                 raise InputError(f"nothing was exported, since the export differs {mismatches[0]}")
@@ -83,14 +83,3 @@ def _agree(served: Any, expected: Any) -> bool:
     if isinstance(expected, list):
         return len(served) == len(expected) and all(map(_agree, served, expected))
     return served == expected
-
-
-@contextmanager
-def _true_float32() -> Iterator[None]:
-    """Recent GPUs round products to TF32, whose error can pass the tolerance."""
-    before = tf.config.experimental.tensor_float_32_execution_enabled()
-    tf.config.experimental.enable_tensor_float_32_execution(False)
-    try:
-        yield
-    finally:
-        tf.config.experimental.enable_tensor_float_32_execution(before)

@@ -76,7 +76,7 @@ def make_module(model: Parser) -> tf.Module:
 
 def _chances(model: Parser, decoded: Decoded) -> tuple[Tensor, Tensor, Tensor]:
     """Computes `in_scope` and the confidences in intent and tree, as `Parser` does."""
-    card, grammar, log_p = model.card, model.network.grammar, decoded.log_probabilities
+    card, grammar, log_p = model.card, model.card.rules, decoded.log_probabilities
     chances, steps = tf.nn.softmax(decoded.intents / card.intent_temperature), decoded.actions >= 0
     in_scope = of_intents = tf.ones_like(log_p[:, 0])
     if model.scope:
@@ -105,7 +105,7 @@ def _chances(model: Parser, decoded: Decoded) -> tuple[Tensor, Tensor, Tensor]:
 
 def _doubtful_steps(model: Parser, decoded: Decoded) -> Tensor:
     """Marks the steps that open a label inside one that never held it."""
-    if (doubtful := model.network.grammar.doubtful_nestings) is None:
+    if (doubtful := model.card.rules.doubtful_nestings) is None:
         return tf.zeros_like(decoded.actions, tf.bool)
     actions, size = decoded.actions, tf.shape(decoded.actions)[1]
     symbols = tf.where((actions >= 0) & (actions < len(doubtful)), actions, CLOSE)

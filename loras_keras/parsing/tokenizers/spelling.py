@@ -1,4 +1,4 @@
-"""How text divides into words and graphemes, and how vocabularies spell them, for both engines.
+"""How both engines divide text: into words, graphemes, tokens, n-grams and listed values.
 
 The patterns are RE2's.
 """

@@ -130,6 +130,7 @@ def test_the_gate_fails_a_model_that_is_worse(parser, tmp_path, monkeypatch):
     new = copy.copy(parser)
     new.card = parser.card.model_copy(update={"threshold": 1.0})
     monkeypatch.setattr(lk.Parser, "load", lambda name: {"old": parser, "new": new}[str(name)])
+    monkeypatch.setattr("loras_keras.parsing.storage.read_card", lambda _: parser.card)
 
     def loras(command):
         return CliRunner().invoke(app, command.split(), catch_exceptions=False)

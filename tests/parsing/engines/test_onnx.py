@@ -134,7 +134,30 @@ def test_the_check_chooses_the_bits(on_keras, tmp_path, monkeypatch, caplog):
     for cost, bits in (Cost(0, 0.01, 0), 8), (Cost(0.01, 0.01, 0), 32), (Cost(0, 0.01, 0.01), 32):
         monkeypatch.setattr(Cost, "of", lambda *_, cost=cost: cost)
         assert lk.Parser.load(lk.export(on_keras, tmp_path, format="onnx")).card.bits == bits
+        light = lk.Parser.load(tmp_path)
+        assert light.threshold == (0.7 if cost.drift else None)
+        light.set_threshold(0.7)
+    assert caplog.text.count("had the threshold 0.700, and this one has none") == 1
     assert re.findall(r"(\w+ \d+) bits. On 40", caplog.text) == ["Chose 8", "Kept 32", "Kept 32"]
+
+
+def test_a_wrongly_written_tree_does_not_agree(spans):
+    for guess in spans.guess(UTTERANCES):
+        assert agree(guess, guess)
+        assert not agree(guess, guess._replace(actions=guess.actions[::-1]))
+
+
+def test_8_bits_are_never_judged_on_rows_that_they_trained_on(exported, span_folder, tmp_path):
+    light, rows = shutil.copytree(exported, tmp_path / "light"), ROOT / "examples/reminders.csv"
+    for use, data in (lk.evaluate, rows), (lk.choose_threshold, TEST):
+        with pytest.raises(lk.InputError, match=r"cannot tell its training rows.*light\.rows"):
+            use(lk.Parser.load(light), data)
+    shutil.copytree(f"{span_folder}.rows", tmp_path / "model.rows")
+    for data in None, rows:
+        with pytest.raises(lk.InputError, match="has trained on all of these rows"):
+            lk.evaluate(lk.Parser.load(light), data)
+    assert lk.evaluate(lk.Parser.load(light), TEST)["rows"] == len(TEST)
+    assert lk.report([light], tmp_path / "report", TEST).exists()
 
 
 def test_the_cost_counts_only_the_sure_answers_that_change(spans):

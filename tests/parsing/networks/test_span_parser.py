@@ -122,7 +122,7 @@ def test_the_loss_and_the_probabilities_follow_the_formulas(monkeypatch):
     with tf.GradientTape() as tape:
         loss = Objective(network, settings, targets).call(batch)[0] * 2
     cells = [(start, width) for start in range(5) for width in range(1, 6 - start)]
-    decoded = network.decode(batch["ids"], batch["lengths"], batch["words"] - 1, None)
+    decoded = network.heads(network.read(batch["ids"], batch["lengths"]), batch["words"] - 1, None)
     right, sets = {(1, 2, 0): 3.0, (3, 1, 1): 2.5}, list(flat_sets(0, 5, 2))  # with their margins
 
     def smoothed(log_p, label):
@@ -206,7 +206,7 @@ def test_an_intent_that_is_never_a_root_gets_none_of_the_roots_noise():
 
 def test_a_label_inside_one_that_never_held_it_is_doubted():
     grammar = learn_grammar(COMPLETE)
-    model = SimpleNamespace(network=SimpleNamespace(grammar=grammar))
+    model = SimpleNamespace(card=SimpleNamespace(rules=grammar))
     steps = "IN:GO SL:TO IN:HOME SL:OF x ] SL:AT x ] ] ] SL:OF x ] SL:AT x ] ]"
     actions = [grammar.index.get(step, len(grammar.symbols) + 1) for step in steps.split()]
     assert np.flatnonzero(np.less(Parser._limits(model, actions), 1)).tolist() == [6, 11]

@@ -127,7 +127,11 @@ def tagged(parser, text, intent, tags):
     words = np.maximum(np.cumsum(begins_word(tokens.starts), 1) - 1, 0)
     logits = 20 * tf.one_hot(np.array(tags)[words], 3)
     intents = 20 * tf.one_hot([network.grammar.intents.index(intent)], len(network.grammar.intents))
-    (actions,) = network.decode(tokens.starts, intents, logits, None).actions.numpy().tolist()
+    (actions,) = (
+        network.decode(tokens.starts, intents, logits, None, **network.known_values.look_up(tokens))
+        .actions.numpy()
+        .tolist()
+    )
     tree = network.grammar.tree(actions, text, network.tokenizer.rows([text])[0], network.tokenizer)
     return [text[slot.start : slot.end] for slot in tree.slots]
 

@@ -83,7 +83,7 @@ def report(
     if not models:
         raise InputError("name at least one model for the report")
     folders = [
-        model.folder if isinstance(model, Parser) else local_path(model).resolve()
+        parser.folder if isinstance(model, Parser) else local_path(model).resolve()
         for model in models
     ]
     for folder in filter(None, folders):
@@ -120,15 +120,16 @@ def _destination(folder: Path) -> Path:
 
 
 def _section(name: str, parser: Parser, chosen: Chosen) -> _Section:
-    judged, model = judge(parser, chosen.rows, None, chosen.cross_validated), parser
-    embeddings = storage.read_label_embeddings(model.folder) if model.folder else None
-    labels = model.network.noise_classes().labels[1:]  # all but the bracket, or O
-    settings = model.card.settings
+    judged = judge(parser, chosen.rows, None, chosen.cross_validated)
+    embeddings = storage.read_label_embeddings(parser.folder) if parser.folder else None
+    # All but the bracket, or O. Only a model with learned noise needs its Keras network for this.
+    labels = [] if embeddings is None else parser.network.noise_classes().labels[1:]
+    settings = parser.card.settings
     dropout = settings.label_dropout if settings.smoothing == "loras" else 0
     by_error = outcomes(judged)
     return _Section(
         name=name,
-        card=model.card,
+        card=parser.card,
         judged=judged,
         mistakes=mistakes(judged),
         outcomes=by_error,
