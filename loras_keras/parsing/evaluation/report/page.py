@@ -83,7 +83,7 @@ def report(
     if not models:
         raise InputError("name at least one model for the report")
     folders = [
-        parser.folder if isinstance(model, Parser) else local_path(model).resolve()
+        model.folder if isinstance(model, Parser) else local_path(model).resolve()
         for model in models
     ]
     for folder in filter(None, folders):
