@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+from itertools import groupby
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -44,6 +45,9 @@ def pytest_collection_modifyitems(items):
     """Long files start first, so that both processes end together."""
     long = "test_install.py", "test_backends.py", "test_keras_hub.py", "test_tutorial.py"
     items.sort(key=lambda item: item.path.name not in long)
+    if os.environ.get("EVERY_THIRD_CASE"):
+        cases = groupby(items, lambda item: item.nodeid.partition("[")[0])
+        items[:] = [item for _, group in cases for item in list(group)[::3]]
 
 
 @pytest.fixture(autouse=True)

@@ -47,12 +47,19 @@ def test_the_first_example_of_the_readme(python, tmp_path):
     assert "[parser] extra" in refusal.stderr
 
 
-def test_the_library_on_keras_3_16(python):
-    """The other tests have 3.15, because keras-nlp needs it."""
+@pytest.mark.parametrize("sample", ["1", pytest.param("", marks=pytest.mark.slow)])
+def test_the_library_on_keras_3_16(python, sample):
+    """The other tests have 3.15, because keras-nlp needs it. CI runs a third of a test's cases."""
     install(python, "keras==3.16.*", "pytest", "filelock", "hypothesis", "pandas")
     # The long tests of our own arithmetic and of TensorFlow's compiler do not depend on Keras.
     folders = [folder for folder in LIBRARY_TESTS if folder != "ops"]
-    run_tests(folders, "-k", "not (many_logits or rare_phonemes or xla)", python=python)
+    run_tests(
+        folders,
+        "-k",
+        "not (many_logits or rare_phonemes or xla)",
+        python=python,
+        env={"EVERY_THIRD_CASE": sample},
+    )
 
 
 def test_a_git_url_with_the_server_trains_and_parses(python, tmp_path):

@@ -12,6 +12,7 @@ from tests.helpers import ROOT
 QUICK = {
     "train": " --backbone tiny-compact --set network=span_parser --epochs 12 --set batch_size=16",
     "threshold": " --precision 0.3",
+    "export": " --format onnx --bits 32",
 }
 
 
@@ -31,4 +32,4 @@ def test_the_tutorial_runs(tmp_path, monkeypatch):
     assert lk.Parser.load("model2").parse(["drop my booking"])[0].intent == "cancel"
     (nested,) = lk.Parser.load("reminders").parse(["3 remind me to call Tom on Sunday"])
     assert nested.tree.startswith("[IN:remind [SL:task [IN:call call [SL:person Tom ] ] ]")
-    assert all(Path(path).exists() for path in ("wrong.xlsx", "report/index.html", "export/1"))
+    assert all(Path(path).exists() for path in ("wrong.xlsx", "report/index.html", "export"))

@@ -11,13 +11,17 @@ import typer
 import loras_keras as lk
 from loras_keras.parsing.cli.app import app
 from loras_keras.parsing.settings import make_settings
-from tests.helpers import copy_model
+from tests.helpers import ROOT, copy_model
 
 
 @pytest.fixture(scope="module")
 def pages(release):
     folder = release("b74568c")
     return {p.name: p.read_text("utf-8") for p in [folder / "README.md", *folder.glob("docs/*.md")]}
+
+
+def code_of(text):
+    return re.findall(r'(?ms)^```(?:python|\w+ title="\S+")\n(.*?)^```', text)
 
 
 def test_the_imports_in_its_manual_still_work(pages):
@@ -50,6 +54,10 @@ def test_the_python_in_its_manual_runs(pages, model_folder, tmp_path_factory, mo
     for page, text in pages.items():
         if page == "extending.md":  # it registers parts, so `test_extending.py` runs it apart
             continue
+        if (today := ROOT / "docs" / page).exists() and code_of(
+            today.read_text("utf-8")
+        ) == code_of(text):
+            continue  # `test_docs.py` runs it
         monkeypatch.chdir(tmp_path_factory.mktemp("page"))
         for name, content in re.findall(r'(?ms)^```\w+ title="(\S+)"\n(.*?)^```', text):
             Path(name).write_text(content, "utf-8")
