@@ -167,6 +167,15 @@ def test_a_language_that_is_declared_wrongly_is_an_error():
         ("datetime", "tomorrow at [5 pm]", "17:00:00"),
         ("amount", "pay [50] dollars to Ana", {"amount": 50, "currency": None}),
         ("number", "a table for [two] at 7", 2),
+        ("amount", "send .[75 dollars] to Bob", None),
+        ("amount", "pay -[$20] to Bob", None),
+        ("number", "set it to -[5]", None),
+        ("number", "well...[5]", 5),
+        ("number", "a size-[5] ball", 5),
+        ("date", "on [monday] in two weeks", None),
+        ("date", "on monday [in two weeks]", None),
+        ("date", "from [tomorrow] for two weeks", "2027-03-17"),
+        ("date", "[tomorrow] or in two weeks", "2027-03-17"),
     ],
 )
 def test_a_piece_of_a_value_is_not_taken_for_the_whole(kind, marked, value):

@@ -13,6 +13,7 @@ LONGEST = 100  # characters; no date or amount is longer
 _WORDS_AROUND = 4
 _WORD = re.compile(r"[a-zà-ɏа-я]+|\d+(?:[.,:/]\d+)*|\w", re.IGNORECASE)  # or one unspaced letter
 _GLUED = re.compile(r"[A-Za-z]\Z")
+_SIGN, _POINT = re.compile(r"(?<![\w-])[-−–]\Z"), re.compile(r"(?<![\w.,)])[.,]\Z")
 
 
 def resolve(
@@ -46,6 +47,8 @@ def _is_a_piece(text: str, value: Any, resolver: Resolver, context: Context) -> 
     before, after = context.before[-LONGEST:], context.after[:LONGEST]
     if _GLUED.search(before) and not text[0].isalnum():  # as in `HK[$500]`
         return True
+    if _SIGN.search(before) or (_POINT.search(before) and text[0].isdigit()):  # `-[$5]`, `.[75]`
+        return True
     starts = [word.start() for word in _WORD.finditer(before)][-_WORDS_AROUND:]
     ends = [word.end() for word in _WORD.finditer(after)][:_WORDS_AROUND]
     wider = [(start, 0) for start in starts] + [(len(before), end) for end in ends]
@@ -54,7 +57,19 @@ def _is_a_piece(text: str, value: Any, resolver: Resolver, context: Context) -> 
         other = resolver(before[start:] + text + after[:end], outside)
         if other is not None and not _refines(other, value):
             return True
+        left, right = (before[start:], text) if not end else (text, after[:end])
+        if other is None and isinstance(value, str) and _is_shifted(left, right, resolver, outside):
+            return True
     return False
+
+
+def _is_shifted(left: str, right: str, resolver: Resolver, context: Context) -> bool:
+    """Says whether a day is followed by an offset, as in `Monday` `in two weeks`."""
+    length = right.strip().partition(" ")[2]
+    if not (left.rstrip()[-1:].isalnum() and right.lstrip()[:1].isalnum() and length):
+        return False
+    is_offset = KINDS["duration"](length, context) and resolver(right.strip(), context)
+    return bool(is_offset and resolver(left.strip(), context))
 
 
 def _refines(wider: Any, value: Any) -> bool:

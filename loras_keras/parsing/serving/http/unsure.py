@@ -17,7 +17,7 @@ from loras_keras.parsing.scope import means_out_of_scope
 
 logger = logging.getLogger(__name__)
 
-SURE = 0.5
+SURE, _CLEARLY_UNRELATED = 0.5, 0.8
 MAX_BYTES = 20 * 2**20
 
 
@@ -66,7 +66,7 @@ class UnsureFile:
 
 def _is_unsure(parse: Parse) -> bool:
     if means_out_of_scope(parse.intent):
-        return parse.intents[0][1] < SURE
+        return parse.intents[0][1] < _CLEARLY_UNRELATED
     return parse.fallback or parse.confidence < SURE
 
 
