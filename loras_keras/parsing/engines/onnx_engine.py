@@ -25,6 +25,7 @@ MICROSOFT = "com.microsoft"  # the domain of ONNX Runtime's own ops
 ENCODER = "read"  # the scope of the names of the encoder's nodes
 GRAM_HASHES = "grams/hashes"
 
+_LONG_ROW = 48  # tokens; the memory for the spans of a longer one is given back
 _TOKENS_AT_ONCE = 384  # more would leave the processor's cache, and be no faster
 
 
@@ -44,11 +45,12 @@ def open_session(folder: Path, options: Any = None, **more: Any) -> Any:
         raise InputError(f"LORAS_THREADS must be a number of threads, got {threads!r}")
     options.intra_op_num_threads = int(threads)
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    options.enable_cpu_mem_arena = options.enable_mem_pattern = False  # they never shrink
-    graph, weights = ((folder / name).read_bytes() for name in (storage.GRAPH, storage.WEIGHTS))
+    options.enable_mem_pattern = False  # it would keep a plan for each shape
+    weights = (folder / storage.WEIGHTS).read_bytes()
     options.add_external_initializers_from_files_in_memory(
         [storage.WEIGHTS], [weights], [len(weights)]
     )
+    graph = str(folder / storage.GRAPH)
     return onnx_runtime().InferenceSession(graph, options, ["CPUExecutionProvider"], **more)
 
 
@@ -62,6 +64,8 @@ class OnnxEngine(Engine):
             tokenizer = PLAIN_TOKENIZERS[str(card.tokenizer)](storage.read_tokenizer(folder))
         super().__init__(grammar := card.rules, tokenizer)
         self._session = open_session(folder)
+        self._giving_back = onnx_runtime().RunOptions()
+        self._giving_back.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
         self._judge, self._inputs = JUDGES[card.network], self._session.get_inputs()
         with safetensors.safe_open(folder / storage.WEIGHTS, "numpy") as stored:
             counts_grams = any(x.name == "grams" for x in self._inputs)
@@ -90,7 +94,10 @@ class OnnxEngine(Engine):
             "grams": lambda: np.stack([*map(self._grams.counts, texts)]),
             "reaches": lambda: _padded([*map(self._values.reaches, texts, rows)], 0),
         }
-        return Decoded(*self._session.run(None, {x.name: makers[x.name]() for x in self._inputs}))
+        options = self._giving_back if len(rows[-1].ids) > _LONG_ROW else None
+        inputs = {x.name: makers[x.name]() for x in self._inputs}
+        # An output that lay in the runtime's own memory would keep it from shrinking.
+        return Decoded(*map(np.array, self._session.run(None, inputs, options)))
 
     def judge(self, choices: Sequence[int], tree: Tree, row: Row) -> list[bool]:
         return self._judge(choices, tree, row, self.grammar)

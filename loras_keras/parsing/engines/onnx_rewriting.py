@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 from onnx import TensorProto
 from tf2onnx.graph_matcher import GraphMatcher, OpTypePattern
 
@@ -57,4 +58,18 @@ def _where(graph: Any, _: Any) -> Any:
     return graph.get_nodes()
 
 
-REWRITERS: list[Callable[[Any, Any], Any]] = [_gelu, _layer_norm, _where]
+def _new_axes(graph: Any, _: Any) -> Any:
+    """tf2onnx would follow `x[:, None]` with a slice, which copies all of it."""
+    for node in [node for node in graph.get_nodes() if node.type == "StridedSlice"]:
+        masks = "begin", "end", "new_axis", "ellipsis", "shrink_axis"
+        begin, end, new, dots, shrink = (node.get_attr_value(f"{m}_mask", 0) for m in masks)
+        strides = node.inputs[3].get_tensor_value() if node.inputs[3].is_const() else [0]
+        size = len(strides)
+        if new and not shrink and {*strides} == {1} and begin & end | new | dots == 2**size - 1:
+            axes = [i - size * (0 < dots < 1 << i) for i in range(size) if new >> i & 1]
+            constant = graph.make_const(f"{node.name}/axes", np.array(axes, np.int64))
+            _replace(graph, node, "Unsqueeze", [node.input[0], *constant.output])
+    return graph.get_nodes()
+
+
+REWRITERS: list[Callable[[Any, Any], Any]] = [_gelu, _layer_norm, _where, _new_axes]

@@ -1,5 +1,5 @@
-size: quick # smoke, search, augmented, quick or paper
-summaries: [search, augmented] # the sizes in reports/summary.md
+size: quick # smoke, search, augmented, spans, quick or paper
+summaries: [search, augmented, spans] # the sizes in reports/summary.md
 
 data:
   topv2:
@@ -17,6 +17,7 @@ methods:
   uniform_vocabulary: {smoothing: uniform, support: vocabulary} # the support of LoRAS
   loras: {smoothing: loras}
   annealed: {smoothing: uniform, final_alpha: 0.005}
+  boundary: {smoothing: uniform, final_alpha: 0.005, boundary_alpha: 0.1} # the span parser's default
   # The search changes one thing at a time, from `loras` and from `plain`.
   rate_0.1: {smoothing: loras, label_rate: 0.1}
   rate_10: {smoothing: loras, label_rate: 10}
@@ -76,6 +77,14 @@ sizes:
     shares_source: true
     runs:
       - {data: [topv2], systems: [bart], methods: [none], alphas: [0], seeds: 1}
+  spans:
+    rows: {source_valid: 300}
+    systems:
+      spans: {backbone: e5-small, form: decoupled, lowercase: true, constrained: true, slot_edges: null, augment: 0.5, dropout: 0.2}
+    source: {epochs: 1, augment: 0, dropout: 0.1}
+    shares_source: true
+    runs:
+      - {data: [topv2], systems: [spans], methods: [boundary], alphas: [0.1], seeds: 3}
   smoke:
     rows: {train: 64, valid: 16, source_valid: 16, test: 16}
     systems:
