@@ -16,6 +16,8 @@ def main() -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     # oneDNN caches an entry for each shape that it meets, and a server's batches have many.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0" if sys.argv[1:2] == ["serve"] else "1")
+    if sys.argv[1:2] == ["serve"]:  # threads that spin would take the cores from its requests
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
     from loras_keras.parsing.cli.app import run

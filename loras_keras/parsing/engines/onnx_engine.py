@@ -45,6 +45,8 @@ def open_session(folder: Path, options: Any = None, **more: Any) -> Any:
         raise InputError(f"LORAS_THREADS must be a number of threads, got {threads!r}")
     options.intra_op_num_threads = int(threads)
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    if os.environ.get("OMP_WAIT_POLICY", "").upper() == "PASSIVE":
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.enable_mem_pattern = False  # it would keep a plan for each shape
     weights = (folder / storage.WEIGHTS).read_bytes()
     options.add_external_initializers_from_files_in_memory(

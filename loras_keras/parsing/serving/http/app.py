@@ -1,10 +1,12 @@
 """The routes of the server."""
 
 import asyncio
+import ctypes
 import datetime
 import gc
 import logging
 import os
+import platform
 from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -185,6 +187,8 @@ async def _free(old: Service) -> None:
     del old
     await asyncio.sleep(_SECONDS_TO_REPLY)
     gc.collect()
+    if platform.libc_ver()[0] == "glibc":  # it would keep the freed model for each thread
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 async def _health(request: Request) -> Response:
