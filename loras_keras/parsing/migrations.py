@@ -29,7 +29,13 @@ SETTINGS_BEFORE_3 = {
     "slot_edges": "legacy",
     "augment": 0.0,
 }
-SETTINGS_BEFORE_4 = {"boundary_alpha": 0.0, "masking": 0.0, "marks": 0.0, "rejoin": False}
+SETTINGS_BEFORE_4 = {
+    "boundary_alpha": 0.0,
+    "masking": 0.0,
+    "marks": 0.0,
+    "rejoin": False,
+    "split_symbols": False,
+}
 
 
 def current_card(fields: dict[str, Any]) -> dict[str, Any]:

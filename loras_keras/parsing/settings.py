@@ -46,6 +46,7 @@ class Settings(BaseModel):
     ensemble: int | None = Field(None, ge=1, le=20)
     constrained: bool = True
     lowercase: bool = True
+    split_symbols: bool = True
     slot_edges: Literal["names", "words", "tokens", "legacy"] | None = None
     augment: float | None = Field(None, ge=0, le=1)
     masking: float | None = Field(None, ge=0, lt=1)

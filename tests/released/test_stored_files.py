@@ -40,8 +40,7 @@ def check_parser(folder, name, version, expected):
     )
     assert len(whole) == len([key for key in resumed if version > 2 or key[:6] != "scope/"])
     for key, weight in whole.items():
-        atol = 0.02 if key == "scope/weights" else 1e-5  # a fit whose optimum is flat
-        assert_allclose(resumed[current_weight_name(key, version)], weight, atol=atol, err_msg=key)
+        assert_allclose(resumed[current_weight_name(key, version)], weight, atol=1e-5, err_msg=key)
     assert not (folder / f"{name}-resumed.checkpoint").exists()
 
 

@@ -107,6 +107,7 @@ class Tokenizer(RowReader):
         *,
         slot_edges: str | None,
         lowercase: bool,
+        split_symbols: bool = True,
     ) -> Self:
         """Returns a tokenizer whose units start and end where these slots do.
 
@@ -118,6 +119,7 @@ class Tokenizer(RowReader):
             slot_edges: One of `SLOT_EDGES`, or None for the coarsest that allows nearly all spans.
                 `legacy` discards every adaptation, `lowercase` included.
             lowercase: Whether to read all text in lower case.
+            split_symbols: As in `WordPieces`. The other tokenizers have no need of it.
         """
         _check(slot_edges)
         if slot_edges == LEGACY:

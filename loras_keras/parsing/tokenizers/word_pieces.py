@@ -76,8 +76,8 @@ class WordPieces(Tokenizer):
         names = "lowercase", *(() if self.slot_edges == LEGACY else more)
         return super().config() | {name: getattr(self, name) for name in names}
 
-    def adapted(self, *rows: Any, **settings: Any) -> Self:
-        return super().adapted(*rows, **settings).changed(split_symbols=True)
+    def adapted(self, *rows: Any, split_symbols: bool = True, **settings: Any) -> Self:
+        return super().adapted(*rows, **settings).changed(split_symbols=split_symbols)
 
     def _words(self, characters: Characters) -> Words:
         if self.slot_edges == LEGACY:

@@ -33,6 +33,7 @@ def adapted_tokenizer(
         [[(slot.start, slot.end) for slot in row.tree.slots] for row in training],
         slot_edges=settings.slot_edges,
         lowercase=settings.lowercase,
+        split_symbols=settings.split_symbols,
     )
 
 
