@@ -30,7 +30,7 @@ from loras_keras.utils.tables import markdown_table
 
 CLIENTS, ROUNDS, SINGLE_ROWS, STAGES, RELOADS_A_STAGE, BATCH = 32, 3, 200, 5, 2, 256
 LORAS = str(Path(sys.executable).with_name("loras"))
-BAD = [b'{"text": ', b'{"text": " "}', b'{"text": 7}', b"\xff", b'{"text": "%s"}' % (b"a " * 900)]
+BAD = [b'{"text": ', b'{"text": " "}', b'{"text": 7}', b"\xff", b"{}"]
 
 Request = tuple[bytes, str | None]  # the body, and the text of its reply if it is a good one
 
