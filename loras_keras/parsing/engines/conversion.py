@@ -43,15 +43,19 @@ def add_graph(
     logger.info("Converting the network for ONNX Runtime")
     try:
         onnx.save(convert(network, folder / storage.WEIGHTS), folder / storage.GRAPH)
-        converted = OnnxEngine(folder, card)
-        with true_float32():
-            expected = original(texts, 1)
-        for text, *guesses in zip(texts, expected, converted(texts, 1), strict=True):
-            if not agree(*guesses):
-                raise ValueError(f"its answer to {text!r} differs")
+        if (text := first_difference(original, OnnxEngine(folder, card), texts)) is not None:
+            raise ValueError(f"its answer to {text!r} differs")
     except Exception as error:
         (folder / storage.GRAPH).unlink(missing_ok=True)
         logger.warning(f"The model will run on TensorFlow, since it did not convert: {error}")
+
+
+def first_difference(original: Engine, converted: Engine, texts: Sequence[str]) -> str | None:
+    """Returns the first text on which two engines do not `agree`, if there is one."""
+    with true_float32():
+        expected = original(texts, 1)
+    answers = zip(texts, expected, converted(texts, 1), strict=True)
+    return next((text for text, *guesses in answers if not agree(*guesses)), None)
 
 
 def agree(first: Guess, second: Guess) -> bool:

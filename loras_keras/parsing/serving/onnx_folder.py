@@ -15,8 +15,7 @@ from loras_keras.errors import InputError
 from loras_keras.parsing import storage
 from loras_keras.parsing.card import Card
 from loras_keras.parsing.engines import ONNX, require_graph
-from loras_keras.parsing.engines.conversion import agree
-from loras_keras.parsing.engines.keras_engine import true_float32
+from loras_keras.parsing.engines.conversion import first_difference
 from loras_keras.parsing.engines.onnx_engine import GRAM_HASHES, onnx_runtime, open_session
 from loras_keras.parsing.engines.quantization import quantize
 from loras_keras.parsing.parse import Parse
@@ -59,11 +58,8 @@ def write_onnx_folder(parser: Parser, out: Path, bits: int | None) -> Path:
     try:
         with atomic.replacing(out) as draft:
             converted = _written(parser, draft, 32)
-            with true_float32():
-                expected = original.guess(texts)
-            for text, *guesses in zip(texts, expected, converted.guess(texts), strict=True):
-                if not agree(*guesses):
-                    raise InputError(f"nothing was exported, since the export differs on {text!r}")
+            if (text := first_difference(original.engine, converted.engine, texts)) is not None:
+                raise InputError(f"nothing was exported, since the export differs on {text!r}")
             logger.info(
                 f"In 32 bits the export gave the Keras network's answers on {len(texts)} rows"
             )
