@@ -1,7 +1,6 @@
 """Entry point of the `loras` command.
 
-It lives outside the package because TensorFlow reads its environment on import. While this
-module is loaded, `loras_keras` imports Keras only when a command needs it.
+It lives outside the package because NumPy and TensorFlow read their environment on import.
 """
 
 import os
@@ -18,6 +17,7 @@ def main() -> None:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0" if sys.argv[1:2] == ["serve"] else "1")
     if sys.argv[1:2] == ["serve"]:  # threads that spin would take the cores from its requests
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
     from loras_keras.parsing.cli.app import run

@@ -10,7 +10,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import _loras_launcher  # noqa: F401 (keeps TensorFlow out of this process)
 import loras_keras as lk
 from loras_keras.utils.tables import markdown_table
 

@@ -15,7 +15,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import _loras_launcher  # noqa: F401 (keeps TensorFlow out of this process)
 import loras_keras as lk
 from loras_keras.data import Example, Tree
 from loras_keras.parsing.data.jsonl import to_json

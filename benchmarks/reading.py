@@ -13,7 +13,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import _loras_launcher  # noqa: F401 (keeps TensorFlow out of this process)
 from loras_keras.parsing.data.datasets.named import fetch
 from loras_keras.utils.tables import markdown_table
 

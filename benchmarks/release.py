@@ -16,7 +16,6 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import _loras_launcher  # noqa: F401 (keeps TensorFlow out of this process)
 from loras_keras.utils.tables import markdown_table
 
 ROOT = Path(__file__).resolve().parents[1]

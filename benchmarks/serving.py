@@ -29,6 +29,7 @@ import loras_keras as lk
 from loras_keras.utils.tables import markdown_table
 
 CLIENTS, ROUNDS, SINGLE_ROWS, STAGES, RELOADS_A_STAGE, BATCH = 32, 3, 200, 5, 2, 256
+LONG_EVERY = 500  # one request in so many joins up to 25 messages, which passes the length limit
 LORAS = str(Path(sys.executable).with_name("loras"))
 BAD = [b'{"text": ', b'{"text": " "}', b'{"text": 7}', b"\xff", b"{}"]
 
@@ -145,11 +146,14 @@ def disturb(port: int, texts: list[str]) -> Counter[str]:
 
 def endurance(server: Server, texts: list[str], count: int) -> None:
     """Each good text is different, so a reply shows whose it is. Every tenth request is bad."""
-    requests = (
-        good(f"{texts[n % len(texts)]} {n}") if n % 10 else (BAD[n // 10 % len(BAD)], None)
-        for n in range(count)
-    )
-    rows, outcomes = [], Counter[str]()
+
+    def request(n: int) -> Request:
+        if n % 10 == 0:
+            return BAD[n // 10 % len(BAD)], None
+        joined = 2 + n // LONG_EVERY % 24 if n % LONG_EVERY == 1 else 1
+        return good(" ".join([str(n), *(texts[(n + i) % len(texts)] for i in range(joined))]))
+
+    requests, rows, outcomes = map(request, range(count)), [], Counter[str]()
     for stage in range(STAGES):
         with ThreadPoolExecutor(1) as pool:
             others = pool.submit(disturb, server.port, [f"{t} {stage}" for t in texts[:BATCH]])

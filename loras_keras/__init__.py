@@ -2,9 +2,9 @@
 
 import importlib
 import sys
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from loras_keras import registration
 from loras_keras.errors import InputError
 from loras_keras.moved_modules import MovedModules
 from loras_keras.parsing.parse import Parse, Slot
@@ -99,9 +99,4 @@ def __dir__() -> list[str]:
 
 
 sys.meta_path.append(MovedModules())
-
-# Importing these registers our classes with Keras. The `loras` command starts without Keras, and
-# the light runtime has none.
-if "_loras_launcher" not in sys.modules and find_spec("keras"):
-    for _module in ("layers", "losses", "metrics", "calibration"):
-        _import(_module)
+registration.register()

@@ -13,7 +13,9 @@ from loras_keras.parsing.grammars.grammar import Grammar
 
 LEAST_IN_SCOPE = 0.5  # under it, a message is taken to be out of scope
 LEAST_DISTANCE = 1e-3  # nearer vectors are those of one text
-_SAME_TEXT = 1e-5  # a fine-tuned encoder puts different rows of one intent very close
+# By the encoder's bits. Fine-tuning puts the rows of one intent very close, but 8 bits move a
+# vector by up to about 0.01.
+_SAME_TEXT = {32: 1e-5, 8: 0.03}
 _OUT_OF_SCOPE = {normalised(name) for name in ("out_of_scope", "oos", "nlu_fallback")}
 
 
@@ -77,10 +79,10 @@ class Scope(NamedTuple):
         centred = vectors - self.centre
         return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-6)
 
-    def remembers(self, vector: np.ndarray) -> bool:
-        """Says whether a vector is that of a remembered training row."""
+    def remembers(self, vector: np.ndarray, bits: int) -> bool:
+        """Says whether a vector is that of a training row or, in 8 bits, of its near twin."""
         similarities = (self.vectors @ self.unit(vector[None])[0])[self.is_related]
-        return bool(similarities.max(initial=0) > 1 - _SAME_TEXT)
+        return bool(similarities.max(initial=0) > 1 - _SAME_TEXT[bits])
 
     def features(self, seen: ScopeFeatures) -> np.ndarray:
         """A message with a fold is not compared with the remembered ones of that fold."""

@@ -62,7 +62,7 @@ def test_a_synonym_is_resolved_in_turn():
 
 def test_resolving_imports_no_framework():
     code = (
-        "import sys, _loras_launcher\n"
+        "import sys\n"
         "from loras_keras.parsing.values import inference, resolving\n"
         "assert inference.infer_kind(['tomorrow'], 'en') == 'date'\n"
         "assert not {'keras', 'tensorflow', 'sklearn'} & set(sys.modules)"

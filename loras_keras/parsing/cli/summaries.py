@@ -102,6 +102,8 @@ def _differences(shares: dict[str, Any]) -> Iterator[str]:
 def of_threshold(result: dict[str, Any]) -> Iterator[str]:
     yield f"{result['rows']} rows: {result['scored']}"
     yield "threshold  " + ("none" if result["threshold"] is None else f"{result['threshold']:.3f}")
+    if result["replaced"] is not None:
+        yield f"replaced   {result['replaced']:.3f}"
     if result["rows"]:
         low, high = result["answered_range"]
         precision, bound = result["precision"], result["lower_bound"]

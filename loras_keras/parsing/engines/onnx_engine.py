@@ -27,6 +27,7 @@ GRAM_HASHES = "grams/hashes"
 
 _LONG_ROW = 48  # tokens; the memory for the spans of a longer one is given back
 _TOKENS_AT_ONCE = 384  # more would leave the processor's cache, and be no faster
+_MOST_PADDING = 16  # tokens, which take about as long as starting another batch
 
 
 def onnx_runtime() -> ModuleType:
@@ -80,7 +81,9 @@ class OnnxEngine(Engine):
         first = 0
         for last, length in enumerate(lengths):
             rows = last + 1 - first
-            if rows > 1 and rows * length > min(_TOKENS_AT_ONCE, SPANS_AT_ONCE // length):
+            is_full = rows * length > min(_TOKENS_AT_ONCE, SPANS_AT_ONCE // length)
+            padding = rows * length - sum(lengths[first : last + 1])
+            if rows > 1 and (is_full or padding > _MOST_PADDING):
                 yield slice(first, first := last)
         if lengths:
             yield slice(first, None)

@@ -52,7 +52,6 @@ def choose_rows(
     source = _name_of(data)
     is_training_data = data is None or fingerprint(examples) == parser.card.data_fingerprint
     if data is not None and is_training_data:
-        require_known_rows(parser)
         examples = without_repeats(with_splits(examples), trained_on)
         if not settings.trains_on_all_rows:
             assert settings.holdout is not None
@@ -117,9 +116,9 @@ def unseen(parser: Parser, rows: Sequence[Example], cross_validated: bool = Fals
     A model that came without its list of rows still knows them by their sentence vectors.
     """
     if not (trained_on := parser.saved_rows.trained_on) and parser.scope and parser.folder:
-        guesses = parser.guess([row.utterance for row in rows])
-        pairs = zip(rows, guesses, strict=True)
-        return [row for row, g in pairs if not (g.tree and parser.scope.remembers(g.vector))]
+        remembers, bits = parser.scope.remembers, parser.card.bits
+        pairs = zip(rows, parser.guess([row.utterance for row in rows]), strict=True)
+        return [row for row, guess in pairs if not (guess.tree and remembers(guess.vector, bits))]
     return [
         row
         for row in rows
@@ -138,15 +137,6 @@ def unseen_by_all(others: Sequence[Parser], chosen: Chosen) -> Chosen:
     seen = len(chosen.rows) - len(rows)
     note = f", less {seen} that another model has seen" if seen else ""
     return chosen._replace(rows=rows, description=chosen.description + note)
-
-
-def require_known_rows(parser: Parser) -> None:
-    """In 8 bits, the sentence vectors are too rough to tell which rows a model has trained on."""
-    if parser.card.bits == 8 and parser.folder and not parser.saved_rows.trained_on:
-        raise InputError(
-            "an 8-bit export cannot tell its training rows from new ones without their list; copy "
-            f"the model's folder of rows to {rows_folder(parser.folder)}"
-        )
 
 
 def warn_if_unlisted(parser: Parser) -> None:

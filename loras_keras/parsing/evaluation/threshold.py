@@ -17,7 +17,6 @@ from loras_keras.parsing.evaluation.rows import (
     Chosen,
     choose_rows,
     distinct,
-    require_known_rows,
     unseen,
 )
 from loras_keras.parsing.fallback import gated_confidence, is_out_of_scope
@@ -65,7 +64,8 @@ def choose_threshold(
         format, encoding, columns, skip_invalid: As in `lk.data.read`.
 
     Returns:
-        `threshold`, `scored` and `rows`; `answered`, the share of those rows that reach it, and
+        `threshold`, and the one that it `replaced`; `scored` and `rows`; `answered`, the share of
+        those rows that reach it, and
         `answered_range`, a 90% interval for the share of new rows that will be answered;
         `precision` among all that is answered, and the `lower_bound` that holds for new rows at
         that `level`; `enough_rows`; and `out_of_scope_rows`, with `out_of_scope_refused`.
@@ -99,8 +99,7 @@ def choose_threshold(
         raise InputError("logical forms have no intent to judge by")
     if isinstance(out_of_scope, str | os.PathLike):
         out_of_scope = read_utterances(out_of_scope, encoding=encoding)
-    if not (is_given := value is not None or not precision):
-        require_known_rows(parser)
+    is_given = value is not None or not precision
     chosen = Chosen([], None, "none, since the model has no saved rows to be judged on")
     has_rows = parser.saved_rows.held_out and parser.card.bits == 32
     if not is_given or data is not None or has_rows:
@@ -123,6 +122,7 @@ def choose_threshold(
     is_right = [_is_right_answer(row, intent_only) for row in judged]
     correct = np.array(is_right + [False] * len(texts), bool)
     threshold = value if is_given else safe_threshold(confidences, correct, precision, level)
+    replaced = parser.threshold
     parser.set_threshold(threshold, on)
 
     answered = (confidences > 0) & (confidences >= (threshold or 0))
@@ -130,6 +130,7 @@ def choose_threshold(
     answered_rows = int(answered[: len(judged)].sum())
     return {
         "threshold": threshold,
+        "replaced": replaced,
         "scored": chosen.description,
         "rows": len(judged),
         "answered": answered_rows / max(len(judged), 1),

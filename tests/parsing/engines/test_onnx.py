@@ -149,9 +149,11 @@ def test_a_wrongly_written_tree_does_not_agree(spans):
 
 def test_8_bits_are_never_judged_on_rows_that_they_trained_on(exported, span_folder, tmp_path):
     light, rows = shutil.copytree(exported, tmp_path / "light"), ROOT / "examples/reminders.csv"
-    for use, data in (lk.evaluate, rows), (lk.choose_threshold, TEST):
-        with pytest.raises(lk.InputError, match=r"cannot tell its training rows.*light\.rows"):
-            use(lk.Parser.load(light), data)
+    for use in lk.evaluate, lk.choose_threshold:
+        with pytest.raises(lk.InputError, match=r"trained on most of these rows.*light\.rows"):
+            use(lk.Parser.load(light), rows)
+    mixed = [dataclasses.replace(row, split=None) for row in [*TEST, *lk.data.read(rows)[:9]]]
+    assert 0.8 * len(TEST) < lk.evaluate(lk.Parser.load(light), mixed)["rows"] <= len(TEST)
     shutil.copytree(f"{span_folder}.rows", tmp_path / "model.rows")
     for data in None, rows:
         with pytest.raises(lk.InputError, match="has trained on all of these rows"):
@@ -194,10 +196,12 @@ def test_a_loaded_parser_outlives_its_files(span_folder, tmp_path):
         lk.Parser.load(folder)
 
 
-def test_the_commands_import_nothing_heavy(span_folder, exported):
+def test_the_parser_and_its_commands_import_nothing_heavy(span_folder, exported):
     code = f"""
-        import os, sys, _loras_launcher
+        import os, sys
         os.environ.pop("ORT_DISABLE_TELEMETRY", None)
+        import loras_keras as lk
+        lk.Parser.load({str(span_folder)!r}).parse(["hello"])
         from loras_keras.parsing.cli.app import app
         from loras_keras.parsing.serving.http import server
         app(["evaluate", {str(span_folder)!r}], standalone_mode=False)
@@ -241,3 +245,11 @@ def test_the_dockerfiles_commands_in_a_new_environment(exported, model_folder, t
     for command in ("parse", model_folder, "hi"), ("train", data):
         refusal = run("loras", *command, env=path, cwd=tmp_path, check=False)
         assert "needs the [parser] extra" in refusal.stderr
+
+
+def test_a_batch_holds_little_padding_and_every_row(spans):
+    lengths = sorted(np.random.default_rng(0).integers(3, 60, 200).tolist())
+    batches = [lengths[part] for part in spans.engine.batches(lengths)]
+    assert [length for batch in batches for length in batch] == lengths
+    assert max(len(batch) * batch[-1] - sum(batch) for batch in batches) <= 16
+    assert len(batches) < 50

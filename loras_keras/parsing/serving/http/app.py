@@ -1,12 +1,9 @@
 """The routes of the server."""
 
 import asyncio
-import ctypes
 import datetime
-import gc
 import logging
 import os
-import platform
 from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +17,8 @@ from starlette.routing import Route
 
 from loras_keras import __version__
 from loras_keras.errors import InputError, printable
+from loras_keras.parsing.engines.onnx_engine import OnnxEngine
+from loras_keras.parsing.serving.http import memory
 from loras_keras.parsing.serving.http.batcher import QueueFullError
 from loras_keras.parsing.serving.http.monitoring import Metrics, Monitor
 from loras_keras.parsing.serving.http.protocol import (
@@ -56,6 +55,9 @@ class App:
         if options.save_unsure:
             self._observers.append(UnsureFile(options.save_unsure).add)
         self._service = Service(folder, self._observers)
+        if isinstance(self._service.model.engine, OnnxEngine):  # TensorFlow reuses such blocks
+            memory.never_keep_large_blocks()
+        memory.give_back()
         self._metrics.waiting.set_function(lambda: self._service.batcher.waiting)
         self._metrics.model.info({"model_id": self._service.model_id})
         self._open: set[asyncio.Future[Any]] = set()  # the work that requests wait for
@@ -182,13 +184,10 @@ class App:
 
 
 async def _free(old: Service) -> None:
-    """A model's graphs refer to one another, so only a collection frees them."""
     await old.batcher.drained()
     del old
     await asyncio.sleep(_SECONDS_TO_REPLY)
-    gc.collect()
-    if platform.libc_ver()[0] == "glibc":  # it would keep the freed model for each thread
-        ctypes.CDLL(None).malloc_trim(0)
+    memory.give_back()
 
 
 async def _health(request: Request) -> Response:
