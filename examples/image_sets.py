@@ -23,14 +23,14 @@ def main(seed: int = 0, epochs: int = 40) -> None:
     convolutions = [keras.layers.Conv2D(size, 3, activation="relu") for size in (16, 32)]
     head = keras.layers.Flatten(), keras.layers.Dense(10, "softmax")
     loss = lk.losses.RobustSmoothing(10)
-    model = lk.attach(keras.Sequential([keras.Input((8, 8, 1)), *convolutions, *head]), loss)
+    model = keras.Sequential([keras.Input((8, 8, 1)), *convolutions, *head])
     model.compile(keras.optimizers.Adam(0.003), loss)
     model.fit(*train, epochs=epochs, verbose=0)
 
     calibrated = lk.calibration.calibrate(model, validation, method="auto")
     accuracy = np.mean(calibrated.predict(test[0], verbose=0).argmax(1) == test[1])
     print(f"With a fifth of the training labels wrong, the test accuracy is {accuracy:.1%}.")
-    lk.calibration.report(calibrated, test, "digits.html")
+    lk.calibration.report(calibrated, test, "digits.html", title="Digits", examples=test[0])
 
     with_sets = lk.calibration.conformal(calibrated, spare, coverage=0.98)
     sets = with_sets.predict(test[0], verbose=0)

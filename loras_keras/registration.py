@@ -8,8 +8,8 @@ from typing import Any
 
 _MODULES = "layers", "losses", "metrics", "calibration"  # importing them registers the classes
 NAMES = {
-    "loras_keras": "Accuracy Attached Calibrated Conformal CopyHead IsotonicCalibration LossState "
-    "PredictionSets Teacher TrustState VectorScaling",
+    "loras_keras": "Accuracy Attached Calibrated Conformal CopyHead IsotonicCalibration LabelNoise "
+    "LossState PredictionSets VectorScaling",
     "loras_keras.layers": "ConfusionSmoothing FusedHead LoRAS StructuralSmoothing "
     "TemperatureScaling UniformSmoothing",
     "loras_keras.losses": "BinarySmoothing ConfusionSmoothing LoRAS MaxSuppression PriorSmoothing "

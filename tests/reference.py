@@ -62,38 +62,50 @@ def binary(labels, logits, alpha):
     return -target * np.log(p) - (1 - target) * np.log(1 - p)
 
 
-def robust_gradient(labels, logits, alpha, trust, suspicion):
+def robust_gradient(labels, logits, alpha, doubt, noise, prior):
+    """`noise[k, y]` is n(y | k)."""
     rows = []
-    for y, z, weight in zip(dense(labels, logits.shape[1]), logits, trust, strict=True):
-        p, noise_weight = softmax(z), suspicion * weight + 1 - suspicion
-        rows.append((1 - alpha) * weight * (p - y) + alpha * noise_weight * (p - 1 / len(z)))
+    for label, z in zip(dense(labels, logits.shape[1]), logits, strict=True):
+        p = softmax(z)
+        y = max(np.flatnonzero(label >= label.max() / 4), key=lambda k: z[k])
+        given = [1 if k == y else 3 / 7 * doubt[y] * noise[k, y] for k in range(len(z))]
+        q = p * (p / prior) ** doubt[y] * given
+        target = label + label[y] * (q / q.sum() - np.eye(len(z))[y])
+        rows.append(p - (1 - alpha) * target - alpha * np.isfinite(z) / np.isfinite(z).sum())
     return np.array(rows)
 
 
-def trusts(batches, strength):
-    """Yields the trusts and the suspicion for each batch of labels and a teacher's logits."""
-    size = batches[0][1].shape[1]
-    confidence, contradicted, by_class = np.zeros(2), np.zeros(2), np.zeros((size, 2))
+class LabelNoise:
+    """The running sums of `RobustSmoothing`, as one whole table of labels by predictions."""
 
-    def mean(sums, otherwise):
-        return sums[1] / sums[0] if sums[0] else otherwise
+    def __init__(self, size):
+        self.rows, self.sure = np.zeros((size, size)), np.zeros((size, size))
+        self.step, self.margins, self.contradicted = 0, np.zeros(2), np.zeros(2)
 
-    def summed(values):
-        return np.array([len(values), np.sum(values)])
+    def add(self, labels, logits):
+        self.step += 1
+        mean = self.margins[1] / self.margins[0] if self.margins[0] else -np.inf
+        for sums in self.rows, self.sure, self.contradicted:
+            sums *= max(0, 1 - 8 / self.step)
+        self.margins *= max(0, 1 - 32 / self.step)
+        for y, z in zip(labels, logits, strict=True):
+            k, p = z.argmax(), softmax(z)
+            margin = np.log(p[k] / np.delete(p, k).sum())
+            self.rows[y, k] += 1
+            self.sure[y, k] += (y != k) * p[k] ** 4
+            self.margins += 1, margin
+            self.contradicted += (margin >= mean) * np.array([1, y != k])
 
-    for step, (labels, logits) in enumerate(batches, 1):
-        teacher = np.array([softmax(z) for z in logits])
-        ratios = teacher[np.arange(len(labels)), labels] / teacher.max(1)
-        suspicion = np.clip((mean(contradicted, 0) - 0.005) / 0.055, 0, 1)
-        weights = ratios ** (strength * np.log(50) / np.log(5 * size) * (0.5 + 2 * suspicion))
-        overall = mean(by_class.sum(0), 1)
-        usual = np.array([mean(by_class[label], overall) for label in labels])
-        yield np.minimum(weights * overall / usual, 3), suspicion
-        is_sure = teacher.max(1) > mean(confidence, 0)
-        confidence += min(1, 32 / step) * (summed(teacher.max(1)) - confidence)
-        contradicted += min(1, 8 / step) * (summed(ratios[is_sure] < 1) - contradicted)
-        for k in range(size):
-            by_class[k] += min(1, 8 / step) * (summed(weights[labels == k]) - by_class[k])
+    def beliefs(self):
+        size, total = len(self.rows), self.rows.sum() + 1e-9
+        frequency = 0.99 * self.rows.sum(1) / total + 0.01 / size
+        prior = 0.9 * self.rows.sum(0) / total + 0.1 * frequency
+        recall = self.rows.diagonal() / (self.rows.sum(1) + 5)
+        share = self.contradicted[1] / (self.contradicted[0] + 1e-9)
+        doubt = np.clip((recall - prior) / (1.02 - prior) / 0.6, 0, 1) ** 2
+        even = frequency / (1 - frequency[:, None])
+        counted = (self.sure.T + even) / (self.sure.sum(0)[:, None] + 1)
+        return doubt * np.clip((share - 0.01) / 0.09, 0, 1), 0.9 * counted + 0.1 * even, prior
 
 
 def ece(confidences, correct, weights, bins=15):

@@ -74,7 +74,6 @@ def test_each_operation_of_a_training_step_has_a_gpu_kernel(method, classes):
     more = {"prior": {"prior": np.ones(classes)}, "structural": {"alphas": [0.1]}}.get(method, {})
     loss = lk.losses.get(method, classes, ignore_class=-1, **more)
     model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(classes, "softmax")])
-    model = lk.attach(model, loss) if loss.has_teacher else model
     metrics = [lk.metrics.ExpectedCalibrationError(), lk.metrics.NegativeLogLikelihood()]
     model.compile("adam", loss, metrics=metrics)
     shapes = (None, 4), (None, classes + 1) if method == "structural" else (None,)

@@ -30,6 +30,8 @@ PUBLIC = {
     "lk.layers.LoRAS.noise": lk.layers.LoRAS.noise,
     "lk.losses.LoRAS.noise": lk.losses.LoRAS.noise,
     "lk.losses.LoRAS.nearest_labels": lk.losses.LoRAS.nearest_labels,
+    "lk.losses.RobustSmoothing.noise": lk.losses.RobustSmoothing.noise,
+    "lk.find_label_errors().report": lk.LabelErrors.report,
     "lk.compare().difference": lk.Comparison.difference,
     "lk.compare().plot": lk.Comparison.plot,
     **{

@@ -36,6 +36,11 @@ def made_in_current_scope(variable: keras.Variable) -> bool:
     return True
 
 
+def copies_of(variable: keras.Variable) -> int:
+    """Returns how many replicas of the current `tf.distribute` strategy have one of their own."""
+    return 1
+
+
 @functools.cache
 def has_accelerator() -> bool:
     return any(not name.startswith("cpu") for name in keras.distribution.list_devices())
@@ -96,6 +101,11 @@ def with_gradient(
     forbids that, so that their memory does not add up.
     """
     return forward(*inputs, *constants)
+
+
+def on_backward(values: Tensor, action: Callable[[Tensor], None]) -> Tensor:
+    """Returns `values`, and passes their gradient to `action`. On JAX that can assign nothing."""
+    return values
 
 
 def gradients(function: Callable[..., Tensor], inputs: Tensors, upstream: Tensor) -> Tensors:

@@ -51,6 +51,14 @@ def with_gradient(
     return function(*inputs, *constants)
 
 
+def on_backward(values: Tensor, action: Callable[[Tensor], None]) -> Tensor:
+    def backward(upstreams: Tensors, *_: Any) -> Tensors:
+        action(upstreams[0])
+        return upstreams
+
+    return with_gradient(lambda values: (values,), backward, (values,), ())[0]
+
+
 def gradients(function: Callable[..., Tensor], inputs: Tensors, upstream: Tensor) -> Tensors:
     return jax.vjp(function, *inputs)[1](upstream)
 

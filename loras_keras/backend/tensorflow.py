@@ -30,6 +30,12 @@ def made_in_current_scope(variable: keras.Variable) -> bool:
     return tf.distribute.get_strategy().extended.variable_created_in_scope(variable.value)
 
 
+def copies_of(variable: keras.Variable) -> int:
+    return (
+        tf.distribute.get_strategy().num_replicas_in_sync if made_in_current_scope(variable) else 1
+    )
+
+
 def activation_of(probabilities: Tensor) -> tuple[str, Tensor] | None:
     if tf.is_symbolic_tensor(probabilities) and probabilities.op.type in ("Softmax", "Sigmoid"):
         return probabilities.op.type.lower(), probabilities.op.inputs[0]
@@ -87,6 +93,23 @@ def with_gradient(
         return outputs, gradients
 
     return function(*map(tf.convert_to_tensor, inputs))
+
+
+def on_backward(values: Tensor, action: Callable[[Tensor], None]) -> Tensor:
+    graph = tf.compat.v1.get_default_graph()
+
+    def acted(upstream: Tensor) -> Tensor:
+        action(upstream)
+        return tf.identity(upstream)
+
+    def backward(upstream: Tensor) -> Tensor:
+        # The tape may be outside the `tf.function` that holds the values. Such a gradient has a
+        # graph of its own, which runs only what its results depend on.
+        is_outside = tf.compat.v1.get_default_graph() is not graph
+        run = tf.function(acted, autograph=False) if is_outside else acted
+        return run(tf.convert_to_tensor(upstream))
+
+    return tf.custom_gradient(lambda values: (tf.identity(values), backward))(values)
 
 
 def gradients(function: Callable[..., Tensor], inputs: Tensors, upstream: Tensor) -> Tensors:

@@ -54,6 +54,12 @@ def with_gradient(
     return Function.apply(*inputs, *constants)
 
 
+def on_backward(values: Tensor, action: Callable[[Tensor], None]) -> Tensor:
+    if values.requires_grad:
+        values.register_hook(action)
+    return values
+
+
 def gradients(function: Callable[..., Tensor], inputs: Tensors, upstream: Tensor) -> Tensors:
     with torch.enable_grad():
         leaves = [tensor.detach().requires_grad_() for tensor in inputs]

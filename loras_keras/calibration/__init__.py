@@ -1,6 +1,7 @@
 """Measuring, correcting and drawing how well confidences match outcomes."""
 
 from loras_keras.calibration.calibrated import calibrate
+from loras_keras.calibration.decisions import decision_threshold
 from loras_keras.calibration.measures import (
     bootstrap_interval,
     brier_score,
@@ -26,6 +27,7 @@ __all__ = [
     "calibrate",
     "classwise_calibration_error",
     "conformal",
+    "decision_threshold",
     "expected_calibration_error",
     "fit_temperature",
     "maximum_calibration_error",

@@ -9,24 +9,27 @@ import numpy as np
 
 from loras_keras.backend import private_api
 from loras_keras.calibration.calibrators import CALIBRATORS, best_method, held_out
+from loras_keras.calibration.wrong_labels import with_true_classes
 from loras_keras.classifier.attached import Attached
-from loras_keras.classifier.batches import Batches
 from loras_keras.classifier.inference import infer, run_like
-from loras_keras.classifier.predictions import Output, predict_each
+from loras_keras.classifier.predictions import Output
+from loras_keras.classifier.saved import read_source
 from loras_keras.classifier.wrapper import Wrapper
+from loras_keras.losses import RobustSmoothing
 from loras_keras.losses.compiled import Reading
-from loras_keras.ops.arguments import check_integer, invalid
+from loras_keras.ops.arguments import invalid
 
 _AUTO = "auto"
 _FORMAT_VERSION = 3  # the first two are told apart by their keys
 
 
 def calibrate(
-    model: keras.Model,
+    model: Any,
     validation_data: Any,
     from_logits: bool | None = None,
     *,
     method: str = "bias_corrected",
+    noise: RobustSmoothing | bool = True,
     names: Sequence[Any] | None = None,
     ignore_class: int | None = None,
     axis: int | None = None,
@@ -41,7 +44,9 @@ def calibrate(
     inference needs, and saves and exports as any model does.
 
     Args:
-        model: A trained classifier.
+        model: A trained classifier. Or the probabilities or logits that one of any framework gave
+            for some rows; `validation_data` is then their labels, and the new model takes such
+            predictions.
         validation_data: Rows that the model did not train on: `(x, y)`, `(x, y, sample_weight)` or
             a data set of such batches. Labels may be soft, and for several outputs they are a list
             or a dict, and an output that the dict leaves out stays as it is. Keras masks say which
@@ -53,6 +58,9 @@ def calibrate(
             clearly show one, as they do after class weights. `"vector"` fits a scale and a bias for
             each class, which for a sigmoid is Platt scaling. `"isotonic"` fits a rising curve for
             each class. `"auto"` takes the simplest that is as good as any in cross-validation.
+        noise: A trained `RobustSmoothing`, whose noise lets the labels be wrong too, if the rows
+            clearly show that they are. `True` takes the compiled loss, if it is one. `False` takes
+            the labels as right.
         names: The string label of each class, in the order of the output. By default, string
             labels stand for the classes in sorted order.
         ignore_class: A label whose rows do not count. By default, that of the compiled loss.
@@ -76,16 +84,20 @@ def calibrate(
     """
     if isinstance(from_logits, str):
         raise invalid("from_logits", "true or false; name a method with `method=`", from_logits)
+    if not isinstance(noise, RobustSmoothing | bool):
+        raise invalid("noise", "a trained `RobustSmoothing`, true or false", noise)
     name = {"platt": "vector"}.get(name := str(method).strip().lower(), name)
     if name not in (*CALIBRATORS, _AUTO):
         raise invalid("method", f"one of {', '.join(CALIBRATORS)} or {_AUTO}", method)
-    data = Batches(validation_data, "validation_data", check_integer("batch_size", batch_size, 1))
-    outputs = predict_each(
-        model, data, Reading(from_logits, ignore_class, axis, multi_label, names)
+    reading = Reading(from_logits, ignore_class, axis, multi_label, names)
+    model, _, outputs = read_source(
+        model, validation_data, "validation_data", batch_size, reading, lifts=True
     )
 
     def head(output: Output, suffix: str) -> list[keras.Layer]:
-        chosen = name
+        chosen, loss = name, output.loss if noise is True else noise
+        if isinstance(loss, RobustSmoothing) and loss.num_classes:
+            output = output._replace(rows=with_true_classes(output.rows, loss))
         if name == _AUTO:
             chosen = best_method(
                 output.rows, {each: held_out(output, each) for each in CALIBRATORS}

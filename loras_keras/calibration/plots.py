@@ -116,7 +116,8 @@ def plot_noise(
     The diagonal stays blank, since LoRAS's share there would hide the rest. The title gives it.
 
     Args:
-        loss: A `LoRAS` or `ConfusionSmoothing` loss or layer.
+        loss: A `LoRAS` or `ConfusionSmoothing` loss or layer, or a `RobustSmoothing`. For the last,
+            a row is a true class, and shows the wrong labels that it is given.
         labels: The classes to show, at most 100. By default all.
         names: A name for each class. `labels` may then hold names.
         ax: The Matplotlib axes to draw on. By default a new figure is made.
@@ -131,7 +132,7 @@ def plot_noise(
     (3, 3)
     """
     if not isinstance(loss, ShowsNoise):
-        raise invalid("loss", "a `LoRAS` or `ConfusionSmoothing` loss or layer", loss)
+        raise invalid("loss", "a `LoRAS`, `ConfusionSmoothing` or `RobustSmoothing`", loss)
     chosen = range(loss.num_classes) if labels is None else labels
     if not 2 <= len(chosen) <= _MOST_LABELS:
         raise ValueError(
@@ -147,7 +148,7 @@ def plot_noise(
     texts = [str(k if names is None else list(names)[k]) for k in ids]
     ax.set_xticks(range(len(ids)), texts, rotation=90, size=8, parse_math=False)
     ax.set_yticks(range(len(ids)), texts, size=8, parse_math=False)
-    ax.set(xlabel="class that gets the noise", ylabel="label")
+    ax.set(xlabel=loss.noise_axes[1], ylabel=loss.noise_axes[0])
     if own := noise.diagonal().mean():
         ax.set_title(f"{own:.2%} of the noise falls on the label itself", size=10)
     return ax

@@ -13,11 +13,11 @@ from scipy.stats import binom
 from loras_keras.calibration.calibrated import Calibrated
 from loras_keras.calibration.layers import PredictionSets
 from loras_keras.calibration.temperature import log_sums
-from loras_keras.classifier.batches import Batches
-from loras_keras.classifier.predictions import Output, predict_each
+from loras_keras.classifier.predictions import Output
+from loras_keras.classifier.saved import read_source
 from loras_keras.errors import printable
 from loras_keras.losses.compiled import Reading
-from loras_keras.ops.arguments import check_integer, check_open_fraction
+from loras_keras.ops.arguments import check_open_fraction
 from loras_keras.utils.tables import aligned_table
 
 _ROUNDING = 1e-6  # a row that ties with the limit must be in, whatever float32 makes of it
@@ -26,7 +26,7 @@ _LEVEL = 0.01  # the chance of a warning about classes that are all covered as w
 
 
 def conformal(
-    model: keras.Model,
+    model: Any,
     data: Any,
     coverage: float = 0.9,
     by_class: bool = False,
@@ -47,7 +47,7 @@ def conformal(
     a rare class may get far less; the result shows what each class got, and `by_class` mends it.
 
     Args:
-        model: A trained classifier, as in `calibrate`.
+        model: A trained classifier or its predictions, as in `calibrate`.
         data: Rows that neither trained nor calibrated the model, as in `calibrate`. Their labels
             are hard, and any sample weights are 0 or 1.
         coverage: The wanted chance that a set holds the label.
@@ -68,10 +68,8 @@ def conformal(
     array([[1, 1, 0]], dtype=int32)
     """
     coverage = check_open_fraction("coverage", coverage)
-    rows = Batches(data, "data", check_integer("batch_size", batch_size, minimum=1))
-    outputs = predict_each(
-        model, rows, Reading(from_logits, ignore_class, axis, multi_label, names)
-    )
+    reading = Reading(from_logits, ignore_class, axis, multi_label, names)
+    model, _, outputs = read_source(model, data, "data", batch_size, reading)
 
     def head(output: Output, suffix: str) -> list[keras.Layer]:
         found = limits(output, coverage, by_class)
@@ -144,7 +142,7 @@ def limits(output: Output, coverage: float, by_class: bool) -> np.ndarray:
         raise ValueError("A multi-label model's sets hold by class; pass `by_class=True`.")
     scores, classes, size = _label_scores(output)
     groups = [scores[classes == k] for k in range(size)] if by_class else [scores]
-    found = np.array([_limit(group, coverage) for group in groups])
+    found = np.array([limit(group, coverage) for group in groups])
     needed = math.ceil(coverage / (1 - coverage) - 1e-9)
     if short := [k for k, group in enumerate(groups) if len(group) < needed]:
         problem = "rows in `data`. It has fewer, and so every set holds all classes"
@@ -192,6 +190,6 @@ def _warn_of_uncovered(table: dict[str, list[Any]], coverage: float) -> None:
         )
 
 
-def _limit(scores: np.ndarray, coverage: float) -> float:
+def limit(scores: np.ndarray, coverage: float) -> float:
     rank = math.ceil((len(scores) + 1) * coverage - 1e-9)
     return float(np.sort(scores)[-rank]) if rank <= len(scores) else -math.inf

@@ -1,6 +1,7 @@
 """Answering only above a confidence: the risk at each threshold, and a threshold that is safe."""
 
 import math
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -85,7 +86,7 @@ def precision_threshold(
 
     Returns:
         The threshold: accept the rows with `confidence >= threshold`. It is `inf` if no threshold
-        is safe, which it cannot be on few rows.
+        is safe, which it cannot be on few rows. A warning then says what the rows can show.
 
     Example:
 
@@ -94,10 +95,54 @@ def precision_threshold(
     >>> round(lk.calibration.precision_threshold(confidences, correct), 2)
     0.46
     """
-    allowed = 1 - check_open_fraction("precision", precision)
-    chance = 1 - check_open_fraction("level", level)
-    coverage, risk, thresholds = risk_coverage_curve(confidences, correct)
-    rows = int(np.size(confidences))
+    precision, level = map(check_open_fraction, ("precision", "level"), (precision, level))
+    if (threshold := lowest_safe(confidences, correct, precision, level)) == math.inf:
+        warnings.warn(what_rows_show(confidences, correct, precision, level), stacklevel=2)
+    return threshold
+
+
+def what_rows_show(
+    confidences: ArrayLike, correct: ArrayLike, precision: float, level: float
+) -> str:
+    """Explains why there is no threshold for that precision."""
+    problem = (
+        f"These {np.size(confidences):,} rows cannot show {100 * precision:g}% precision with "
+        f"{100 * level:g}% certainty, which takes {rows_to_tell(precision, level)} accepted rows "
+        "without a mistake, or more with some"
+    )
+    if not (found := highest_precision(confidences, correct, precision, level)):
+        return f"{problem}. They show no precision at all; check their labels."
+    return (
+        f"{problem}. They can show {found[0]:.0%}, accepting "
+        f"{np.mean(np.ravel(confidences) >= found[1]):.1%} of them."
+    )
+
+
+def highest_precision(
+    confidences: ArrayLike, correct: ArrayLike, below: float, level: float
+) -> tuple[float, float] | None:
+    """Returns the highest precision that the rows can show, in whole percent, and its threshold."""
+    curve, rows = risk_coverage_curve(confidences, correct), int(np.size(confidences))
+    for percent in range(math.ceil(100 * below) - 1, 0, -1):
+        if (threshold := _lowest_on(curve, rows, percent / 100, level)) < math.inf:
+            return percent / 100, threshold
+    return None
+
+
+def rows_to_tell(share: float, level: float) -> int:
+    """Returns how many rows, all right, put the lower bound of a share at `share`."""
+    return math.ceil(math.log(1 - level) / math.log(share)) if share else 0
+
+
+def lowest_safe(
+    confidences: ArrayLike, correct: ArrayLike, precision: float, level: float
+) -> float:
+    curve = risk_coverage_curve(confidences, correct)
+    return _lowest_on(curve, int(np.size(confidences)), precision, level)
+
+
+def _lowest_on(curve: Curve, rows: int, precision: float, level: float) -> float:
+    (coverage, risk, thresholds), allowed, chance = curve, 1 - precision, 1 - level
     answered = np.rint(coverage * rows)
     fewest = math.log(chance) / math.log(precision)  # so many rows, all right, pass alone
     count = 1 + max(0, math.floor(math.log(rows / fewest / 2, _GROWTH)))

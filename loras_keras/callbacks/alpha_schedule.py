@@ -240,8 +240,12 @@ class AlphaSchedule(keras.callbacks.Callback):
 class DefaultSchedule(AlphaSchedule):
     """What an attached model's `fit` adds for the losses that ask to be annealed."""
 
+    @staticmethod
+    def losses_among(compiled: Any) -> list[SmoothingLoss]:
+        return [x for x in smoothing_losses(compiled) if x.anneal and x._initial_alpha > FINAL]
+
     def _find_losses(self) -> Sequence[SmoothingLoss]:
-        return [loss for loss in smoothing_losses(self.model.loss) if loss.anneal]
+        return self.losses_among(self.model.loss)
 
 
 def _keeps_best_epoch(callback: keras.callbacks.Callback) -> bool:

@@ -1,5 +1,6 @@
 """`attach`: a model around the user's that owns the variables of its losses."""
 
+import itertools
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -11,9 +12,10 @@ from loras_keras import backend
 from loras_keras.callbacks.alpha_schedule import AlphaSchedule, DefaultSchedule
 from loras_keras.classifier.inference import check_model, overrides
 from loras_keras.classifier.wrapper import Wrapper, export, named_arguments
+from loras_keras.losses.compiled import in_order_of
+from loras_keras.losses.label_noise import LabelNoise
 from loras_keras.losses.smoothing_loss import SmoothingLoss, smoothing_losses
 from loras_keras.losses.state import LossState
-from loras_keras.losses.teacher import Teacher, teaching
 from loras_keras.ops.arguments import invalid
 
 _VERSION_KEY = "attached_version"
@@ -27,7 +29,8 @@ def attach(model: keras.Model, loss: Any) -> keras.Model:
     The model's optimizer, callbacks, checkpoints and gradient accumulation then treat L like any
     other weight, on every backend. Compile and fit the returned model with that same loss. It
     shares its layers with `model`, which is what its `export` writes; after loading, that is
-    its `model` attribute. For `RobustSmoothing`, it also holds the teacher.
+    its `model` attribute. The noise of a `RobustSmoothing` becomes the model's in the same
+    way, though it is counted and not trained.
 
     Args:
         model: A Keras model without a `train_step`, or a similar method, of its own.
@@ -56,8 +59,7 @@ def attach(model: keras.Model, loss: Any) -> keras.Model:
             "TensorFlow compile this model with the loss itself."
         )
     _build_for(model, losses)
-    teacher = Teacher() if any(smoothing.has_teacher for smoothing in losses) else None
-    return Attached(model, [smoothing._state_to_own() for smoothing in losses], teacher)
+    return Attached(model, [smoothing._state_to_own() for smoothing in losses])
 
 
 def own_methods(model: keras.Model) -> list[str]:
@@ -70,22 +72,13 @@ def own_methods(model: keras.Model) -> list[str]:
 class Attached(Wrapper):
     """What `attach` returns."""
 
-    def __init__(
-        self,
-        model: keras.Model,
-        states: Sequence[LossState],
-        teacher: Teacher | None = None,
-        **kwargs: Any,
-    ) -> None:
+    def __init__(self, model: keras.Model, states: Sequence[LossState], **kwargs: Any) -> None:
         super().__init__(model, **kwargs)
         self.loss_states = list(states)
         self._inner_optimizer_id: int | None = None  # as it was when this model was last used
         for index, state in enumerate(states):  # `tf.train.Checkpoint` does not look into lists
             setattr(self, f"state_{index}", state)
             state.attach_to(self)
-        self.teacher = teacher
-        if teacher is not None and model.built:
-            teacher.follow(model)
 
     def trains(self, state: LossState) -> bool:
         """It does, unless the inner model has the loss too, and was the last to be compiled."""
@@ -107,10 +100,7 @@ class Attached(Wrapper):
         for state in self.loss_states:
             if training and state.shape:
                 state.counter.assign_add(1)
-        outputs = self.model(inputs, training=training)
-        if self.teacher is not None:
-            self.teacher.follow(self.model)
-        return outputs
+        return self.model(inputs, training=training)
 
     @backend.without_autograph
     def compute_loss(
@@ -121,18 +111,23 @@ class Attached(Wrapper):
         sample_weight: Any = None,
         training: bool = True,
     ) -> Any:
-        if self.teacher is None or not (
-            training and any(s.has_teacher for s in smoothing_losses(self.loss))
-        ):
-            return super().compute_loss(x, y, y_pred, sample_weight, training)
-        with teaching(y_pred, self.teacher(x)):
-            return super().compute_loss(x, y, y_pred, sample_weight, training)
+        value = super().compute_loss(x, y, y_pred, sample_weight, training)
+        if training and backend.ON_JAX:
+            outputs = keras.tree.flatten(y_pred)
+            given = {"the losses": self.loss, "the labels": y, "the weights": sample_weight}
+            parts = (in_order_of(self, y_pred, values, name) for name, values in given.items())
+            for output, loss, labels, weights in zip(
+                outputs, *map(itertools.cycle, parts), strict=False
+            ):
+                if isinstance(loss, SmoothingLoss) and labels is not None:
+                    loss._observe_batch(labels, output, weights)
+        return value
 
     def fit(self, *args: Any, **kwargs: Any) -> Any:
         """Anneals the losses that ask for it, unless the user has passed a schedule."""
         self._take_states()
         given = named_arguments(super(Wrapper, self).fit, args, kwargs)
-        if any(smoothing.anneal for smoothing in smoothing_losses(self.loss)):
+        if DefaultSchedule.losses_among(self.loss):
             callbacks = given.get("callbacks")
             callbacks = keras.tree.flatten(getattr(callbacks, "callbacks", callbacks) or [])
             if not any(isinstance(callback, AlphaSchedule) for callback in callbacks):
@@ -158,16 +153,11 @@ class Attached(Wrapper):
             if twin is not None and not state.attached:
                 free.remove(twin)
                 smoothing._use_state(twin)
-            elif smoothing.has_teacher:
+            elif state.layout:
                 raise ValueError(
-                    f"Expected the losses that were given to `attach`. Received: another loss "
-                    f"{smoothing.name!r}, which needs `lk.attach(model.model, loss)`"
-                )
-            elif state.shape:
-                raise ValueError(
-                    "Expected the losses that were given to `attach`, whose L have the shapes "
-                    f"{[s.shape for s in self.loss_states if s.shape]}. Received: another loss "
-                    f"{smoothing.name!r} with an L of shape {state.shape}"
+                    "Expected the losses that were given to `attach`, which learn "
+                    f"{[s.layout for s in self.loss_states if s.layout]}. Received: another loss "
+                    f"{smoothing.name!r} with {state.layout}"
                     + (", which is attached to another model" if state.attached else "")
                 )
         self._take_states()
@@ -226,12 +216,18 @@ class Attached(Wrapper):
 
     def get_config(self) -> dict[str, Any]:
         parts = {"model": self.model, "states": list(self.loss_states)}
-        parts |= {} if self.teacher is None else {"teacher": self.teacher}
         return {"name": self.name, **keras.saving.serialize_keras_object(parts)}
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "Attached":
-        return cls(**keras.saving.deserialize_keras_object(config, custom_objects))
+        return cls(**keras.saving.deserialize_keras_object(_migrated(config), custom_objects))
+
+
+def _migrated(config: dict[str, Any]) -> dict[str, Any]:
+    """`RobustSmoothing` once had a teacher and sums of its verdicts. Its noise starts afresh."""
+    noise = {"registered_name": keras.saving.get_registered_name(LabelNoise)}
+    states = [s | noise if s["class_name"] == "TrustState" else s for s in config["states"]]
+    return {key: part for key, part in config.items() if key != "teacher"} | {"states": states}
 
 
 def _build_for(model: keras.Model, losses: Sequence[SmoothingLoss]) -> None:

@@ -45,7 +45,7 @@ class Batches:
             x = _inputs(data[0], data[1])
             rows = keras.tree.flatten(x)[0].shape[:1]
             self.arrays = Batch(x, *(_by_output(values, rows) for values in data[1:]))
-            self.count, self.index = self._length(self.arrays), _own_index(data[:2])
+            self.count, self.index = self._length(self.arrays), own_index(data[:2])
         elif not isinstance(data, Iterable | keras.utils.PyDataset) or _is_array(data):
             raise invalid(name, _EXPECTED, type(data).__name__)
         elif hasattr(data, "cardinality") and data.cardinality() == -1:
@@ -191,7 +191,7 @@ def _by_output(values: Any, rows: tuple[int, ...] = ()) -> Any:
     return as_labels(values)
 
 
-def _own_index(parts: Any) -> Any:
+def own_index(parts: Any) -> Any:
     for part in parts:
         for table in part.values() if isinstance(part, Mapping) else [part]:
             if hasattr(table, "iloc") and table.index.tolist() != list(range(len(table))):

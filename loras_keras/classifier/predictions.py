@@ -13,13 +13,14 @@ from loras_keras.classifier import labels as reader
 from loras_keras.classifier.batches import Batches
 from loras_keras.classifier.inference import Runner, Scores, are_logits
 from loras_keras.classifier.wrapper import Wrapper
-from loras_keras.losses.compiled import Reading, compiled_readings, in_order_of
+from loras_keras.losses.compiled import Reading, compiled_losses, compiled_readings, in_order_of
 from loras_keras.ops.arguments import invalid
 from loras_keras.ops.labels import MASKED
 
 _MOST_CELLS = 2**30  # 4 GB of logits
 _MOST_CLASSES_TO_MATCH = 2000
 _TINY, _EPSILON = float(np.finfo("float32").tiny), float(np.finfo("float32").eps)
+LOG_OF_ZERO = math.log(_TINY)
 
 
 class Predictions(NamedTuple):
@@ -30,6 +31,7 @@ class Predictions(NamedTuple):
     examples: np.ndarray  # the sequence or image that each row is part of
     weights: np.ndarray | None = None
     columns: np.ndarray | None = None  # which of a multi-label model's sigmoids each row is
+    positions: np.ndarray | None = None  # where in its flattened sequence or image each row is
 
     def take(self, rows: np.ndarray | slice) -> "Predictions":
         return Predictions(*(None if field is None else field[rows] for field in self))  # type: ignore[arg-type]
@@ -41,6 +43,11 @@ class Predictions(NamedTuple):
     @property
     def row_weights(self) -> np.ndarray:
         return np.ones(len(self.labels)) if self.weights is None else self.weights
+
+    def position_of(self, row: int) -> int | None:
+        """Returns where a row is in its example, if an example has several."""
+        has_several = self.positions is not None and self.positions.any()
+        return int(self.positions[row]) if has_several else None  # type: ignore[index]
 
     def share_of(self, k: int) -> np.ndarray:
         """Returns how much of each row's label is class k."""
@@ -56,6 +63,7 @@ class Output(NamedTuple):
     sigmoids: int  # how many, or 0 for a softmax
     ignore_class: int | None = None
     names: list[str] | None = None  # of the classes, if the user gave any
+    loss: Any = None  # that the output is compiled with
 
     @property
     def reading(self) -> Reading:
@@ -110,8 +118,9 @@ def predict_each(model: keras.Model, data: Batches, given: Reading) -> list[Outp
                 raise
     if not any(collector.cells for collector in collectors):
         raise ValueError(f"Expected `{data.name}` to have rows that count. Received: empty input")
+    pairs = zip(collectors, compiled_losses(model, runner.structure), strict=True)
     return [
-        collector.result() if collector.cells else collector.reading for collector in collectors
+        each.result()._replace(loss=loss) if each.cells else each.reading for each, loss in pairs
     ]
 
 
@@ -151,8 +160,8 @@ class _OutputCollector:
         counted = _spread(1 if output.mask is None else output.mask, scores.shape[:-1]) != 0
         weights = 1 if weights is None else reader.check_weights(weights)
         weights = _spread(weights, scores.shape[:-1])
-        examples = self.examples + np.arange(counted.size) // math.prod(scores.shape[1:-1])
-        columns = np.zeros_like(examples)
+        examples, positions = np.divmod(np.arange(counted.size), math.prod(scores.shape[1:-1]))
+        examples, columns = self.examples + examples, np.zeros_like(examples)
         self.examples += len(scores)
         if self.sigmoids > 1:
             if y.shape != scores.shape:
@@ -161,8 +170,8 @@ class _OutputCollector:
                     f"{y.shape} and outputs of shape {scores.shape}"
                 )
             columns = np.tile(np.arange(self.sigmoids), counted.size)
-            counted, weights, examples = (
-                np.repeat(x, self.sigmoids) for x in (counted, weights, examples)
+            counted, weights, examples, positions = (
+                np.repeat(x, self.sigmoids) for x in (counted, weights, examples, positions)
             )
             scores, behind, y = (x[..., None] for x in (scores, behind, y))
         labels, is_labelled = reader.labels_of(y, scores.shape, self.reading.ignore_class)
@@ -174,7 +183,9 @@ class _OutputCollector:
             reader.check_probabilities(reader.with_both_classes(scores, False), advice)
             logits = _log(scores) if output.logits is None else logits
         logits[logits <= MASKED] = -np.inf
-        self.parts.append((logits, *(x[counted] for x in (labels, examples, weights, columns))))
+        self.parts.append(
+            (logits, *(x[counted] for x in (labels, examples, weights, columns, positions)))
+        )
         self.cells += logits.size
         if self.cells > _MOST_CELLS:
             raise ValueError(
@@ -193,19 +204,21 @@ class _OutputCollector:
         reader.check_labels(np.concatenate([y for y in labels if y.ndim == 1] or [[0]]), size)
         if any(y.ndim == 2 for y in labels):
             labels = tuple(y if y.ndim == 2 else np.eye(size)[y.astype(int)] for y in labels)
-        z, y, examples, weights, columns = map(np.concatenate, (logits, labels, *others))
+        z, y, examples, weights, columns, positions = map(np.concatenate, (logits, labels, *others))
         del logits
         reader.check_logits(z, may_be_probabilities=self.sigmoids > 0)
         y = y.astype(np.int64 if y.ndim == 1 else np.float64, copy=False)
         relative = None if (weights == 1).all() else weights / weights.mean()
-        rows = Predictions(z, y, examples, relative, columns if self.sigmoids > 1 else None)
+        rows = Predictions(
+            z, y, examples, relative, columns if self.sigmoids > 1 else None, positions
+        )
         from_logits, ignored = bool(self.reading.from_logits), self.reading.ignore_class
         if has_strings and ignored is not None:
             rows = rows.take(y != ignored)
         if names and self.reading.names is None:
             _check_string_order(rows, names)
         of_labels = rows.logits[np.arange(len(rows.labels)), rows.classes]
-        if not from_logits and (abs(of_labels - math.log(_TINY)) < 1e-5).any():
+        if not from_logits and (abs(of_labels - LOG_OF_ZERO) < 1e-5).any():
             warnings.warn(
                 f"The model gives some labels of `{self.name}` the probability 0, which hides how "
                 "wrong it is and skews the calibration. Use a model that returns logits.",

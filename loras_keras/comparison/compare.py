@@ -8,7 +8,7 @@ from typing import Any
 import keras
 
 from loras_keras.comparison.log import Log, Run, digest
-from loras_keras.comparison.methods import Method, read_methods
+from loras_keras.comparison.methods import Method, default_methods, read_methods
 from loras_keras.comparison.result import Comparison
 from loras_keras.comparison.scores import ALL_SCORES
 from loras_keras.comparison.trainer import Trainer
@@ -54,7 +54,8 @@ def compare(
             `prior`, `robust` and `structural`. All but the first may end in `_annealed`, for the
             default `AlphaSchedule`. Or a dict from your own names to those, to Keras losses, to a
             `StructuralSmoother`, or to `(loss, schedule)`.
-            By default `none`, `uniform`, `loras`, `confusion`, and the second and last annealed.
+            By default `none`, `robust`, and `uniform` and `confusion`, plain and annealed; and
+            `loras` where there are enough classes for it to smooth.
         seeds: The number of seeds, or the seeds.
         epochs: The length of every run.
         batch_size: For arrays.
@@ -86,17 +87,11 @@ def compare(
     >>> [(run["method"], run["seed"]) for run in result.runs]
     [('none', 0), ('uniform', 0)]
     """
-    chosen = read_methods(methods)
+    chosen = None if methods is None else read_methods(methods)
     if score not in (choices := [name for name in ALL_SCORES if not name.endswith("_scaled")]):
         raise invalid("score", f"one of {', '.join(choices)}", score)
     seeds = _read_seeds(seeds)
     alphas = [] if alphas is None else [check_number("alphas", alpha, below=1) for alpha in alphas]
-    grids = [
-        [None]
-        if method.default_alpha is None
-        else list(dict.fromkeys(alphas or [method.default_alpha]))
-        for method in chosen
-    ]
     data = {"train": train, "validation": validation} | ({} if test is None else {"test": test})
     trainer = Trainer(
         build_model,
@@ -108,6 +103,13 @@ def compare(
         axis=axis,
         fit=fit,
     )
+    chosen = chosen or default_methods(trainer.task.num_classes)
+    grids = [
+        [None]
+        if method.default_alpha is None
+        else list(dict.fromkeys(alphas or [method.default_alpha]))
+        for method in chosen
+    ]
     kept = Log(log, {} if log is None else trainer.describe())
     total = sum(len(grid) + len(seeds) - 1 for grid in grids)
     progress = Progress(verbose)

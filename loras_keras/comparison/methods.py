@@ -15,11 +15,19 @@ from loras_keras.callbacks import AlphaSchedule
 from loras_keras.losses.smoothing_loss import SmoothingLoss
 from loras_keras.methods import METHODS, default_of, make_loss, takes
 from loras_keras.ops.arguments import invalid
-from loras_keras.ops.embeddings import HardLabelWarning
+from loras_keras.ops.embeddings import HardLabelWarning, hard_label_notice
 from loras_keras.structural import StructuralSmoother, smoothing_strengths
 from loras_keras.structural.clusterers import clusters_for
 
-DEFAULT = ("none", "uniform", "uniform_annealed", "loras", "confusion", "confusion_annealed")
+DEFAULT = (
+    "none",
+    "uniform",
+    "uniform_annealed",
+    "loras",
+    "confusion",
+    "confusion_annealed",
+    "robust",
+)
 _ANNEALED, _STRUCTURAL = "_annealed", "structural"
 
 
@@ -119,8 +127,15 @@ class Method:
         return {"loss": loss, "schedule": schedule}
 
 
+def default_methods(num_classes: int) -> list[Method]:
+    """Leaves LoRAS out among so few classes that it would hardly smooth."""
+    start = np.ones((num_classes, default_of("loras", "rank")))
+    is_hard = hard_label_notice(start, default_of("loras", "dropout"), "")
+    return read_methods([name for name in DEFAULT if name != "loras" or not is_hard])
+
+
 def read_methods(methods: Any) -> list[Method]:
-    methods = DEFAULT if methods is None else [methods] if isinstance(methods, str) else methods
+    methods = [methods] if isinstance(methods, str) else methods
     if not isinstance(methods, Mapping):
         if not isinstance(methods, list | tuple):
             raise invalid("methods", "a list or a dict", methods)

@@ -12,6 +12,7 @@ from loras_keras.classifier.batches import Batches, for_keras, take
 from loras_keras.classifier.inference import Runner, are_logits, preprocessed
 from loras_keras.classifier.labels import are_probabilities
 from loras_keras.losses.learning_loss import LearningLoss
+from loras_keras.losses.robust_smoothing import RobustSmoothing
 from loras_keras.losses.smoothing_loss import SmoothingLoss
 
 BuildModel = Callable[[], keras.Model]
@@ -91,7 +92,7 @@ def _survives(model: keras.Model, x: Any) -> bool:
 def needs_attaching(loss: keras.Loss) -> bool:
     if isinstance(loss, LearningLoss):
         return not backend.ON_TENSORFLOW
-    return isinstance(loss, SmoothingLoss) and loss.has_teacher
+    return backend.ON_JAX and isinstance(loss, RobustSmoothing)
 
 
 def check_attachable(model: keras.Model, purpose: str) -> None:
@@ -117,7 +118,7 @@ def compiled(inner: keras.Model, loss: keras.Loss, metrics: Any = None) -> keras
 
 
 class Restartable:
-    """Trains many times, and traces once. Only what the model owns starts afresh."""
+    """Trains many times, and traces once. The model and the counts of a loss start afresh."""
 
     def __init__(self, build_model: BuildModel, loss: keras.Loss, x: Any = None) -> None:
         """`x` is a batch, for a model that is built by its first call."""
@@ -126,7 +127,10 @@ class Restartable:
         self._model = model = compiled(self._inner, loss)
         model.optimizer.build(model.trainable_variables)
         own = {*map(id, self._inner.variables)}
-        others = (v for v in model.variables + model.optimizer.variables if id(v) not in own)
+        counts = loss._state.sums if isinstance(loss, SmoothingLoss) else []
+        others = (
+            v for v in model.variables + model.optimizer.variables + counts if id(v) not in own
+        )
         self._start = [(variable, np.array(variable.numpy())) for variable in others]
 
     def start(self, seed: int) -> keras.Model:

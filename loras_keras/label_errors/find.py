@@ -1,42 +1,35 @@
-"""`find_label_errors`: what several robustly trained models make of each label."""
+"""`find_label_errors`, from a model that it trains or from predictions that the user has."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
 import numpy as np
-from scipy.special import log_softmax, softmax
 
+from loras_keras import backend
 from loras_keras.classifier.batches import Batches, for_keras, take
-from loras_keras.classifier.inference import predict_rows, single_output
+from loras_keras.classifier.inference import Runner
 from loras_keras.classifier.labels import (
     are_strings,
+    as_labels,
     check_names,
     encode,
     read_labels,
     string_classes,
-    with_both_classes,
 )
-from loras_keras.comparison.user_model import (
-    Restartable,
-    built,
-    check_attachable,
-    check_finite,
-    inspect_output,
-)
-from loras_keras.label_errors.result import LabelErrors
-from loras_keras.losses import RobustSmoothing
+from loras_keras.classifier.predictions import Output, predict
+from loras_keras.classifier.saved import lifted, read_source
+from loras_keras.comparison.user_model import built, check_attachable, check_finite, inspect_output
+from loras_keras.label_errors.estimate import true_class_chances, wrong_count
+from loras_keras.label_errors.result import LabelErrors, Layout, most_suspect
+from loras_keras.label_errors.training import Search
+from loras_keras.losses.compiled import Reading
 from loras_keras.ops.arguments import check_integer, invalid
 from loras_keras.utils.progress import Progress
 
-_LOOKS = 10  # how many of a model's epochs vote
-_RARE = 2  # how many times as many rows the likeliest class has, where a label is called rare
-_LOWEST = -30.0  # a log-probability; one vote may not outweigh all the others
-
 
 def find_label_errors(
-    build_model: Callable[[], keras.Model],
+    build_model: Any,
     data: Any,
     *,
     epochs: int = 20,
@@ -44,21 +37,28 @@ def find_label_errors(
     folds: int = 3,
     names: Sequence[Any] | None = None,
     from_logits: bool | None = None,
+    ignore_class: int | None = None,
+    multi_label: bool | None = None,
     seed: int = 0,
     verbose: bool = True,
 ) -> LabelErrors:
-    """Ranks the rows by how probably their label is wrong, and suggests a label for each.
+    """Ranks the labels by how probably they are wrong, flags about as many as are, and mends those.
 
-    It trains the model with `RobustSmoothing` once without each fold. Up to ten epochs of each run
-    predict all rows, and the geometric mean of those predictions judges the labels. If it doubts
-    a label in favour of a class with over twice its rows, the runs are repeated with all classes
-    weighing the same, and those can clear it. The function seeds the global random generators.
+    Given a function, it trains that model with `RobustSmoothing` once without each fold. Up to ten
+    epochs of each run predict all rows, and the geometric mean of those predictions judges the
+    labels. If it doubts a label in favour of a class with over twice its rows, the runs are
+    repeated with all classes weighing the same, and those can clear it. The labels of tokens and
+    of several sigmoids are judged by the run that has not seen them. Training seeds the global
+    random generators.
 
     Args:
-        build_model: Returns a new classifier with one output, as in `lk.compare`.
+        build_model: Returns a new classifier with one output, as in `lk.compare`. Or the
+            probabilities or logits of any framework, from models that did not train on those rows,
+            with the classes on the last axis.
         data: `(x, y)`, or a data set of such batches in a fixed order, which is read into memory.
-            A label is an integer, a string or a one-hot row. Strings stand for the model's outputs
-            in sorted order.
+            Beside predictions, it is `y` alone. A label is an integer, a string or a one-hot row,
+            and strings stand for the outputs in sorted order. A row may also have an integer for
+            each token, or a 0 or 1 for each of several sigmoids.
         epochs: The length of each run. Take what you would train the model for.
         batch_size: The size of the training batches.
         folds: The number of runs. With 1, the one run trains on all rows.
@@ -66,6 +66,7 @@ def find_label_errors(
             they stand for the outputs in this order.
         from_logits: Whether the model returns logits. By default, whether its outputs are not
             probabilities.
+        ignore_class, multi_label: As in `lk.calibration.calibrate`.
         seed: Fixes the folds and the starting weights.
         verbose: Whether to show progress, on standard error.
 
@@ -84,51 +85,82 @@ def find_label_errors(
     >>> found.rows.tolist(), int(found.suggested[7])
     ([7], 0)
     """
+    reading = Reading(from_logits, ignore_class, None, multi_label, names)
+    if not callable(build_model):
+        _, source, (output,) = read_source(build_model, data, "data", batch_size, reading)
+        assert isinstance(output, Output)
+        return _of_predictions(output, as_labels(data), np.shape(build_model), source.index)
     for name, value in {"epochs": epochs, "batch_size": batch_size, "folds": folds}.items():
         check_integer(name, value, minimum=1)
     source = Batches(data, "data")
     x, given = _arrays(source)
     check_finite(build_model, source)
-    batch = take(x, slice(batch_size))
-    check_attachable(first := built(build_model, seed), "the search")
-    size, from_logits = inspect_output(first, batch, from_logits)
+    first, batch = built(build_model, seed), take(x, slice(batch_size))
+    if backend.ON_JAX:
+        check_attachable(first, "the search")
+    if len(given) < max(2, folds):
+        raise ValueError(f"Expected at least {max(2, folds)} rows. Received: {len(given)}")
+    with Progress(verbose) as progress:
+        search = Search(build_model, x, epochs, batch_size, folds, seed, progress)
+        scores = Runner(first).one_output(batch).values
+        shape = len(given), *scores.shape[1:]
+        if scores.ndim > 2 or ignore_class is not None or multi_label or _is_multi_hot(given):
+            untrained = predict(first, Batches((x, given), "data", batch_size), reading)
+            if are_strings(given) or untrained.axis not in (-1, None):
+                raise ValueError("Expected integer labels, and the classes on the last axis.")
+            return _of_predictions(
+                search.cross_validate(given, untrained), given, shape, source.index
+            )
+        size, from_logits = inspect_output(first, batch, from_logits)
+        names = None if names is None else check_names(names, size)
+        ids, classes = _encoded(given, size, names)
+        chances, count = search.vote(ids, size, from_logits)
+    return LabelErrors(
+        chances, ids, classes, names, source.index, most_suspect(chances, ids, count)
+    )
+
+
+def _of_predictions(
+    output: Output, y: np.ndarray, shape: tuple[int, ...], index: Any
+) -> LabelErrors:
+    """`shape` is that of the predictions. Each of several sigmoids is judged by itself."""
+    rows = lifted(output.rows)
+    if rows.labels.ndim > 1:
+        raise ValueError("Expected hard labels. Received: soft ones")
+    assert rows.positions is not None
+    columns = np.zeros_like(rows.labels) if rows.columns is None else rows.columns
+    chances, flagged = np.empty(rows.logits.shape), np.empty(len(columns), bool)
+    for own in (columns == k for k in np.unique(columns)):
+        logits, labels = rows.logits[own], rows.labels[own]
+        chances[own] = true_class_chances(logits, labels)
+        flagged[own] = most_suspect(
+            chances[own], labels, wrong_count(logits, labels), logits.argmax(1)
+        )
+    size = chances.shape[1]
+    classes = np.array(output.names) if are_strings(y) else np.arange(size)
+    if output.sigmoids <= 1 and output.axis is not None:
+        shape = shape[:-1]
+    given = y.reshape(shape) if y.size == np.prod(shape) else np.where(y.any(-1), y.argmax(-1), -1)
+    if given.ndim == 1 and len(given) == len(chances):
+        return LabelErrors(chances, rows.labels, classes, output.names, index, flagged)
+    layout = Layout(given, rows.examples, rows.positions, rows.columns)
+    return LabelErrors(chances, rows.labels, classes, output.names, index, flagged, layout)
+
+
+def _is_multi_hot(y: np.ndarray) -> bool:
+    is_table = y.ndim == 2 and y.shape[1] > 1
+    return bool(is_table and np.isin(y, (0, 1)).all() and (y.sum(1) != 1).any())
+
+
+def _encoded(given: np.ndarray, size: int, names: Sequence[Any] | None) -> tuple[np.ndarray, ...]:
     labels, classes = read_labels(given, size)
-    names = None if names is None else check_names(names, size)
     if are_strings(labels) and names is not None and {*classes} <= {*map(str, names)}:
         classes = string_classes(labels, size, names)
-    if len(classes) != size or len(labels) < max(2, folds):
+    if len(classes) != size:
         raise ValueError(
-            f"Expected labels of the model's {size} classes, on at least {max(2, folds)} rows. "
-            f"Received: {len(labels)} labels of {len(classes)} classes"
+            f"Expected labels of the model's {size} classes. Received: {len(classes)} classes"
         )
-    ids = encode(labels, classes)
-    trainings = Restartable(build_model, RobustSmoothing(size, from_logits=from_logits), batch)
-    fold_of, sizes = _deal(ids, folds, seed), np.bincount(ids, minlength=size)
-
-    def judge(title: str, weights: np.ndarray) -> np.ndarray:
-        votes = _Votes(x, from_logits, epochs)
-        progress.begin(title, folds * epochs)
-        advance = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: progress.advance())
-        for fold in range(folds):
-            if not progress.shows_bar:
-                progress.say(f"{title}: training {fold + 1} of {folds}")
-            rows = np.flatnonzero((fold_of != fold) | (folds == 1))
-            own_x, own_ids, own_weights = take((x, ids, weights), rows)
-            trainings.start(seed + fold).fit(
-                own_x, own_ids, batch_size, epochs, 0, [votes, advance], sample_weight=own_weights
-            )
-        return softmax(votes.mean(), axis=1)
-
-    with Progress(verbose) as progress:
-        chances = judge("Looking for wrong labels", np.ones(len(ids), np.float32))
-        # A model learns to doubt a rare class everywhere, and robust training then drops it.
-        if (is_outnumbered := sizes[chances.argmax(1)] > _RARE * sizes[ids]).any():
-            weights = len(ids) / np.count_nonzero(sizes) / sizes[ids]
-            balanced = judge("Checking the rare classes", weights.astype(np.float32))
-            balanced *= np.minimum(sizes / sizes[ids, None], 1)  # no help for still rarer classes
-            cleared = is_outnumbered & (balanced.argmax(1) == ids)
-            chances[cleared] = balanced[cleared] / balanced[cleared].sum(1, keepdims=True)
-    return LabelErrors(chances, ids, classes, names, source.index)
+    return encode(labels, classes), classes
 
 
 def _arrays(data: Batches) -> tuple[Any, np.ndarray]:
@@ -144,40 +176,3 @@ def _arrays(data: Batches) -> tuple[Any, np.ndarray]:
 
 def _joined(*parts: np.ndarray) -> np.ndarray:
     return np.concatenate(parts)
-
-
-def _deal(ids: np.ndarray, folds: int, seed: int) -> np.ndarray:
-    """Spreads each class evenly over the folds."""
-    order = np.lexsort([np.random.default_rng(seed).random(len(ids)), ids])
-    return np.argsort(order) % folds
-
-
-class _Votes(keras.callbacks.Callback):
-    """Adds up the log-probabilities of all rows after some of the epochs, the last among them."""
-
-    def __init__(self, x: Any, from_logits: bool, epochs: int) -> None:
-        super().__init__()
-        self.x, self.from_logits = x, from_logits
-        self.epochs = range(epochs - 1, -1, -math.ceil(epochs / _LOOKS))
-        self.total: Any = 0
-        self.count = 0
-
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        if epoch not in self.epochs:
-            return
-        scores = single_output(predict_rows(self.model, self.x))
-        if scores.ndim != 2:
-            raise ValueError(
-                f"Expected one prediction for each row. Received: outputs of shape {scores.shape}"
-            )
-        if np.isnan(scores).any():
-            raise ValueError(
-                f"Expected finite predictions. Received: NaN after epoch {epoch + 1}; scale the "
-                "inputs, or lower the learning rate"
-            )
-        scores = with_both_classes(scores, self.from_logits)
-        log_p = log_softmax(scores, axis=1) if self.from_logits else np.log(scores + 1e-30)
-        self.total, self.count = self.total + np.maximum(log_p, _LOWEST), self.count + 1
-
-    def mean(self) -> np.ndarray:
-        return self.total.astype(np.float64) / self.count

@@ -2,29 +2,61 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from loras_keras.calibration.pages import parts
+from loras_keras.calibration.pages.examples import Examples
 from loras_keras.calibration.plots import new_axes
 from loras_keras.errors import printable
+from loras_keras.utils import atomic
 from loras_keras.utils.tables import aligned_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SHOWN = 10
+_MOST_IN_REPORT = 1000
+
+
+class Layout(NamedTuple):
+    """Where each judged label stands among the `given` ones, if a row has several, or none."""
+
+    given: np.ndarray
+    examples: np.ndarray
+    positions: np.ndarray
+    columns: np.ndarray | None  # for several sigmoids
+
+    def filled(self, values: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """Returns `others`, which has the labels' shape, with the judged labels' values in it."""
+        width = 1 if self.columns is None else self.given.shape[-1]
+        result = others.reshape(len(others), -1, width).copy()
+        result[self.examples, self.positions, 0 if self.columns is None else self.columns] = values
+        return result.reshape(others.shape)
+
+
+def most_suspect(
+    chances: np.ndarray, ids: np.ndarray, count: int, predicted: np.ndarray | None = None
+) -> np.ndarray:
+    """Flags up to `count` labels, among those that are not the prediction."""
+    differs = (chances.argmax(1) if predicted is None else predicted) != ids
+    order = np.lexsort([chances[np.arange(len(ids)), ids], ~differs])
+    return differs & (np.argsort(order) < count)
 
 
 class LabelErrors:
     """The result of `lk.find_label_errors`. It prints the rows to look at first.
 
     Attributes:
-        scores: For each row, 1 minus the probability of its label. Higher is more suspect.
-        suggested: For each row, the likeliest label, which for most rows is the given one.
-        rows: The places of the rows whose suggested label is another, the most suspect first. They
+        scores: For each label, 1 minus its probability. Higher is more suspect. A label that is
+            masked or ignored has NaN.
+        suggested: The labels, with the likeliest other class in place of each that is flagged.
+        rows: The places of the rows that have a flagged label, the most suspect first. They
             count from 0, as `iloc` does; `to_frame()` has a table's own index.
 
     Example:
@@ -41,7 +73,9 @@ class LabelErrors:
     'score'
     """
 
-    _index = None  # which a result that an earlier release pickled lacks
+    # A result that an earlier release pickled lacks these.
+    _index = None
+    _layout: Layout | None = None
 
     def __init__(
         self,
@@ -50,33 +84,116 @@ class LabelErrors:
         classes: np.ndarray,
         names: Sequence[Any] | None = None,
         index: Any = None,
+        flagged: np.ndarray | None = None,
+        layout: Layout | None = None,
     ) -> None:
-        self._index = index
-        best = probabilities.argmax(1)
-        self.scores = 1 - probabilities[np.arange(len(ids)), ids]
-        self.suggested = classes[best]
-        self._order = np.argsort(-self.scores, kind="stable")
-        self.rows = self._order[(best != ids)[self._order]]
-        shown = classes if names is None else np.array(list(names), object)
-        self._given, self._best = shown[ids], shown[best]
-        self._confidence, self._is_flagged = probabilities.max(1), best != ids
+        self._index, self._layout, places = index, layout, np.arange(len(ids))
+        self._is_flagged = probabilities.argmax(1) != ids if flagged is None else flagged
+        best, suspects = ids.copy(), np.flatnonzero(self._is_flagged)
+        is_given = ids[suspects, None] == np.arange(len(classes))
+        best[suspects] = np.where(is_given, -1, probabilities[suspects]).argmax(1)
+        self.scores, self.suggested = 1 - probabilities[places, ids], classes[best]
+        self._order = np.lexsort([probabilities[places, ids], ~self._is_flagged])
+        self.rows, self._confidence = self._suspects, probabilities[places, best]
+        if layout and layout.columns is not None:
+            names = range(layout.given.shape[-1]) if names is None else names
+            shown = np.array([[f"not {name}", str(name)] for name in names], object)
+            self._given, self._best = shown[layout.columns, ids], shown[layout.columns, best]
+        else:
+            shown = classes if names is None else np.array(list(names), object)
+            self._given, self._best = shown[ids], shown[best]
+        if layout:
+            self._scores = self.scores
+            self.scores = layout.filled(self.scores, np.full(layout.given.shape, np.nan))
+            given = layout.given.astype(np.result_type(layout.given, classes))
+            self.suggested = layout.filled(self.suggested, given)
+            self.rows = np.array([*dict.fromkeys(layout.examples[self.rows])], int)
 
-    def to_frame(self) -> Any:
-        """Returns a pandas data frame of all rows, the most suspect first.
+    @property
+    def _suspects(self) -> np.ndarray:
+        return self._order[self._is_flagged[self._order]]
 
-        It has the index of the table or the Series that was searched, or else the rows' places.
-        """
-        import pandas
-
-        columns = {
-            "score": self.scores,
+    def _columns(self) -> dict[str, np.ndarray]:
+        """Has a row for each judged label."""
+        layout = self._layout
+        has_positions = layout and layout.given.ndim > 1 + (layout.columns is not None)
+        return {
+            **({"position": layout.positions} if layout and has_positions else {}),
+            "score": self._scores if layout else self.scores,
             "label": self._given,
             "suggested": self._best,
             "confidence": self._confidence,
             "flagged": self._is_flagged,
         }
-        frame = pandas.DataFrame(columns, self._index)
-        return (frame.rename_axis("row") if self._index is None else frame).iloc[self._order]
+
+    def _places(self) -> np.ndarray:
+        return self._layout.examples if self._layout else np.arange(len(self.scores))
+
+    def to_frame(self) -> Any:
+        """Returns a pandas data frame of all judged labels, the most suspect first.
+
+        It has the index of the table or the Series that was searched, or else the rows' places.
+        The label of a token also has its `position`.
+        """
+        import pandas
+
+        index = (
+            pandas.RangeIndex(len(self.scores), name="row") if self._index is None else self._index
+        )
+        return pandas.DataFrame(self._columns(), index[self._places()]).iloc[self._order]
+
+    def report(
+        self, out: str | os.PathLike[str], *, examples: Any = None, title: str | None = None
+    ) -> Path:
+        """Writes one HTML page on which to review the flagged labels, up to 1,000 of them.
+
+        Args:
+            out: An `.html` file, or a folder for `index.html`. An earlier report there is replaced.
+            examples: A text, a list of tokens, a picture or a picture's path for each row, or a
+                pandas table.
+            title: The heading of the page.
+
+        Returns:
+            The path of the page.
+
+        Example:
+
+        >>> found = lk.find_label_errors([0.9, 0.1, 0.8, 0.95], [1, 0, 1, 0])
+        >>> found.report("review", examples=["great", "bad", "good", "superb"]).as_posix()
+        'review/index.html'
+        """
+        path, shown = parts.page_path(out), Examples(examples, len(self.scores))
+        suspects = self._listed(_MOST_IN_REPORT)
+        for each in suspects:
+            each["example"] = shown.show(each["place"], each.get("position"))
+        page = parts.render(
+            __package__,
+            "suspects.html",
+            title=title or "Labels to review",
+            headline=self._headline(),
+            flagged=len(self._suspects),
+            suspects=suspects,
+            commonest=self._commonest(),
+            has_examples=bool(shown),
+            has_index=self._index is not None,
+        )
+        atomic.write_text(path, page)
+        return path
+
+    def _listed(self, most: int) -> list[dict[str, Any]]:
+        columns, places = self._columns(), self._places()
+        return [
+            {name: values[i] for name, values in columns.items()}
+            | {
+                "place": int(places[i]),
+                "row": places[i] if self._index is None else self._index[places[i]],
+            }
+            for i in self._suspects[:most]
+        ]
+
+    def _headline(self) -> str:
+        flagged, labels = len(self._suspects), len(self._is_flagged)
+        return f"{flagged:,} of {labels:,} labels ({flagged / labels:.1%}) look wrong."
 
     def plot(self, axes: Sequence[Axes] | None = None) -> Any:
         """Draws the scores and the commonest suggestions on two axes, and returns the axes."""
@@ -85,9 +202,9 @@ class LabelErrors:
         if len(axes) != 2:
             raise ValueError(f"Expected 2 axes. Received: {len(axes)} axes")
         left, right = axes
-        parts = [self.scores[~self._is_flagged], self.scores[self._is_flagged]]
-        labels = ["label is the likeliest", "flagged"]
-        left.hist(parts, 25, range=(0, 1), stacked=True, color=["0.8", "0.2"], label=labels)
+        scores, labels = self._columns()["score"], ["not flagged", "flagged"]
+        both = [scores[~self._is_flagged], scores[self._is_flagged]]
+        left.hist(both, 25, range=(0, 1), stacked=True, color=["0.8", "0.2"], label=labels)
         left.set(xlabel="score", ylabel="rows", xlim=(0, 1))
         left.legend(frameon=False)
         pairs = self._commonest()
@@ -98,21 +215,25 @@ class LabelErrors:
         return axes
 
     def __str__(self) -> str:
-        flagged, rows = len(self.rows), len(self.scores)
-        lines = [f"{flagged:,} of {rows:,} labels ({flagged / rows:.1%}) look wrong."]
+        flagged, lines = len(self._suspects), [self._headline()]
         if not flagged:
             return lines[0]
-        key = "row" if self._index is None else "index"
+        listed = self._listed(_SHOWN)
+        position = ["position"] if "position" in listed[0] else []
         table = (
             [
-                row if self._index is None else _brief(self._index[row]),
-                f"{self.scores[row]:.3f}",
-                *(_brief(labels[row]) for labels in (self._given, self._best)),
-                f"{self._confidence[row]:.0%}",
+                *(_brief(each[key]) for key in ("row", *position)),
+                f"{each['score']:.3f}",
+                *(_brief(each[key]) for key in ("label", "suggested")),
+                f"{each['confidence']:.0%}",
             ]
-            for row in self.rows[:_SHOWN]
+            for each in listed
         )
-        lines += ["", aligned_table([key, "score", "label", "suggested", "confidence"], table)]
+        key = "row" if self._index is None else "index"
+        lines += [
+            "",
+            aligned_table([key, *position, "score", "label", "suggested", "confidence"], table),
+        ]
         if flagged > _SHOWN:
             commonest = ", ".join(f"{pair} ({count})" for pair, count in self._commonest()[:3])
             lines += [
@@ -125,7 +246,7 @@ class LabelErrors:
     __repr__ = __str__
 
     def _commonest(self) -> list[tuple[str, int]]:
-        pairs = zip(self._given[self.rows], self._best[self.rows], strict=True)
+        pairs = zip(self._given[self._suspects], self._best[self._suspects], strict=True)
         return [
             (f"{_brief(a)} → {_brief(b)}", n) for (a, b), n in Counter(pairs).most_common(_SHOWN)
         ]

@@ -22,8 +22,8 @@ class FusedHead(keras.layers.Layer):
     the backward pass, which adds a third to the matrix products. Only the loss has a gradient.
     Without labels, `head(states)` returns all the logits, for sampling or for a model to serve.
 
-    The layer owns the loss's L, on every backend. A token that is masked, or whose label is the
-    loss's `ignore_class`, has the loss 0 and is masked in the results.
+    The layer owns what the loss learns, on every backend. A token that is masked, or whose label is
+    the loss's `ignore_class`, has the loss 0 and is masked in the results.
 
     Args:
         num_classes: The number of classes, K.
@@ -114,9 +114,12 @@ class FusedHead(keras.layers.Layer):
             return loss.row_losses(LossInputs(*fields))
 
         flat = fused_losses(row_losses, ids, kept, rows, kernel, bias, loss._read_variables(None))
+        predicted, margins = ops.cast(flat[1], "int32"), ops.stop_gradient(flat[2])
+        losses = loss._observing(flat[0], lambda: (ids, predicted, margins), kept, training)
+        flat = losses, predicted, ops.sigmoid(margins)
         losses, predicted, confidences = (ops.reshape(tensor, shape) for tensor in flat)
         losses = loss._weighed_and_masked(losses, checked, self.num_classes)
-        results = losses, ops.cast(predicted, "int32"), ops.stop_gradient(confidences)
+        results = losses, predicted, confidences
         if checked.counted is not None:
             for result in results:
                 private_api.set_keras_mask(result, counted)

@@ -24,12 +24,14 @@ class Reading(NamedTuple):
         return Reading._make(theirs if own is None else own for own, theirs in pairs)
 
 
-def compiled_readings(model: keras.Model, outputs: Any) -> list[Reading]:
-    """Returns a reading for each of the flattened `outputs`."""
+def compiled_losses(model: keras.Model, outputs: Any) -> list[Any]:
+    """Returns the loss of each of the flattened `outputs`, or `None`."""
     losses = in_order_of(model, outputs, getattr(model, "loss", None), "the compiled losses")
-    if len(losses) == 1:
-        losses *= len(keras.tree.flatten(outputs))
-    return [reading_of(loss) for loss in losses]
+    return losses * len(keras.tree.flatten(outputs)) if len(losses) == 1 else losses
+
+
+def compiled_readings(model: keras.Model, outputs: Any) -> list[Reading]:
+    return [reading_of(loss) for loss in compiled_losses(model, outputs)]
 
 
 def reading_of(loss: Any) -> Reading:

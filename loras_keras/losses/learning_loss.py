@@ -1,10 +1,8 @@
 """What the losses that learn an L share: its optimizer, its two ways to learn, and saving."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 
 from loras_keras import backend
@@ -13,7 +11,7 @@ from loras_keras.losses.smoothing_loss import LossInputs, SmoothingLoss
 from loras_keras.losses.state import LossState
 from loras_keras.ops.arguments import check_integer
 from loras_keras.ops.embeddings import ShowsNoise, guarded
-from loras_keras.ops.labels import check_is_one_array, check_labels, nan_where
+from loras_keras.ops.labels import check_labels, nan_where
 
 if backend.ON_TENSORFLOW:
     from loras_keras.losses.learner import Learner
@@ -89,28 +87,12 @@ class LearningLoss(SmoothingLoss, ShowsNoise):
     def _noise(self, labels: Tensor, embeddings: Tensor, training: bool) -> Tensor:
         raise NotImplementedError
 
-    def _initialise(self) -> None:
-        """L is all ones until this is called."""
-
-    def _build(self, num_classes: int | None) -> None:
-        if self.num_classes:
-            return
-        self.num_classes = num_classes = self._known(num_classes)
-
-        def make_variables() -> None:
-            self._use_state(LossState((num_classes, self.rank), dtype=self._maths_dtype))
-            self._initialise()
-
-        # The first call is usually being traced. Another thread is outside every trace and scope.
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(make_variables).result()
+    def _new_state(self, num_classes: int) -> LossState:
+        return LossState((num_classes, self.rank), dtype=self._maths_dtype)
 
     @backend.without_autograph
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
-        if self.num_classes is None:
-            check_is_one_array(y_true=y_true, y_pred=y_pred)
-            shape = y_pred.shape if ops.is_tensor(y_pred) else np.shape(y_pred)
-            self._build(self._classes_in(shape))
+        self._build_for(y_true, y_pred)
         if self._state.attached or not (backend.ON_TENSORFLOW or self.trainable):
             return super().__call__(y_true, y_pred, sample_weight)
         if not backend.ON_TENSORFLOW:

@@ -1,69 +1,75 @@
 """Label smoothing for labels of which some may be wrong, as a loss."""
 
-import warnings
+from collections.abc import Callable
 from typing import Any
 
 import keras
 from keras import ops
 
 from loras_keras import backend
-from loras_keras.backend import Tensor
-from loras_keras.losses.smoothing_loss import ClassWeight, LossInputs, SmoothingLoss
-from loras_keras.losses.teacher import TrustState, teacher_of
-from loras_keras.ops.arguments import check_integer, check_number
+from loras_keras.backend import Tensor, Tensors, private_api
+from loras_keras.losses.label_noise import LabelNoise, Verdicts
+from loras_keras.losses.smoothing_loss import Candidates, ClassWeight, LossInputs, SmoothingLoss
+from loras_keras.ops.arguments import check_integer, check_number, invalid
+from loras_keras.ops.blocks import at, best_classes
 from loras_keras.ops.crossentropy import uniform_loss
-from loras_keras.ops.labels import Labels
-from loras_keras.ops.robust import agreement, exponent_scale, robust_loss
+from loras_keras.ops.embeddings import ShowsNoise
+from loras_keras.ops.labels import check_labels, nan_where
+from loras_keras.ops.robust import VALUE_EXPONENT, main_label, robust_loss
 
-_EXPONENT_ALONE = 0.7
+_STRONGEST = 4  # beyond it, p / π to that power could overflow
 
 
 @keras.saving.register_keras_serializable(package="loras_keras.losses")
-class RobustSmoothing(SmoothingLoss):
-    """Uniform smoothing that stops learning from the labels that look wrong.
+class RobustSmoothing(SmoothingLoss, ShowsNoise):
+    """Trains on the chance of each true class, so that wrong labels are not learned.
 
-    It needs no noise rate and no clean rows. A teacher, which is a running average of the model's
-    weights, predicts t for each batch, and a row's gradient is weighed by
+    It needs no noise rate and no clean rows. It counts which labels are given to rows that the
+    model surely takes for class k, which gives the noise n(y | k), and trains towards
 
     ```
-    trust = (t[y] / max t)^q, relative to the mean of its class
+    q[k] ∝ p[k] · (p[k] / π[k])^d · (1 if k = y, else 3/7 · d · n(y | k))
     ```
 
-    The exponent q rises with the share of the teacher's confident predictions that the labels
-    contradict, so clean labels train much as they do under `UniformSmoothing`. Trust shapes only
-    the gradients: the value is that of uniform smoothing.
+    π is how often the model predicts each class. The doubt d rises from 0 to 1 with the
+    `wrong_share`, and with how well the label's own class has been learned. So clean labels, and
+    those of a class that the model has yet to learn, stay hard labels.
 
-    `lk.attach` adds the teacher, which costs a copy of the trainable weights and one more forward
-    pass in each step. Without it, and in a `FusedHead`, the model judges its own labels, which
-    protects it less. A training loop of your own gets the teacher through the attached model's
-    `compute_loss`; calling this loss directly gives plain uniform smoothing there.
+    The value is `(1 − p[y]^0.7) / 0.7`, whatever has been learned. A wrong label adds a bounded
+    amount to it, so it can choose the best epoch on wrong validation labels too.
+
+    On TensorFlow and PyTorch the loss learns in each backward pass, so `compile` and `fit` are all
+    it takes. On JAX it needs `lk.attach`.
 
     Args:
         num_classes: The number of classes, K, which is 2 for one sigmoid output. `None` reads it
             from the model's output.
-        alpha: The share of the target that is noise, in [0, 1).
-        strength: Multiplies q. At 0 the loss is uniform smoothing.
-        anneal: Whether the attached model's `fit` anneals α as `AlphaSchedule()` does, unless you
-            pass a schedule of your own.
+        alpha: The share of the target that is uniform noise on top of q, in [0, 1). It makes the
+            model less sure, and so lets it learn more of the wrong labels.
+        strength: Multiplies d, by up to 4. At 0 the loss is uniform smoothing, in its value too.
+        anneal: Whether an attached model's `fit` anneals an α above 0 as `AlphaSchedule()` does,
+            unless you pass a schedule of your own.
         from_logits, ignore_class, axis, class_weight, reduction, name, dtype: As in
             `UniformSmoothing`.
 
     Example:
 
-    >>> model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3, "softmax")])
+    >>> model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(3, "softmax")])
     >>> loss = lk.losses.RobustSmoothing(3)
-    >>> model = lk.attach(model, loss)
-    >>> model.compile("adam", loss)
-    >>> model.fit(np.eye(4), np.array([0, 1, 2, 0]), epochs=2, verbose=0).history["alpha"]
-    [0.2, 0.005]
+    >>> model.compile(keras.optimizers.Adam(0.1), loss)
+    >>> x, y = np.repeat(np.eye(3), 100, axis=0), np.repeat([0, 1, 2], 100)
+    >>> y[:30] = 2
+    >>> _ = model.fit(x, y, epochs=10, verbose=0)
+    >>> loss.nearest_labels(0, count=1)[0][0]
+    2
     """
 
-    has_teacher = True
+    noise_axes = "true class", "wrong label that it is given"
 
     def __init__(
         self,
         num_classes: int | None = None,
-        alpha: float = 0.2,
+        alpha: float = 0.0,
         *,
         strength: float = 1.0,
         anneal: bool = True,
@@ -84,45 +90,131 @@ class RobustSmoothing(SmoothingLoss):
             reduction=reduction,
             name=name,
             dtype=dtype,
+            embeddings_shape=(),
         )
         self.strength = check_number("strength", strength)
+        if self.strength > _STRONGEST:
+            raise invalid("strength", f"a number from 0 to {_STRONGEST}", strength)
         self.anneal = bool(anneal)
         if num_classes is not None:
             self.num_classes = max(2, check_integer("num_classes", num_classes, minimum=1))
-            if backend.can_make_variables():
-                self._build(self.num_classes)
+            self._use_state(self._new_state(self.num_classes))
+
+    @property
+    def wrong_share(self) -> float:
+        """The share of wrong labels among the recent rows that the model was surest of.
+
+        It estimates that among all rows. It is too low if hard rows are wrong more often, or if
+        the mistakes follow a rule, and too high while the model itself is often wrong.
+
+        Example:
+
+        >>> lk.losses.RobustSmoothing(3).wrong_share
+        0.0
+        """
+        return float(self._learned.wrong_share())
+
+    @backend.without_autograph
+    def noise(self, labels: Any) -> Tensor:
+        """Returns which labels the wrongly labelled rows of each class were found to get.
+
+        Args:
+            labels: The true classes, as integers.
+
+        Returns:
+            A distribution over the labels for each class, of shape `(len(labels), num_classes)`.
+
+        Example:
+
+        >>> keras.ops.convert_to_numpy(lk.losses.RobustSmoothing(3).noise([0])).round(2)
+        array([[0. , 0.5, 0.5]], dtype=float32)
+        """
+        table, size = self._learned.table(), self._learned.num_classes
+        labels = ops.cast(ops.convert_to_tensor(labels), self._maths_dtype)
+        checked = check_labels(labels, False, size, None, None)
+        chances = table.chances(ops.arange(size, dtype="int32"), checked.values[..., None])
+        return nan_where(checked.bad[..., None], chances / ops.sum(chances, -1, keepdims=True))
+
+    @property
+    def _learned(self) -> LabelNoise:
+        if self.num_classes is None:
+            raise ValueError("There is no noise yet: call the loss once, or pass `num_classes`.")
+        return self._state
 
     @backend.without_autograph
     def call(self, y_true: Any, y_pred: Any) -> Tensor:
-        state = self._state
-        if state is None or not state.attached:
-            warnings.warn(
-                "`RobustSmoothing` has no teacher, and so protects the model less. Write "
-                "`model = lk.attach(model, loss)` before `model.compile(loss=loss)`.",
-                stacklevel=2,
-            )
-            return super().call(y_true, y_pred)
-        teacher = teacher_of(y_pred)
-
-        def row_losses(labels: Labels, rows: LossInputs) -> Tensor:
-            if teacher is None:
-                return uniform_loss(rows.labels, rows.logits, rows.alpha)
-            logits = ops.stop_gradient(self._read_inputs(y_true, teacher)[0])
-            trust, suspicion = state.judge(labels.values, logits, labels.counted, self.strength)
-            return robust_loss(rows.labels, rows.logits, rows.alpha, trust, suspicion)
-
-        return self._sample_losses(y_true, y_pred, self._rows, row_losses)
+        self._build_for(y_true, y_pred)
+        return self._sample_losses(y_true, y_pred, self._rows, self._observed_losses)
 
     def row_losses(self, rows: LossInputs) -> Tensor:
-        scale = ops.cast(exponent_scale(ops.shape(rows.logits)[-1]), rows.logits.dtype)
-        ratio = agreement(rows.labels, rows.logits)
-        trust = ops.power(ratio, self.strength * _EXPONENT_ALONE * scale)
-        return robust_loss(rows.labels, rows.logits, rows.alpha, trust, 1, rows.candidate_ids)
+        labels, logits, alpha, table = rows[:4]
+        if not self.strength:
+            return uniform_loss(labels, logits, alpha, candidates=rows.candidate_ids)
+        exponent = VALUE_EXPONENT * min(self.strength, 1)
+        return robust_loss(labels, logits, table, alpha, exponent, rows.candidate_ids)
 
-    def _build(self, num_classes: int | None) -> None:
-        if not isinstance(self._state, TrustState):
-            self.num_classes = self.num_classes or self._known(num_classes)
-            self._use_state(TrustState(self.num_classes, dtype=self._maths_dtype))
+    def step_losses(
+        self,
+        labels: Tensor,
+        logits: Tensor,
+        alpha: Tensor,
+        candidates: Candidates | None = None,
+        step: Tensor | None = None,
+    ) -> Tensor:
+        alpha, table = ops.convert_to_tensor(alpha, logits.dtype), self._read_variables(None)[1]
+        rows = LossInputs(labels, logits, alpha, table, candidates=candidates)
+        return self.row_losses(rows) if step is None else self._observed_losses(rows)
+
+    def _observed_losses(self, rows: LossInputs) -> Tensor:
+        losses = self.row_losses(rows)
+        if not backend.ON_JAX:
+            return self._observing(losses, lambda: _verdicts(*rows[:2], rows.candidate_ids))
+        if self._state.attached and private_api.nearest_caller(keras.Model):
+            return losses
+        return backend.on_backward(losses, _refuse_to_train)
+
+    def _observing(
+        self,
+        losses: Tensor,
+        verdicts: Callable[[], Tensors],
+        counted: Tensor | None = None,
+        training: bool = False,
+    ) -> Tensor:
+        state = self._learned
+
+        def observe(upstream: Tensor) -> None:
+            state.observe(Verdicts(*verdicts()), ops.abs(ops.reshape(upstream, [-1])) > 0)
+
+        if not backend.ON_JAX:
+            return backend.on_backward(losses, observe)
+        if training:
+            state.observe(Verdicts(*verdicts()), counted)
+        return losses
+
+    def _observe_batch(self, y_true: Any, y_pred: Any, sample_weight: Any) -> None:
+        logits, labels = self._read_inputs(y_true, y_pred)
+        counted = ~labels.bad if labels.counted is None else ~labels.bad & labels.counted
+        weights = self._weighed_and_masked(
+            ops.cast(counted, logits.dtype), labels, logits.shape[-1]
+        )
+        if sample_weight is not None:
+            shape = (*ops.shape(sample_weight), *[1] * weights.ndim)[: weights.ndim]
+            weights *= ops.reshape(sample_weight, shape)
+        self._state.observe(_verdicts(labels.values, logits), ops.reshape(weights, [-1]) > 0)
+
+    def _read_variables(self, logits: Tensor | None) -> list[Tensor]:
+        return [*super()._read_variables(logits), self._learned.table(self.strength).packed()]
+
+    def _new_state(self, num_classes: int) -> LabelNoise:
+        return LabelNoise(num_classes, dtype=self._maths_dtype)
+
+    def save_own_variables(self, store: Any) -> None:
+        self._state.save_own_variables(store)
+
+    def load_own_variables(self, store: Any) -> None:
+        if "pairs" in store.keys():  # noqa: SIM118 (not a dict)
+            self._build(store["pairs"].shape[0])
+            self._state.load_own_variables(store)
 
     def get_config(self) -> dict[str, Any]:
         return {
@@ -131,3 +223,21 @@ class RobustSmoothing(SmoothingLoss):
             "strength": self.strength,
             "anneal": self.anneal,
         }
+
+
+def _verdicts(labels: Tensor, logits: Tensor, candidates: Tensor | None = None) -> Verdicts:
+    ids = ops.reshape(main_label(labels, ops.stop_gradient(logits)), [-1])
+    flat = [-1, logits.shape[-1] or ops.shape(logits)[-1]]
+    predicted, margins = best_classes(ops.reshape(logits, flat))
+    if candidates is None:
+        return Verdicts(ids, predicted, margins)
+    classes = ops.reshape(ops.broadcast_to(candidates[:, None], ops.shape(logits)), flat)
+    return Verdicts(at(classes, ids), at(classes, predicted), margins)
+
+
+def _refuse_to_train(_: Tensor) -> None:
+    raise ValueError(
+        "On JAX, `RobustSmoothing` can only learn as a part of the model. Write "
+        "`model = lk.attach(model, loss)` before `model.compile(loss=loss)`. In a training loop of "
+        "your own, call that model's `stateless_compute_loss`."
+    )

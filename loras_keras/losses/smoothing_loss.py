@@ -1,6 +1,7 @@
 """What the smoothing losses share: reading the inputs, weighing, masking and reducing."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Self
 
 import keras
@@ -8,11 +9,11 @@ import numpy as np
 from keras import ops
 
 from loras_keras import backend
-from loras_keras.backend import Tensor, private_api
+from loras_keras.backend import Tensor, Tensors, private_api
 from loras_keras.losses.state import LossState
 from loras_keras.ops.arguments import by_class, check_integer, check_number, invalid
 from loras_keras.ops.blocks import set_aside
-from loras_keras.ops.labels import Labels, logits_and_labels, nan_where
+from loras_keras.ops.labels import Labels, check_is_one_array, logits_and_labels, nan_where
 
 ClassWeight = Mapping[int, float] | Sequence[float] | np.ndarray | None
 
@@ -40,7 +41,7 @@ class LossInputs(NamedTuple):
         labels: Integers of shape (...), which index the columns, or floats of shape (..., C).
         logits: Of shape (..., C). A column whose logit is −inf does not exist for that row.
         alpha: One α, or an α for each row.
-        embeddings: L after any dropout, for a loss that learns one.
+        embeddings: L after any dropout, or whatever other matrix the loss has learned.
         undropped: L without dropout, if the value of the loss should use that.
         candidates: Set if the columns are not simply the classes.
     """
@@ -66,7 +67,6 @@ class SmoothingLoss(keras.losses.Loss):
     num_classes: int | None = None
     supports: tuple[str, ...] = ("candidates",)  # of `Candidates.support`; the default is first
     multi_label = False  # whether each output is a sigmoid of its own
-    has_teacher = False  # whether `attach` should add a `Teacher`
     anneal = False  # whether an attached model's `fit` should anneal α unasked
     _num_clusters: int | None = None  # if set, `y_true` also holds each row's cluster
 
@@ -196,16 +196,54 @@ class SmoothingLoss(keras.losses.Loss):
     def _embeddings_at(self, step: Tensor | None) -> Tensor | None:
         return None
 
-    def _build(self, num_classes: int | None) -> None:
-        """Makes the variables that had to wait for the number of classes."""
+    def _observing(
+        self,
+        losses: Tensor,
+        verdicts: Callable[[], Tensors],
+        counted: Tensor | None = None,
+        training: bool = False,
+    ) -> Tensor:
+        """Returns the `losses`. A loss that learns by counting gets the `verdicts` of a step."""
+        return losses
 
-    def _known(self, num_classes: int | None) -> int:
+    def _observe_batch(self, y_true: Any, y_pred: Any, sample_weight: Any) -> None:
+        """Shows a training batch to such a loss on JAX, where a backward pass changes nothing."""
+
+    def _new_state(self, num_classes: int) -> LossState:
+        """A loss that overrides this gets its variables once the number of classes is known."""
+        raise NotImplementedError
+
+    def _initialise(self) -> None:
+        """Gives those variables their start."""
+
+    @property
+    def _learns(self) -> bool:
+        return type(self)._new_state is not SmoothingLoss._new_state
+
+    def _build(self, num_classes: int | None) -> None:
+        if self.num_classes or not self._learns:
+            return
         if not num_classes:
             raise ValueError(
                 f"`{type(self).__name__}` cannot tell the number of classes from this model's "
                 "output. Pass `num_classes`."
             )
-        return num_classes
+        self.num_classes = num_classes
+
+        def make_variables() -> None:
+            self._use_state(self._new_state(num_classes))
+            self._initialise()
+
+        # The first call is usually being traced. Another thread is outside every trace and scope.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(make_variables).result()
+
+    def _build_for(self, y_true: Any, y_pred: Any) -> None:
+        if self.num_classes is None:
+            check_is_one_array(y_true=y_true, y_pred=y_pred)
+            self._build(
+                self._classes_in(y_pred.shape if ops.is_tensor(y_pred) else np.shape(y_pred))
+            )
 
     def _classes_in(self, shape: Sequence[int | None]) -> int | None:
         """One sigmoid output stands for two classes."""
@@ -240,13 +278,13 @@ class SmoothingLoss(keras.losses.Loss):
         y_true: Any,
         y_pred: Any,
         make_rows: Callable[..., LossInputs],
-        row_losses: Callable[[Labels, LossInputs], Tensor] | None = None,
+        row_losses: Callable[[LossInputs], Tensor] | None = None,
     ) -> Tensor:
         logits, labels = self._read_inputs(y_true, y_pred)
         self._jax_has_traced |= backend.ON_JAX and backend.is_traced(logits)
         rows = make_rows(*set_aside(labels.values, logits, labels.counted), labels.clusters)
         num_classes = self.num_classes or logits.shape[-1]
-        losses = row_losses(labels, rows) if row_losses else self.row_losses(rows)
+        losses = (row_losses or self.row_losses)(rows)
         return self._weighed_and_masked(losses, labels, num_classes)
 
     def _weighed_and_masked(self, losses: Tensor, labels: Labels, num_classes: int) -> Tensor:

@@ -71,9 +71,14 @@ class LossState(keras.layers.Layer):
         self.settings.alpha.assign(value)
 
     @property
-    def layout(self) -> object:
+    def layout(self) -> str | None:
         """What another state must have in common with this one to replace it, if anything."""
-        return self.shape
+        return f"an L of shape {self.shape}" if self.shape else None
+
+    @property
+    def sums(self) -> list[keras.Variable]:
+        """What the loss counts while it trains."""
+        return []
 
     def copy(self) -> LossState:
         """Makes the same variables again, in the current distribution scope."""

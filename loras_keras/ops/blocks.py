@@ -101,6 +101,27 @@ def add_at(block: Tensor, columns: Tensor, values: Tensor) -> Tensor:
     return ops.scatter_update(block, cells, values, reduction="add")
 
 
+def add_at_each(block: Tensor, columns: Tensor, values: Tensor) -> Tensor:
+    """Adds several values to each row."""
+    rows = ops.arange(ops.shape(columns)[0], dtype="int32")[:, None] + ops.zeros_like(columns)
+    cells = ops.reshape(ops.stack([rows, columns], -1), [-1, 2])
+    return ops.scatter_update(block, cells, ops.reshape(values, [-1]), reduction="add")
+
+
+def best_classes(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns the argmax of each row (N, K) and its log-odds, which unlike p do not round to 1."""
+
+    def block(logits: Tensor) -> Tensors:
+        shifted = logits - ops.max(logits, -1, keepdims=True)
+        places = ops.cast(ops.arange(ops.shape(logits)[1]), logits.dtype)
+        best = ops.min(ops.where(shifted >= 0, places, places[-1]), -1)  # faster than `argmax`
+        others = ops.where(ops.equal(places, best[:, None]), 0, ops.exp(shifted))
+        return best, -ops.log(ops.sum(others, -1) + 1e-30)
+
+    best, margins = by_blocks(block, [ops.stop_gradient(logits)], [ops.shape(logits)[:1]] * 2)
+    return ops.cast(best, "int32"), margins
+
+
 def log_p_sums(labels: Tensor, logits: Tensor, weights: Tensor | None, top: bool) -> Tensors:
     """Computes the fields of `crossentropy.Summary` without ever holding log p."""
     dense, size = is_dense(labels, logits), logits.shape[-1]
@@ -173,7 +194,7 @@ class _Sums:
             return tuple(ops.where(counts, values, 0) for values in sums)
 
         shapes = [ops.shape(logits)[:1]] * len(_Shifted._fields)
-        return _by_blocks(block, (logits, labels), shapes)
+        return by_blocks(block, (logits, labels), shapes)
 
     def backward(
         self,
@@ -232,7 +253,7 @@ class _Sums:
         if backend.has_static_shapes():
             (logits_gradient,) = block(*inputs)
         else:
-            (logits_gradient,) = _by_blocks(block, inputs, [ops.shape(logits)])
+            (logits_gradient,) = by_blocks(block, inputs, [ops.shape(logits)])
         if not self.dense:
             return (logits_gradient,)
         shifted = ops.where(exists(logits) & counts[:, None], logits - sums.highest[:, None], 0)
@@ -243,8 +264,11 @@ def _weighted_sum(block: Tensor, weights: Tensor | None) -> Tensor:
     return ops.sum(block if weights is None else block * weights, axis=-1)
 
 
-def _by_blocks(function: Callable[..., Tensors], inputs: Tensors, shapes: Sequence[Any]) -> Tensors:
+def by_blocks(function: Callable[..., Tensors], inputs: Tensors, shapes: Sequence[Any]) -> Tensors:
+    """Returns `function(*inputs)`, whose results have those `shapes`. The logits come first."""
     logits = inputs[0]
+    if not has_many_classes(logits):
+        return function(*inputs)
     size = rows_a_block(logits)
     if (logits.shape[0] or math.inf) <= size or logits.shape[-1] < _CLASSES_WORTH_A_LOOP:
         return function(*inputs)

@@ -106,11 +106,11 @@ def label_id(label: Any, num_classes: int, names: Sequence[str] | None) -> int:
 
 
 class ShowsNoise:
-    """For a loss or layer that has `label_embeddings` and `noise(labels)`."""
+    """For a loss or layer that has `noise(labels)`."""
 
     num_classes: Any
-    label_embeddings: Any
     noise: Any
+    noise_axes = "label", "class that gets the noise"  # what its rows and its columns are
 
     def nearest_labels(
         self, label: int | str, count: int = 5, names: Sequence[str] | None = None
@@ -131,7 +131,7 @@ class ShowsNoise:
         >>> sorted(name for name, _ in loss.nearest_labels("cat", names=["cat", "dog", "fox"]))
         ['dog', 'fox']
         """
-        index = label_id(label, self.label_embeddings.shape[0], names)
+        index = label_id(label, self.num_classes or self.noise([0]).shape[1], names)
         shares = ops.convert_to_numpy(self.noise([index]))[0]
         order = np.argsort(-shares, kind="stable")
         nearest = order[order != index][: check_integer("count", count, minimum=1)].tolist()

@@ -7,7 +7,6 @@ from keras import ops
 from loras_keras import backend
 from loras_keras.backend import Tensor, Tensors, put_rows, take_rows
 from loras_keras.ops import blocks
-from loras_keras.ops.crossentropy import summarise
 
 # A block's matrix products read the whole kernel, so they need many rows to run at full speed.
 _CELLS, _FEWEST_ROWS = 40_000_000, 256
@@ -22,7 +21,7 @@ def fused_losses(
     bias: Tensor,
     arguments: Tensors,
 ) -> Tensors:
-    """Returns each row's `row_losses(labels, logits, *arguments)`, argmax and confidence.
+    """Returns each row's `row_losses(labels, logits, *arguments)`, and its `best_classes`.
 
     The logits are `states · kernel + bias`, for states of shape (N, D). The backward pass computes
     them again, block by block. The first argument is α, and all results have its type.
@@ -41,9 +40,8 @@ def fused_losses(
     def forward(states: Tensor, kernel: Tensor, bias: Tensor, *rest: Tensor) -> Tensors:
         def visit(rows: Tensor, _: Tensor, results: Tensors) -> Tensors:
             logits = project(take_rows(states, rows), kernel, bias)
-            best = ops.cast(ops.argmax(logits, axis=-1), "int32")
-            log_confidence = summarise(best, logits).label
-            outputs = losses(logits, rows, rest), ops.cast(best, dtype), ops.exp(log_confidence)
+            best, margins = blocks.best_classes(logits)
+            outputs = losses(logits, rows, rest), ops.cast(best, dtype), margins
             return [put_rows(into, rows, part) for into, part in zip(results, outputs, strict=True)]
 
         count = ops.shape(states)[0]

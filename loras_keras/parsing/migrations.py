@@ -58,6 +58,9 @@ def current_weight_name(stored: str, version: int) -> str:
     return stored
 
 
+LABEL_NOISE = "label_noise"  # a checkpoint's last variables, which formats 1 to 3 lack
+
+
 def checkpoint_keys(group: str, names: Sequence[str], version: int) -> list[str]:
     """Returns the keys of a group's variables. Formats 1 and 2 numbered them, in this order."""
     return [f"{group}/{name}" for name in (range(len(names)) if version < 3 else names)]

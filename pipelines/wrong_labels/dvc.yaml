@@ -23,6 +23,7 @@ stages:
         - tasks.py
         - train.py
         - ../common
+        - ../../loras_keras/calibration
         - ../../loras_keras/callbacks
         - ../../loras_keras/classifier
         - ../../loras_keras/comparison

@@ -6,6 +6,7 @@ A file has `train_x`, `valid_x` and `test_x`, the right labels as `train_y`, `va
 
 import csv
 import io
+import json
 from pathlib import Path
 
 import keras
@@ -14,6 +15,9 @@ from PIL import Image
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from loras_keras.parsing.data.example import Example
+from loras_keras.parsing.data.reading import read
+from loras_keras.parsing.data.trees.tree import Tree
 from loras_keras.utils import atomic
 from pipelines.common.datasets import files_in, find_data
 from pipelines.common.params import Values, read_params
@@ -68,24 +72,67 @@ def cifar(sizes: Values) -> Arrays:
 
 
 def banking(sizes: Values) -> Arrays:
-    """BANKING77, as the mean token states of a sentence encoder."""
-    from loras_keras.parsing.data.reading import read
+    """BANKING77, as sentence vectors."""
+    pool, test = (_shuffled(read(find_data(f"banking77/{n}.csv"))) for n in ("train", "test"))
+    parts = [pool[: sizes["train"]], pool[-sizes["valid"] :], test[: sizes["test"]]]
+    return _intents(parts) | _sentence_vectors(parts, sizes["encoder"])
+
+
+def clinc(sizes: Values) -> Arrays:
+    """The 150 intents of CLINC150, as sentence vectors."""
+    splits = json.loads(find_data("clinc150/data_full.json").read_text("utf-8"))
+    rows = ([Example(t, Tree(f"IN:{i}")) for t, i in splits[s]] for s in ("train", "val", "test"))
+    parts = [_shuffled(part)[: sizes[split]] for split, part in zip(SPLITS, rows, strict=True)]
+    return _intents(parts) | _sentence_vectors(parts, sizes["encoder"])
+
+
+def atis(sizes: Values) -> Arrays:
+    """The intents of ATIS, as sentence vectors. Three rows in four ask for a flight."""
+    parts = _of_known_intents([read("atis", split) for split in SPLITS])
+    return _intents(parts) | _sentence_vectors(parts, sizes["encoder"])
+
+
+def massive(sizes: Values) -> Arrays:
+    """The intents of English MASSIVE, as token ids for a network that is fine-tuned."""
+    from huggingface_hub import hf_hub_download
+    from tokenizers import BertWordPieceTokenizer
+
+    tokenizer = BertWordPieceTokenizer(hf_hub_download(sizes["encoder"], "vocab.txt"))
+    tokenizer.enable_truncation(sizes["tokens"])
+    tokenizer.enable_padding(length=sizes["tokens"])
+    rows = (read(find_data("massive/en-US.jsonl"), split) for split in SPLITS)
+    parts = _of_known_intents(
+        [_shuffled(part)[: sizes[s]] for s, part in zip(SPLITS, rows, strict=True)]
+    )
+    ids = ([tokenizer.encode(row.utterance).ids for row in part] for part in parts)
+    return _intents(parts) | {f"{s}_x": np.array(x, "i4") for s, x in zip(SPLITS, ids, strict=True)}
+
+
+def _of_known_intents(parts: list[list[Example]]) -> list[list[Example]]:
+    known = {row.tree.label for row in parts[0]}
+    return [[row for row in part if row.tree.label in known] for part in parts]
+
+
+def _intents(parts: list[list[Example]]) -> Arrays:
+    names = sorted({row.tree.label for row in parts[0]})
+    labels = ([names.index(row.tree.label) for row in part] for part in parts)
+    return {f"{split}_y": np.array(y) for split, y in zip(SPLITS, labels, strict=True)}
+
+
+def _sentence_vectors(parts: list[list[Example]], encoder: str) -> Arrays:
+    """Returns the mean token states of a sentence encoder."""
     from loras_keras.parsing.grammars import learn_grammar
     from loras_keras.parsing.networks.parser_network import mean_state
     from loras_keras.parsing.settings import make_settings
     from loras_keras.parsing.training.initial_network import initial_network
 
-    pool, test = (_shuffled(read(find_data(f"banking77/{n}.csv"))) for n in ("train", "test"))
-    parts = [pool[: sizes["train"]], pool[-sizes["valid"] :], test[: sizes["test"]]]
-    settings = make_settings({"backbone": sizes["encoder"], "slot_edges": "words"})
-    network = initial_network(pool, learn_grammar(pool), settings)
-    names, arrays, vectors = sorted({row.tree.label for row in pool}), {}, []
-    for split, part in zip(SPLITS, parts, strict=True):
+    settings = make_settings({"backbone": encoder, "slot_edges": "words"})
+    network, vectors = initial_network(parts[0], learn_grammar(parts[0]), settings), []
+    for part in parts:
         tokens = network.tokenizer.rows([row.utterance for row in part])
         targets = [{"ids": row.ids, "lengths": np.array(len(row.ids) - 2, "i4")} for row in tokens]
         vectors.append(network.in_batches(lambda e: mean_state(e.states, e.source), targets))
-        arrays[f"{split}_y"] = np.array([names.index(row.tree.label) for row in part])
-    return arrays | _standardised(vectors)
+    return _standardised(vectors)
 
 
 def hausa(sizes: Values) -> Arrays:
@@ -133,7 +180,8 @@ def _standardised(parts: list[np.ndarray]) -> Arrays:
     return {f"{s}_x": ((x - mean) / scale).astype("f4") for s, x in zip(SPLITS, parts, strict=True)}
 
 
-DATA = {make.__name__: make for make in (cifar, cifar_pixels, banking, hausa, fashion, digits)}
+_MAKERS = cifar, cifar_pixels, banking, clinc, atis, massive, hausa, fashion, digits
+DATA = {make.__name__: make for make in _MAKERS}
 
 
 def main(*names: str) -> None:

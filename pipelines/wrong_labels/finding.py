@@ -1,5 +1,6 @@
 """Ranks a task's labels with `lk.find_label_errors` and with cleanlab, on the same network."""
 
+import functools
 import time
 from pathlib import Path
 
@@ -45,11 +46,8 @@ def ours(task: Task, seed: int) -> tuple[list[np.ndarray], np.ndarray]:
     return [found.scores], found.rows
 
 
-def cleanlab(task: Task, seed: int, share: float) -> tuple[list[np.ndarray], np.ndarray]:
-    """Its cross-validation traces the model once, as ours does. All three of its scores count."""
-    from cleanlab.filter import find_label_issues
-    from cleanlab.rank import get_label_quality_scores
-
+def cross_validated(task: Task, seed: int, share: float) -> np.ndarray:
+    """Returns probabilities as cleanlab's guide makes them, but traces the model only once."""
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     trainings = Restartable(lambda: task.build_model(share * (1 - 1 / _THEIR_FOLDS)), loss)
     epochs = max(1, round(share * task.settings["epochs"]))
@@ -59,29 +57,45 @@ def cleanlab(task: Task, seed: int, share: float) -> tuple[list[np.ndarray], np.
         model = trainings.start(seed * _THEIR_FOLDS + fold)
         model.fit(task.x[rows], task.given[rows], task.settings["batch_size"], epochs, verbose=0)
         chances[held_out] = softmax(np.float64(model.predict_on_batch(task.x[held_out])), axis=1)
+    return chances
+
+
+def cleanlab(task: Task, chances: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+    """All three of its scores count."""
+    from cleanlab.filter import find_label_issues
+    from cleanlab.rank import get_label_quality_scores
+
     methods = "self_confidence", "normalized_margin", "confidence_weighted_entropy"
     scores = [-get_label_quality_scores(task.given, chances, method=m) for m in methods]
     return scores, np.flatnonzero(find_label_issues(task.given, chances, n_jobs=1))
 
 
+def measure(task: Task, run: Run) -> Values:
+    """Beside cleanlab's figures are those of our search on the same probabilities."""
+    share, began = task.params["finding"]["systems"][run["system"]], time.monotonic()
+    if not share:
+        return _scores(task, *ours(task, run["seed"]), began)
+    chances = cross_validated(task, run["seed"], share)
+    theirs = _scores(task, *cleanlab(task, chances), began)
+    found = lk.find_label_errors(chances, task.given)
+    return theirs | {"same_probabilities": _scores(task, [found.scores], found.rows, began)}
+
+
+def _scores(task: Task, rankings: list[np.ndarray], flagged: np.ndarray, began: float) -> Values:
+    wrong = task.given != task.right
+    return {
+        "seconds": round(time.monotonic() - began, 1),
+        "auroc": max(roc_auc_score(wrong, scores) for scores in rankings),
+        "first": max(wrong[np.argsort(-scores)[:_FIRST]].mean() for scores in rankings),
+        "flagged": len(flagged) / len(wrong),
+        "wrong": wrong.mean(),
+        "f1": 2 * wrong[flagged].sum() / (len(flagged) + wrong.sum()),
+    }
+
+
 def main(*names: str) -> None:
     params = read_params()
     for name in names or params["finding"]["tasks"]:
-        task = Task(name)
-        wrong = task.given != task.right
-
-        def measure(run: Run, task: Task = task, wrong: np.ndarray = wrong) -> Values:
-            share, began = params["finding"]["systems"][run["system"]], time.monotonic()
-            rankings, flagged = (
-                cleanlab(task, run["seed"], share) if share else ours(task, run["seed"])
-            )
-            return {
-                "seconds": round(time.monotonic() - began, 1),
-                "auroc": max(roc_auc_score(wrong, scores) for scores in rankings),
-                "first": max(wrong[np.argsort(-scores)[:_FIRST]].mean() for scores in rankings),
-                "precision": wrong[flagged].sum() / max(1, len(flagged)),
-                "recall": wrong[flagged].sum() / wrong.sum(),
-            }
-
+        finished = store(params).finishing(functools.partial(measure, Task(name)))
         for run in runs(params, name):
-            store(params).finishing(measure)(run)
+            finished(run)

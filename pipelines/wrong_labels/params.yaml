@@ -5,6 +5,9 @@ data:
   hausa: {width: 256}
   fashion: {train: 8000, valid: 3000, test: 10000}
   digits: {}
+  clinc: {train: 6000, valid: 3000, test: 4500, encoder: compact}
+  atis: {encoder: compact}
+  massive: {train: 2500, valid: 2000, test: 2974, encoder: google/bert_uncased_L-2_H-128_A-2, tokens: 16}
 
 backend: jax
 seeds: 5
@@ -14,22 +17,32 @@ generalised_q: [0.5, 0.8]
 
 defaults: {network: dense, epochs: 20, batch_size: 64, learning_rate: 0.002}
 
-# `noise` names real labels in the data, or is a share of labels to make wrong. The defaults of
-# RobustSmoothing were chosen on the validation rows of the tasks that have `chosen_on`.
+# `noise` names real labels in the data, or is a share of labels to make wrong.
 tasks:
-  cifar: {data: cifar, chosen_on: true}
-  banking: {data: banking, chosen_on: true}
-  fashion: {data: fashion, network: dense_on_pixels, chosen_on: true}
-  digits: {data: digits, network: convolutions_on_sound, epochs: 40, batch_size: 32, chosen_on: true}
+  cifar: {data: cifar}
+  banking: {data: banking}
+  fashion: {data: fashion, network: dense_on_pixels}
+  digits: {data: digits, network: convolutions_on_sound, epochs: 40, batch_size: 32}
   hausa: {data: hausa}
   pixels: {data: cifar_pixels, network: convolutions_on_pixels, epochs: 12}
-  cifar_17: {data: cifar, noise: one_person, chosen_on: true}
-  cifar_40: {data: cifar, noise: worst, chosen_on: true}
-  banking_30: {data: banking, noise: 0.3, chosen_on: true}
-  digits_20: {data: digits, network: convolutions_on_sound, epochs: 40, batch_size: 32, noise: 0.2, chosen_on: true}
+  cifar_17: {data: cifar, noise: one_person}
+  cifar_40: {data: cifar, noise: worst}
+  banking_30: {data: banking, noise: 0.3}
+  digits_20: {data: digits, network: convolutions_on_sound, epochs: 40, batch_size: 32, noise: 0.2}
   cifar_9: {data: cifar, noise: majority}
   hausa_rules: {data: hausa, noise: rules}
   pixels_40: {data: cifar_pixels, network: convolutions_on_pixels, epochs: 12, noise: worst}
+
+# RobustSmoothing is designed on the validation rows of all other data, and has not been run on these
+# tasks. Move them to `tasks` once its defaults are final.
+unseen_tasks:
+  clinc: {data: clinc}
+  clinc_25: {data: clinc, noise: 0.25}
+  atis: {data: atis}
+  atis_20: {data: atis, noise: 0.2}
+  massive: {data: massive, network: pretrained, epochs: 12, batch_size: 32, learning_rate: 0.001}
+  massive_30: {data: massive, network: pretrained, epochs: 12, batch_size: 32, learning_rate: 0.001, noise: 0.3}
+new_data: [clinc, atis, massive]
 
 structural:
   tasks: [cifar, cifar_40, banking, banking_30]

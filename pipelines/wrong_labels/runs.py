@@ -21,9 +21,10 @@ def of_losses(scores_of: ScoresOf, params: Values, task: Values) -> dict[str, li
 
     runs = {"robust": seeds(scores_of, "robust", [None])}
     runs["uniform"] = seeds(scores_of, "uniform", params["alphas"])
+    runs["generalised"] = seeds(scores_of, "generalised", params["generalised_q"])
     if is_noisy(task):
         runs["stopped"] = seeds(stopped, "uniform", params["alphas"])
-        runs["generalised"] = seeds(scores_of, "generalised", params["generalised_q"])
+        runs["even"] = seeds(scores_of, "even", [None])
     return runs
 
 

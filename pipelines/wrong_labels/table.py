@@ -15,7 +15,12 @@ from pipelines.wrong_labels import finding, runs
 
 ByMethod = dict[str, list[Scores]]
 
-_RIVALS = {"uniform": "uniform", "stopped": "stopped early", "generalised": "generalised"}
+_RIVALS = {
+    "uniform": "uniform",
+    "stopped": "stopped early",
+    "generalised": "generalised",
+    "even": "even noise",
+}
 
 
 def _mean(seeds: list[Scores], measure: str) -> float:
@@ -30,7 +35,7 @@ def accuracy_table(tasks: dict[str, ByMethod], params: Values) -> str:
     rivals = [name for name in _RIVALS if all(name in task for task in tasks.values())]
     rows: list[list[str]] = []
     for name, task in tasks.items():
-        role = "tuning" if params["tasks"][name].get("chosen_on") else "new"
+        role = "new" if params["tasks"][name]["data"] in params["new_data"] else "tuning"
         accuracies = (_percent(task[method], "accuracy") for method in ("robust", *rivals))
         gains = (over_seeds(task["robust"], task[rival]) for rival in rivals)
         rows.append([f"`{name}`", role, _percent(task["robust"], "wrong"), *accuracies, *gains])
@@ -50,20 +55,17 @@ def accuracy_table(tasks: dict[str, ByMethod], params: Values) -> str:
 
 
 def calibration_table(tasks: dict[str, ByMethod]) -> str:
-    def seconds(seeds: list[Scores]) -> float:
-        return statistics.median(scores["seconds"] for scores in seeds)
-
+    keys = "wrong", "found_wrong", "ece", "ece_scaled", "ece_on_given", "ece_on_given_as_right"
     rows = [
         [
             f"`{name}`",
-            *(_percent(task["robust"], key) for key in ("ece", "ece_scaled", "ece_on_given")),
+            *(_percent(task["robust"], key) for key in keys),
             *(_percent(task["uniform"], key) for key in ("ece", "ece_scaled")),
-            f"{seconds(task['robust']) / seconds(task['uniform']):.1f}",
         ]
         for name, task in tasks.items()
     ]
-    ours = ["robust", "calibrated", "calibrated on wrong labels"]
-    return without_empty_columns(["task", *ours, "uniform", "calibrated", "time"], rows)
+    ours = ["wrong", "`wrong_share`", "robust", "calibrated", "on wrong labels", "taken as right"]
+    return without_empty_columns(["task", *ours, "uniform", "calibrated"], rows)
 
 
 def structural_table(params: Values) -> str:
@@ -84,9 +86,13 @@ def finding_rows(params: Values) -> Iterator[list[str]]:
     for name in params["finding"]["tasks"]:
         found = map(store.require, finding.runs(params, name))
         for (system,), seeds in grouped(found, "system").items():
-            shares = (spread(s[key] for s in seeds) for key in ("auroc", "first"))
-            flagged = (_percent(seeds, key) for key in ("precision", "recall"))
-            yield [f"`{name}`", system, *shares, *flagged, f"{_mean(seeds, 'seconds'):.1f}"]
+            versions = {system: seeds}
+            if "same_probabilities" in seeds[0]:
+                versions[f"ours, from those of {system}"] = [s["same_probabilities"] for s in seeds]
+            for title, runs_of in versions.items():
+                shares = (spread(s[key] for s in runs_of) for key in ("auroc", "first", "f1"))
+                counts = (_percent(runs_of, key) for key in ("flagged", "wrong"))
+                yield [f"`{name}`", title, *shares, *counts, f"{_mean(runs_of, 'seconds'):.1f}"]
 
 
 def _log(name: str) -> RunLog:
@@ -101,7 +107,7 @@ def main() -> None:
     }
     noisy = {name: task for name, task in tasks.items() if runs.is_noisy(params["tasks"][name])}
     clean = {name: task for name, task in tasks.items() if name not in noisy}
-    header = ["task", "system", "AUROC", "first 100", "precision", "recall", "seconds"]
+    header = ["task", "system", "AUROC", "first 100", "F1", "flagged", "wrong", "seconds"]
     tables = [
         *(accuracy_table(part, params) for part in (noisy, clean) if part),
         calibration_table(tasks),

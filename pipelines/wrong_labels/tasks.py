@@ -1,6 +1,7 @@
 """A task of the study: its rows, with right and with given labels, and its network."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 
 import keras
@@ -43,8 +44,8 @@ class Task:
         rate = keras.optimizers.schedules.CosineDecay(
             self.settings["learning_rate"], math.ceil(steps * share_of_steps), alpha=0.1
         )
-        hidden = NETWORKS[self.settings["network"]]()
-        inputs = keras.Input(self.x.shape[1:])
+        hidden = NETWORKS[self.settings["network"]](self.setup["sizes"])
+        inputs = keras.Input(self.x.shape[1:], dtype="int32" if self.x.dtype == "i4" else None)
         model = keras.Sequential([inputs, *hidden, layers.Dense(self.num_classes)])
         model.compile(keras.optimizers.Adam(rate), steps_per_execution=32)
         return model
@@ -64,20 +65,33 @@ def _convolution(filters: int, size: int) -> list[keras.Layer]:
     return [convolution, layers.BatchNormalization(), layers.ReLU()]
 
 
-NETWORKS = {
-    "dense": lambda: [layers.Dense(256, "relu")],
-    "dense_on_pixels": lambda: [
+def _pretrained(sizes: Values) -> list[keras.Layer]:
+    """A BERT that is fine-tuned, all but its table of tokens."""
+    import keras_nlp
+
+    encoder = keras_nlp.models.BertBackbone.from_preset(f"hf://{sizes['encoder']}")
+    encoder.token_embedding.trainable = False
+    ids = keras.Input((sizes["tokens"],), dtype="int32")
+    inputs = {"token_ids": ids, "segment_ids": 0 * ids, "padding_mask": keras.ops.sign(ids)}
+    states = encoder(inputs)["sequence_output"]
+    return [keras.Model(ids, layers.GlobalAveragePooling1D()(states, mask=ids > 0))]
+
+
+NETWORKS: dict[str, Callable[[Values], list[keras.Layer]]] = {
+    "pretrained": _pretrained,
+    "dense": lambda _: [layers.Dense(256, "relu")],
+    "dense_on_pixels": lambda _: [
         layers.Rescaling(1 / 128, -0.5),
         layers.Flatten(),
         layers.Dense(128, "relu"),
     ],
-    "convolutions_on_sound": lambda: [
+    "convolutions_on_sound": lambda _: [
         layers.Conv1D(64, 5, activation="relu"),
         layers.Conv1D(64, 5, strides=2, activation="relu"),
         layers.Conv1D(64, 3, activation="relu"),
         layers.GlobalMaxPooling1D(),
     ],
-    "convolutions_on_pixels": lambda: [
+    "convolutions_on_pixels": lambda _: [
         layers.Rescaling(1 / 128, -1),
         *_convolution(16, 3),
         *_convolution(32, 3),

@@ -9,6 +9,8 @@ import keras
 import numpy as np
 
 import loras_keras as lk
+from loras_keras.calibration.calibrators import CALIBRATORS
+from loras_keras.calibration.wrong_labels import with_true_classes
 from loras_keras.classifier.predictions import Predictions
 from loras_keras.comparison.scores import score
 from loras_keras.comparison.user_model import Restartable
@@ -60,6 +62,8 @@ class Training:
         size = self.task.num_classes
         if run["method"] == "generalised":
             return _Generalised(run["alpha"])
+        if run["method"] == "even":
+            return _EvenNoise(size, from_logits=True)
         if "beta" not in run:
             return lk.losses.get(run["method"], size, from_logits=True)
         errors = self.smoother.bayes_errors_
@@ -76,7 +80,17 @@ class Training:
         )
         scores = score(validation, test)
         if (given := self.task.given_validation) is not None:
-            scores["ece_on_given"] = score(validation._replace(labels=given), test)["ece_scaled"]
+            rows = validation._replace(labels=given)
+            if isinstance(model.loss, lk.losses.RobustSmoothing):
+                scores["ece_on_given_as_right"] = score(rows, test)["ece_scaled"]
+                rows = with_true_classes(rows, model.loss)
+            chances = CALIBRATORS["bias_corrected"](rows, 0).probabilities(test)
+            is_right = chances.argmax(1) == test.labels
+            scores["ece_on_given"] = lk.calibration.expected_calibration_error(
+                chances.max(1), is_right
+            )
+        if isinstance(model.loss, lk.losses.RobustSmoothing):
+            scores["found_wrong"] = model.loss.wrong_share
         return scores
 
 
@@ -85,6 +99,15 @@ class _Generalised(keras.losses.CategoricalGeneralizedCrossEntropy):
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
         return super().call(y_true, keras.ops.softmax(y_pred) + 1e-12)  # its gradient at 0 is NaN
+
+
+class _EvenNoise(lk.losses.RobustSmoothing):
+    """The ablation, whose wrong labels follow the labels' frequencies alone."""
+
+    def _read_variables(self, logits: Any) -> list[Any]:
+        table = self._learned.table()
+        even = table._replace(spread=1 / (1 - table.frequency), pairs=0 * table.pairs)
+        return [super()._read_variables(logits)[0], even.packed()]
 
 
 class _BestEpoch(keras.callbacks.Callback):

@@ -128,3 +128,24 @@ def test_no_more_of_the_rare_phonemes_are_flagged_than_by_cleanlab(data_dir):
     rows = generator.permutation(np.loadtxt(data_dir / "phoneme_elena/phoneme.csv", delimiter=","))
     rows = generator.permutation(np.r_[rows[rows[:, 5] == 0][:2444], rows[rows[:, 5] == 1][:156]])
     assert flagged_positives(rows[:, :5], rows[:, 5].astype(int)) <= 45
+
+
+@pytest.mark.parametrize("kind", ["tokens", pytest.param("sigmoids", marks=pytest.mark.slow)])
+def test_a_model_with_several_labels_a_row(kind):
+    def build_model():
+        if kind == "sigmoids":
+            return build(3, "sigmoid")
+        layers = keras.layers.Embedding(4, 8, mask_zero=True), keras.layers.Dense(3, "softmax")
+        model = keras.Sequential([keras.Input((5,), dtype="int32"), *layers])
+        model.compile(keras.optimizers.Adam(0.1))
+        return model
+
+    x = np.random.default_rng(0).integers(1, 4, (60, 5)) * (np.arange(5) < 4)
+    x, right = (
+        (x, np.maximum(x - 1, 0)) if kind == "tokens" else (X, 1 - np.eye(3, dtype=int)[RIGHT])
+    )
+    y = right.copy()
+    y[7, 1] = not y[7, 1]
+    found = find((x, y), build_model, folds=2)
+    assert_array_equal(found.suggested, right)
+    assert np.isnan(found.scores).sum() == (60 if kind == "tokens" else 0)

@@ -121,7 +121,6 @@ def test_l_survives_any_batch(extreme):
 
 
 @tensorflow_only
-@pytest.mark.filterwarnings("ignore:.*has no teacher")
 def test_autograph_has_nothing_to_say(caplog, capfd):
     labels, logits, _ = reference.problem(0)
     losses = lk.losses.UniformSmoothing(), lk.losses.LoRAS(5), lk.losses.RobustSmoothing(5)

@@ -176,5 +176,5 @@ def test_the_study_of_wrong_labels(enter):
     for stage in "train noisy", "finding", "table":
         call(f"python -m pipelines wrong_labels.{stage}")
     table = Path("table.md").read_text("utf-8")
-    assert "| robust − stopped early |" in table
+    assert "| robust − even noise |" in table
     assert "| `noisy` | ours |" in table

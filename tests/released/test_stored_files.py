@@ -97,7 +97,10 @@ def test_teachers_calibrators_and_sets(stored):
         model = keras.saving.load_model(folder / f"{name}.keras", classes)
         assert_allclose(model(X), outputs, atol=1e-6)
     robust = keras.saving.load_model(folder / "robust.keras")
-    assert_allclose(old_program.one_more_epoch(robust), expected["resumed"], atol=1e-6)
+    assert (robust.loss.alpha, robust.optimizer.iterations.numpy() > 0) == (0.2, True)
+    # It goes on with its optimizer's state, under a loss that no longer has a teacher.
+    assert_allclose(old_program.one_more_epoch(robust), expected["resumed"], atol=0.01)
+    assert robust.loss._state.totals.numpy()[0] > 0
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import os
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,7 @@ import numpy as np
 from loras_keras.calibration.plots import plot_reliability, plot_risk_coverage
 from loras_keras.errors import InputError
 from loras_keras.utils import atomic
+from loras_keras.utils.paths import local_path
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,6 +31,13 @@ def check_destination(path: Path) -> Path:
     if path.is_file() and _MARK.encode() not in path.read_bytes():
         raise InputError(f"{path} exists and is not a report; name another folder")
     return atomic.check_writable(path)
+
+
+def page_path(out: str | os.PathLike[str]) -> Path:
+    """Takes an `.html` file, or a folder for `index.html`."""
+    path = local_path(out)
+    is_page = path.suffix.lower() in (".html", ".htm")
+    return check_destination(path if is_page else path / "index.html")
 
 
 def render(package: str, template: str, **values: Any) -> str:

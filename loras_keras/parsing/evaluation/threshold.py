@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import binomtest
 
-from loras_keras.calibration.threshold import precision_threshold
+from loras_keras.calibration.threshold import highest_precision, lowest_safe, rows_to_tell
 from loras_keras.errors import InputError
 from loras_keras.parsing.card import Card
 from loras_keras.parsing.data.reading import Data, read_utterances
@@ -154,30 +154,20 @@ def safe_threshold(
 ) -> float:
     """Returns a threshold that keeps the precision on new rows, or says what the rows can show."""
     chances, right = confidences[confidences > 0], correct[confidences > 0]
-
-    def lowest(wanted: float) -> float:
-        return precision_threshold(chances, right, wanted, level) if chances.size else math.inf
-
-    if (last := lowest(precision)) < math.inf:
+    if chances.size and (last := lowest_safe(chances, right, precision, level)) < math.inf:
         return float(max(last - _MARGIN, (last + chances[chances < last].max(initial=0)) / 2))
     problem = (
         f"these {len(correct):,} rows cannot show {_percent(precision)} precision with "
         f"{_percent(level)} certainty, which takes {rows_to_tell(precision, level)} answers "
         "without a mistake, or more with some"
     )
-    for percent in range(math.ceil(100 * precision) - 1, 0, -1):
-        if (last := lowest(percent / 100)) < math.inf:
-            raise InputError(
-                f"{problem}. They can show {percent}%, answering "
-                f"{np.mean(confidences >= last):.0%} of them: pass --precision {percent / 100}, or "
-                "more labelled rows"
-            )
+    if chances.size and (found := highest_precision(chances, right, precision, level)):
+        raise InputError(
+            f"{problem}. They can show {found[0]:.0%}, answering "
+            f"{np.mean(confidences >= found[1]):.0%} of them: pass --precision {found[0]}, or "
+            "more labelled rows"
+        )
     raise InputError(f"{problem}. They show no precision at all; check their labels")
-
-
-def rows_to_tell(precision: float, level: float) -> int:
-    """Returns how many rows, all right, put the lower bound of the precision at `precision`."""
-    return math.ceil(math.log(1 - level) / math.log(precision)) if precision else 0
 
 
 def _is_right_answer(row: Judged, intent_only: bool) -> bool:

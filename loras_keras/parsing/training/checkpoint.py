@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.lexicon import Lexicon
-from loras_keras.parsing.migrations import checkpoint_keys, current_state
+from loras_keras.parsing.migrations import LABEL_NOISE, checkpoint_keys, current_state
 from loras_keras.parsing.settings import READING, Settings
 from loras_keras.utils import atomic
 
@@ -134,8 +134,9 @@ class Checkpoint:
         with self._open() as stored:
             version = int(stored.metadata()["format_version"])
             keys = checkpoint_keys("now", list(variables), version)
-            for variable, key in zip(variables.values(), keys, strict=True):
-                variable.assign(stored.get_tensor(key))
+            for (name, variable), key in zip(variables.items(), keys, strict=True):
+                if version > 3 or not name.startswith(LABEL_NOISE):
+                    variable.assign(stored.get_tensor(key))
             keys = checkpoint_keys("best", weight_names, version)
             if keys[0] not in stored.keys():  # noqa: SIM118 (not a dict)
                 return {}

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from loras_keras.callbacks import alpha_schedule
 from loras_keras.errors import InputError
+from loras_keras.methods import default_of, takes
 from loras_keras.parsing.backbones.loading import is_pretrained, preset_of
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.limits import MAX_TOKENS
@@ -30,8 +31,10 @@ _TOKEN_PAIRS_AT_ONCE = 4 * MAX_TOKENS**2  # in one part of a batch
 
 
 def with_annealing(settings: Settings) -> Settings:
-    """Anneals α, unless the user has named a method."""
+    """Anneals α, unless the user has named a method. Then the default α is that method's own."""
     if _names_smoothing(settings):
+        if "alpha" not in settings.model_fields_set and takes(settings.smoothing, "alpha"):
+            return settings.model_copy(update={"alpha": default_of(settings.smoothing, "alpha")})
         return settings
     return settings.model_copy(update={"final_alpha": min(alpha_schedule.FINAL, settings.alpha)})
 

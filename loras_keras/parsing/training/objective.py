@@ -15,6 +15,7 @@ from loras_keras.backend import Tensor
 from loras_keras.callbacks.alpha_schedule import annealed
 from loras_keras.losses.smoothing_loss import Candidates
 from loras_keras.parsing.backbones.loading import is_pretrained
+from loras_keras.parsing.migrations import LABEL_NOISE
 from loras_keras.parsing.networks.parser_network import ParserNetwork, Target, TrainingStep
 from loras_keras.parsing.networks.transformer import Dropout, no_dropout
 from loras_keras.parsing.settings import Settings
@@ -77,7 +78,9 @@ class Objective(keras.Model):
         """Returns all that an update changes. `migrations` relies on their order."""
         weights = self.trained_weights()
         scaling = {"loss_scale": self.update.scale, "good_steps": self.update.good_steps}
-        return weights | self.optimizer.named_variables(list(weights)) | scaling
+        sums = self.smoothing._state.sums
+        counts = {f"{LABEL_NOISE}/{variable.name}": variable for variable in sums}
+        return weights | self.optimizer.named_variables(list(weights)) | scaling | counts
 
     @tf.autograph.experimental.do_not_convert
     def train_step(self, data: Any) -> Any:

@@ -1,0 +1,80 @@
+"""Lets a calibrator be fitted on labels of which some are wrong, given what the mistakes are."""
+
+from typing import NamedTuple
+
+import numpy as np
+from keras import ops
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+from loras_keras.calibration.temperature import blocks_of
+from loras_keras.classifier.labels import as_array
+from loras_keras.classifier.predictions import Predictions
+from loras_keras.losses import RobustSmoothing
+
+_LEAST_GAIN, _LEAST_SHARE = 6, 0.02  # in log-likelihood, and of wrong labels, to believe in them
+_MOST_SHARE = 0.7
+_LOG_SCALES = -7, 7
+
+
+class _Fit(NamedTuple):
+    log_likelihood: float
+    wrong_share: float
+    true_classes: np.ndarray  # (N, K): the chance of each
+
+
+def with_true_classes(rows: Predictions, loss: RobustSmoothing) -> Predictions:
+    """Replaces each label by the chance of each true class, if the rows show wrong labels.
+
+    The learned noise also holds some of the model's own confusions, which clean labels would seem
+    to confirm. So it is noise that is spread evenly that has to show in the rows.
+    """
+    table, size = loss._learned.table(), rows.logits.shape[1]
+    if size != loss.num_classes:
+        raise ValueError(f"Expected `noise` for {size} classes. Received: {loss.num_classes}")
+    labels, classes = rows.classes.astype(np.int32), np.arange(size, dtype=np.int32)
+    if rows.labels.ndim == 2 and (rows.labels.max(1) < 0.999).any():
+        return rows  # soft labels state their own doubt
+    frequency = as_array(table.frequency)
+    even = frequency[labels, None] / (1 - frequency) * (labels[:, None] != classes)
+    clean, noisy = (_fit(rows, even, most) for most in (0, _MOST_SHARE))
+    if (
+        noisy.log_likelihood < clean.log_likelihood + _LEAST_GAIN
+        or noisy.wrong_share < _LEAST_SHARE
+    ):
+        return rows
+    learned = [
+        as_array(table.chances(*map(ops.convert_to_tensor, (labels[part, None], classes))))
+        for part in blocks_of(rows.logits)
+    ]
+    fitted = _fit(rows, np.concatenate(learned), _MOST_SHARE)
+    return rows._replace(labels=max(fitted, noisy, key=lambda fit: fit[0]).true_classes)
+
+
+def _fit(rows: Predictions, noise: np.ndarray, most_wrong: float) -> _Fit:
+    """Fits a temperature, a bias for each class and the share of wrong labels, by likelihood.
+
+    `noise` is the chance of each row's label, if it is wrong and the row is of each class.
+    """
+    logits = np.maximum(rows.logits - rows.logits.max(1, keepdims=True), -1e4).astype(float)
+    cells, weights = (np.arange(len(logits)), rows.classes), rows.row_weights
+    true_classes = np.empty_like(logits)
+
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        scale, share, bias = np.exp(values[0]), values[1], values[2:]
+        p = softmax(scale * logits + bias, axis=1)
+        np.multiply(p, noise, out=true_classes)
+        if_right, if_wrong = p[cells] + 1e-100, true_classes.sum(1)
+        chance = (1 - share) * if_right + share * if_wrong
+        np.multiply(true_classes, (share / chance)[:, None], out=true_classes)
+        true_classes[cells] = (1 - share) * if_right / chance
+        p -= true_classes
+        slopes = scale * np.einsum("nk,nk->n", p, logits), (if_right - if_wrong) / chance
+        gradient = np.r_[np.dot(slopes, weights), weights @ p + bias]
+        return bias @ bias / 2 - weights @ np.log(chance), gradient
+
+    spread = np.median(-logits[logits < 0]) if logits.any() else 1
+    start = np.r_[np.log(4 / spread).clip(*_LOG_SCALES), most_wrong / 4, np.zeros(logits.shape[1])]
+    bounds = [_LOG_SCALES, (most_wrong / 1e4, most_wrong), *[(None, None)] * logits.shape[1]]
+    best = minimize(loss, start, jac=True, bounds=bounds).x
+    return _Fit(-loss(best)[0], best[1], true_classes)

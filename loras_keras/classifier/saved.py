@@ -1,0 +1,107 @@
+"""Lets predictions that were saved, by any framework, stand in for a model and its data."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+
+from loras_keras.classifier.batches import Batches, own_index
+from loras_keras.classifier.inference import Scores, are_logits
+from loras_keras.classifier.labels import are_probabilities, are_strings, as_array, as_labels
+from loras_keras.classifier.predictions import LOG_OF_ZERO, Output, Predictions, predict_each
+from loras_keras.losses.compiled import Reading
+from loras_keras.ops.arguments import check_integer
+
+_MOST_LIFT = 0.005  # that all the classes of a row may gain together
+
+
+class Source(NamedTuple):
+    model: keras.Model
+    data: Batches
+    outputs: list[Output | Reading]
+
+
+def read_source(
+    model: Any, data: Any, name: str, batch_size: int, reading: Reading, lifts: bool = False
+) -> Source:
+    """Takes a model and its data, or predictions and their labels. `name` is that of `data`.
+
+    For predictions, the model only passes them on. With `lifts`, it adds their `least_probability`.
+    """
+    batch_size = check_integer("batch_size", batch_size, minimum=1)
+    if isinstance(model, keras.Model):
+        rows = Batches(data, name, batch_size)
+        return Source(model, rows, predict_each(model, rows, reading))
+    scores, labels = _checked_scores(model), as_labels(data)
+    if labels.shape[:1] != scores.shape[:1]:
+        raise ValueError(
+            f"Expected a label for each of the {len(scores):,} predictions. "
+            f"Received: labels of shape {labels.shape}"
+        )
+    rows = Batches((scores, labels), name)
+    rows.index = _shared_index(model, data)
+    axis = (-1 if reading.axis is None else reading.axis) % scores.ndim
+    shape = [size if i == axis else None for i, size in enumerate(scores.shape)][1:]
+    passing = keras.Sequential([keras.Input(shape), keras.layers.Identity(dtype="float32")])
+    if reading.from_logits is None:
+        if scores.ndim > 1 and are_probabilities(np.moveaxis(scores, axis, -1) / 100):
+            raise ValueError(
+                "Expected probabilities in [0, 1]. Received: percentages; divide by 100"
+            )
+        reading = reading._replace(from_logits=are_logits(passing, Scores(scores), axis))
+    columns = [*map(str, getattr(model, "columns", []))]
+    if reading.names is None and len(columns) > 1:
+        is_named = {*labels.flat} <= {*columns} if are_strings(labels) else False
+        reading = reading._replace(names=columns if is_named else None)
+    if lifts and not reading.from_logits:
+        least = least_probability(
+            np.r_[scores.ravel(), 1 - scores.ravel()], scores.shape[axis] if axis else 2
+        )
+        lift = keras.layers.Rescaling(1 - 2 * least, least, dtype="float32")
+        passing = keras.Sequential([keras.Input(shape), lift]) if least else passing
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The model gives some labels")
+        return Source(passing, rows, predict_each(passing, rows, reading))
+
+
+def least_probability(chances: np.ndarray, num_classes: int) -> float:
+    """Returns what an exact 0 stands for, as a forest or a rounded file gives it, or else 0."""
+    if chances.all():
+        return 0.0
+    return min(float(chances[chances > 0].min()) / 2, _MOST_LIFT / max(num_classes, 2))
+
+
+def lifted(rows: Predictions) -> Predictions:
+    """Puts the `least_probability` in place of each 0, whose logarithm would ruin any fit."""
+    if not (is_zero := abs(rows.logits - LOG_OF_ZERO) < 1e-4).any():
+        return rows
+    least = least_probability(np.where(is_zero, 0, np.exp(rows.logits)), rows.logits.shape[1])
+    return rows._replace(logits=np.where(is_zero, np.float32(np.log(least)), rows.logits))
+
+
+def _checked_scores(values: Any) -> np.ndarray:
+    expected = "Expected a `keras.Model`, or an array of its probabilities or logits"
+    try:
+        scores = as_array(values.detach().cpu() if hasattr(values, "detach") else values)
+    except ValueError:
+        raise ValueError(
+            f"{expected}. Received: rows of unequal length; pad them, and pass `ignore_class`"
+        ) from None
+    if scores.dtype.kind in "iub" and scores.ndim:
+        raise ValueError(f"{expected}. Received: whole numbers, which look like predicted classes")
+    if scores.dtype.kind != "f" or not scores.ndim:
+        raise ValueError(f"{expected}. Received: a {type(values).__name__} that is not all numbers")
+    if not scores.size:
+        raise ValueError(f"{expected}. Received: empty input")
+    return scores.astype(np.float32, copy=False)
+
+
+def _shared_index(scores: Any, labels: Any) -> Any:
+    first, second = own_index([scores]), own_index([labels])
+    if first is not None and second is not None and not first.equals(second):
+        raise ValueError(
+            "Expected the predictions and the labels to have one index, since rows are matched "
+            "by their places. Received: two that differ"
+        )
+    return second if first is None else first

@@ -1,0 +1,175 @@
+"""Predictions from any framework, in place of a model; and labels that are wrong."""
+
+import re
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+from keras import ops
+from numpy.testing import assert_allclose
+from PIL import Image
+from scipy.special import expit, softmax
+from sklearn.metrics import average_precision_score
+
+import loras_keras as lk
+from loras_keras.losses.label_noise import Verdicts
+from loras_keras.ops.blocks import best_classes
+from tests.helpers import numpy, untraced
+
+GENERATOR = np.random.default_rng(0)
+LOGITS = GENERATOR.normal(0, 2.5, (3000, 4))  # calibrated
+Y = (LOGITS + GENERATOR.gumbel(size=LOGITS.shape)).argmax(1)
+OVERCONFIDENT = softmax(2 * LOGITS, axis=1)
+ODDS = GENERATOR.normal(-4, 1.5, 3000)
+RARE = (GENERATOR.random(3000) < expit(ODDS)).astype(int)
+
+
+@pytest.fixture(autouse=True)
+def eager():
+    with untraced():
+        yield
+
+
+def temperature(*arguments, **options):
+    calibrated = lk.calibration.calibrate(*arguments, **options)
+    return calibrated.get_layer("temperature_scaling").temperature
+
+
+def test_every_form_of_the_predictions_gives_the_same():
+    expected, names = lk.calibration.fit_temperature(2 * LOGITS, Y), np.array([*"dbca"])
+    for scores, y in [
+        (OVERCONFIDENT, Y),
+        (2 * LOGITS, np.eye(4)[Y]),
+        (OVERCONFIDENT.tolist(), Y.tolist()),
+        (ops.convert_to_tensor(OVERCONFIDENT), pd.Series(Y)),
+        (pd.DataFrame(OVERCONFIDENT, columns=names), names[Y]),
+        (OVERCONFIDENT.reshape(-1, 10, 4), Y.reshape(-1, 10)),
+    ]:
+        assert temperature(scores, y) == pytest.approx(expected, rel=1e-3)
+
+
+def test_the_result_takes_such_predictions_and_is_saved(tmp_path):
+    lk.calibration.calibrate(expit(2 * ODDS), RARE).save(tmp_path / "one.keras")
+    loaded = keras.saving.load_model(tmp_path / "one.keras")
+    assert_allclose(numpy(loaded(expit(2 * ODDS))), expit(ODDS), atol=0.05)
+    sets = numpy(lk.calibration.conformal(OVERCONFIDENT[:1500], Y[:1500])(OVERCONFIDENT[1500:]))
+    assert sets[np.arange(1500), Y[1500:]].mean() == pytest.approx(0.9, abs=0.03)
+
+
+def test_the_exact_zeros_of_a_forest_do_not_flatten_everything():
+    votes = GENERATOR.multinomial(20, OVERCONFIDENT) / 20
+    chances = numpy(lk.calibration.calibrate(votes, Y)(votes))
+    assert lk.calibration.expected_calibration_error(chances.max(1), chances.argmax(1) == Y) < 0.05
+
+
+@pytest.mark.parametrize(
+    ("scores", "y", "message"),
+    [
+        (Y, Y, "look like predicted classes"),
+        (OVERCONFIDENT, Y[1:], "each of the 3,000 predictions"),
+        (100 * OVERCONFIDENT, Y, "percentages"),
+        ([[[0.5, 0.5]], [[0.5, 0.5]] * 2], [0, 0], "unequal length"),
+        (object(), Y, "a `keras.Model`, or an array"),
+        (pd.Series(ODDS, range(1, 3001)), pd.Series(RARE, range(3000, 0, -1)), "one index"),
+    ],
+)
+def test_mistakes_are_named(scores, y, message):
+    with pytest.raises(ValueError, match=message):
+        lk.calibration.calibrate(scores, y)
+
+
+def test_wrong_labels_are_seen_through_and_clean_ones_are_left_alone():
+    given = np.where(GENERATOR.random(3000) < 0.3, (Y + 1) % 4, Y)
+    loss, logits = lk.losses.RobustSmoothing(4), ops.convert_to_tensor(LOGITS, "float32")
+    verdicts = Verdicts(ops.convert_to_tensor(given, "int32"), *best_classes(logits))
+    loss._state.observe(verdicts, ops.ones(3000, "bool"))
+    model = keras.Sequential(
+        [keras.Input((4,)), keras.layers.Rescaling(2.0), keras.layers.Softmax()]
+    )
+    model.compile(loss=loss)
+    found = temperature(model, (LOGITS, given), batch_size=3000)
+    assert temperature(OVERCONFIDENT, given, noise=loss) == pytest.approx(found, rel=1e-2)
+    as_right = temperature(model, (LOGITS, given), batch_size=3000, noise=False)
+    confidences = (softmax(2 * LOGITS / t, axis=1).max(1) for t in (found, as_right))
+    errors = [
+        lk.calibration.expected_calibration_error(c, LOGITS.argmax(1) == Y) for c in confidences
+    ]
+    assert errors[0] < 0.08 < 0.15 < errors[1]
+    assert temperature(OVERCONFIDENT, Y, noise=loss) == temperature(OVERCONFIDENT, Y)
+
+
+@pytest.mark.parametrize("goal", ["recall", "precision"])
+def test_a_decision_keeps_its_promise_on_new_rows(goal):
+    generator, kept, values = np.random.default_rng(1), [], []
+    scores = generator.normal(-1, 2, 200_000)
+    y = generator.random(len(scores)) < expit(scores)
+    for rows in np.arange(60_000).reshape(100, -1):
+        found = lk.calibration.decision_threshold(scores[rows], y[rows], **{goal: 0.7})
+        said = scores >= found
+        values.append(said[y].mean() if goal == "recall" else y[said].mean())
+        low, high = getattr(found, f"{goal}_interval")
+        kept.append(low <= values[-1] <= high)
+    assert np.mean(np.array(values) >= 0.7) >= 0.85
+    assert np.mean(values) < 0.82
+    assert np.mean(kept) >= 0.8
+
+
+def test_costs_give_bayes_threshold_however_the_model_is_calibrated():
+    found = lk.calibration.decision_threshold(expit(3 * ODDS), RARE, costs=(1, 9))
+    assert expit(np.log(found / (1 - found)) / 3) == pytest.approx(0.1, abs=0.04)
+    said = expit(3 * ODDS) >= found
+    assert found.cost == pytest.approx(np.mean(said * (1 - RARE) + 9 * ~said * RARE))
+    assert found.cost_interval[0] < found.cost < found.cost_interval[1]
+    assert re.search(r"recall +[\d.]+% \(90% interval", str(found))
+
+
+@pytest.mark.parametrize(
+    ("scores", "y", "goal", "message"),
+    [
+        (ODDS, RARE, {}, "one of `recall`"),
+        (ODDS, RARE, {"precision": 0.95}, r"They can show \d+%, accepting"),
+        (ODDS[:100], RARE[:100], {"recall": 0.95}, "takes 45. They can show"),
+        (ODDS, RARE, {"costs": (1, 0)}, "two above 0"),
+        (OVERCONFIDENT, Y, {"recall": 0.5}, "for class k of several"),
+        (ODDS, np.array(["ok", "fraud"])[RARE], {"recall": 0.5}, "both 0 and 1"),
+    ],
+)
+def test_a_decision_that_cannot_be_made_says_why(scores, y, goal, message):
+    with pytest.raises(ValueError, match=message):
+        lk.calibration.decision_threshold(scores, y, **goal)
+
+
+def test_a_missing_precision_threshold_says_what_the_rows_show():
+    with pytest.warns(UserWarning, match="They can show"):
+        assert lk.calibration.precision_threshold(expit(ODDS), RARE) == np.inf
+
+
+def test_an_unbalanced_report_leads_with_the_rare_class(tmp_path):
+    texts, chances = [f"<i>text {n}" for n in range(3000)], np.c_[expit(-ODDS), expit(ODDS)]
+    options = {"title": "<b>Fraud", "examples": texts, "names": ["ok", "fraud"]}
+    page = lk.calibration.report(chances, RARE, tmp_path, **options).read_text("utf-8")
+    titles, values = zip(*re.findall(r'"row">(.*?)</th><td>([\d.]+)%', page)[:3], strict=True)
+    assert titles == ("Precision", "Recall", "Average precision")
+    assert float(values[2]) == pytest.approx(100 * average_precision_score(RARE, ODDS), abs=0.06)
+    assert "no more accurate" not in page
+    assert all(part in page for part in ("<h1>&lt;b&gt;Fraud", "Wanted recall", "Conformal sets"))
+    row = re.search(r'class="mistakes".*?<tr><td>(\d+)</td>.*?&gt;text (\d+)', page, re.S)
+    assert row[1] == row[2]
+
+
+def test_the_suspects_page_shows_pictures_and_opens_no_file_that_a_text_names(tmp_path):
+    found = lk.find_label_errors(OVERCONFIDENT[:60], np.r_[(Y[:20] + 1) % 4, Y[20:60]])
+    Image.new("RGB", (300, 200)).save(picture := tmp_path / "one.png")
+    for examples, has_pictures in [
+        (GENERATOR.random((60, 8, 8)), True),
+        (GENERATOR.normal(size=(60, 3, 8, 8)), True),
+        ([str(picture)] * 60, True),
+        ([str(picture)] * 59 + ["hello"], False),
+        (pd.DataFrame({"age": range(60)}), False),
+    ]:
+        page = found.report(tmp_path / "page", examples=examples).read_text("utf-8")
+        assert page.count("data:image/jpeg") == has_pictures * len(found.rows)
+    assert f"age: {found.rows[0]}<" in page
+    with pytest.raises(ValueError, match="60 `examples`"):
+        found.report(tmp_path / "page", examples=["a"])
