@@ -80,11 +80,12 @@ class LabelNoise:
 
     def __init__(self, size):
         self.rows, self.sure = np.zeros((size, size)), np.zeros((size, size))
-        self.step, self.margins, self.contradicted = 0, np.zeros(2), np.zeros(2)
+        self.step, self.margins, self.contradicted = 0, np.zeros((size, 2)), np.zeros(2)
 
     def add(self, labels, logits):
         self.step += 1
-        mean = self.margins[1] / self.margins[0] if self.margins[0] else -np.inf
+        counts, sums = self.margins.T
+        means = (sums + sums.sum() / (counts.sum() + 1e-9)) / (counts + 1)
         for sums in self.rows, self.sure, self.contradicted:
             sums *= max(0, 1 - 8 / self.step)
         self.margins *= max(0, 1 - 32 / self.step)
@@ -93,8 +94,8 @@ class LabelNoise:
             margin = np.log(p[k] / np.delete(p, k).sum())
             self.rows[y, k] += 1
             self.sure[y, k] += (y != k) * p[k] ** 4
-            self.margins += 1, margin
-            self.contradicted += (margin >= mean) * np.array([1, y != k])
+            self.margins[k] += 1, margin
+            self.contradicted += (margin >= means[k]) * np.array([1, y != k])
 
     def beliefs(self):
         size, total = len(self.rows), self.rows.sum() + 1e-9

@@ -96,7 +96,7 @@ def calibrate(
 
     def head(output: Output, suffix: str) -> list[keras.Layer]:
         chosen, loss = name, output.loss if noise is True else noise
-        if isinstance(loss, RobustSmoothing) and loss.num_classes:
+        if isinstance(loss, RobustSmoothing) and (loss.num_classes or loss is noise):
             output = output._replace(rows=with_true_classes(output.rows, loss))
         if name == _AUTO:
             chosen = best_method(

@@ -10,6 +10,7 @@ from scipy.stats import binom, binomtest
 
 from loras_keras.calibration.threshold import lowest_safe, rows_to_tell, what_rows_show
 from loras_keras.classifier.labels import are_strings, as_array, as_labels, check_probabilities
+from loras_keras.classifier.saved import shared_index
 from loras_keras.ops.arguments import check_number, check_open_fraction, invalid
 
 _RESAMPLES = 400
@@ -44,6 +45,9 @@ class Decision(float):
         decision.precision, decision.precision_interval = _share(hits, int(said.sum()), level)
         decision.recall, decision.recall_interval = _share(hits, int(is_yes.sum()), level)
         return decision
+
+    def __format__(self, style: str) -> str:
+        return format(self.threshold, style)
 
     def __str__(self) -> str:
         lines = [f"threshold  {self.threshold!r}"]
@@ -163,6 +167,7 @@ _GOALS: dict[str, Any] = {"recall": _by_recall, "precision": _by_precision, "cos
 
 
 def _read(probabilities: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    shared_index(probabilities, y)
     scores, labels = as_array(probabilities).astype(np.float64), as_labels(y)
     labels = labels[:, -1] if labels.ndim == 2 and labels.shape[1] <= 2 else labels
     if scores.ndim == 2 and scores.shape[1] == 2:

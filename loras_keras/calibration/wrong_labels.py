@@ -1,5 +1,6 @@
 """Lets a calibrator be fitted on labels of which some are wrong, given what the mistakes are."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +49,13 @@ def with_true_classes(rows: Predictions, loss: RobustSmoothing) -> Predictions:
         for part in blocks_of(rows.logits)
     ]
     fitted = _fit(rows, np.concatenate(learned), _MOST_SHARE)
-    return rows._replace(labels=max(fitted, noisy, key=lambda fit: fit[0]).true_classes)
+    best = max(fitted, noisy, key=lambda fit: fit.log_likelihood)
+    warnings.warn(
+        f"Calibrating as if {best.wrong_share:.0%} of the validation labels were wrong. If they "
+        "are right, as the record of an outcome that is partly random is, pass `noise=False`.",
+        stacklevel=5,
+    )
+    return rows._replace(labels=best.true_classes)
 
 
 def _fit(rows: Predictions, noise: np.ndarray, most_wrong: float) -> _Fit:

@@ -14,6 +14,7 @@ from loras_keras.losses.compiled import Reading
 from loras_keras.ops.arguments import check_integer
 
 _MOST_LIFT = 0.005  # that all the classes of a row may gain together
+_MOST_ROUNDING = 0.25  # of a row's sum
 
 
 class Source(NamedTuple):
@@ -39,21 +40,21 @@ def read_source(
             f"Expected a label for each of the {len(scores):,} predictions. "
             f"Received: labels of shape {labels.shape}"
         )
-    rows = Batches((scores, labels), name)
-    rows.index = _shared_index(model, data)
     axis = (-1 if reading.axis is None else reading.axis) % scores.ndim
     shape = [size if i == axis else None for i, size in enumerate(scores.shape)][1:]
     passing = keras.Sequential([keras.Input(shape), keras.layers.Identity(dtype="float32")])
+    reading = reading._replace(names=_names(model, data, labels, reading.names))
+    scores = _without_padding(scores, labels, axis, reading.ignore_class)
+    if not reading.from_logits and axis and scores.shape[axis] > 1:
+        scores = _normalised_if_rounded(scores, axis)
     if reading.from_logits is None:
-        if scores.ndim > 1 and are_probabilities(np.moveaxis(scores, axis, -1) / 100):
+        if axis and are_probabilities(np.moveaxis(scores, axis, -1) / 100):
             raise ValueError(
                 "Expected probabilities in [0, 1]. Received: percentages; divide by 100"
             )
         reading = reading._replace(from_logits=are_logits(passing, Scores(scores), axis))
-    columns = [*map(str, getattr(model, "columns", []))]
-    if reading.names is None and len(columns) > 1:
-        is_named = {*labels.flat} <= {*columns} if are_strings(labels) else False
-        reading = reading._replace(names=columns if is_named else None)
+    rows = Batches((scores, labels), name)
+    rows.index = shared_index(model, data)
     if lifts and not reading.from_logits:
         least = least_probability(
             np.r_[scores.ravel(), 1 - scores.ravel()], scores.shape[axis] if axis else 2
@@ -84,6 +85,8 @@ def _checked_scores(values: Any) -> np.ndarray:
     expected = "Expected a `keras.Model`, or an array of its probabilities or logits"
     try:
         scores = as_array(values.detach().cpu() if hasattr(values, "detach") else values)
+        if scores.dtype == object and scores.ndim:  # as pandas holds lists, and nullable numbers
+            scores = np.array(scores.tolist())
     except ValueError:
         raise ValueError(
             f"{expected}. Received: rows of unequal length; pad them, and pass `ignore_class`"
@@ -97,11 +100,59 @@ def _checked_scores(values: Any) -> np.ndarray:
     return scores.astype(np.float32, copy=False)
 
 
-def _shared_index(scores: Any, labels: Any) -> Any:
+def _without_padding(
+    scores: np.ndarray, labels: np.ndarray, axis: int, ignored: int | None
+) -> np.ndarray:
+    """Fills the ignored rows with a real one, so that they cannot make it all look like logits."""
+    rows = np.moveaxis(scores, axis, -1) if axis else scores
+    if ignored is None or are_strings(labels) or labels.shape != rows.shape[: labels.ndim]:
+        return scores
+    if not (is_padding := labels == ignored).any() or is_padding.all():
+        return scores
+    rows = rows.copy()
+    rows[is_padding] = rows[~is_padding][0]
+    return np.moveaxis(rows, -1, axis) if axis else rows
+
+
+def _normalised_if_rounded(scores: np.ndarray, axis: int) -> np.ndarray:
+    """Rounding to two or three decimals takes a sum of many probabilities well away from 1."""
+    sums = scores.sum(axis, keepdims=True)
+    for step in 1e-2, 1e-3:
+        is_rounded = np.allclose(scores / step, np.rint(scores / step), rtol=0, atol=1e-3)
+        most = min(step * scores.shape[axis] / 2, _MOST_ROUNDING) + 1e-6
+        if is_rounded and scores.min() >= 0 and abs(sums - 1).max() <= most:
+            return scores if are_probabilities(np.moveaxis(scores, axis, -1)) else scores / sums
+    return scores
+
+
+def _names(scores: Any, data: Any, labels: np.ndarray, given: Any) -> Any:
+    """A table's columns name the classes that strings stand for, and may contradict nothing."""
+    columns = [*map(str, getattr(scores, "columns", []))]
+    orders = {"`names`": given, "the labels' columns": getattr(data, "columns", None)}
+    orders["the class ids"] = range(len(columns))
+    for title, order in orders.items():
+        theirs = columns if order is None else [*map(str, order)]
+        if theirs != columns and sorted(theirs) == sorted(columns):
+            raise ValueError(
+                f"Expected the predictions' columns in the order of {title}, {theirs[:5]}. "
+                f"Received: {columns[:5]}"
+            )
+    is_named = len(columns) > 1 and are_strings(labels) and {*labels.flat} <= {*columns}
+    return columns if given is None and is_named else given
+
+
+def shared_index(scores: Any, labels: Any) -> Any:
+    """Returns the pandas index of the rows. One that only counts them says nothing of the other."""
     first, second = own_index([scores]), own_index([labels])
-    if first is not None and second is not None and not first.equals(second):
-        raise ValueError(
-            "Expected the predictions and the labels to have one index, since rows are matched "
-            "by their places. Received: two that differ"
-        )
+    if (
+        hasattr(scores, "iloc")
+        and hasattr(labels, "iloc")
+        and not scores.index.equals(labels.index)
+    ):
+        are_both_own = all(index is not None for index in (first, second))
+        if are_both_own or (first is not None and {*first} == {*labels.index}):
+            raise ValueError(
+                "Expected the predictions and the labels to have one index, since rows are matched "
+                "by their places. Received: two that differ"
+            )
     return second if first is None else first

@@ -14,12 +14,28 @@ _LEAST_WRONG = 0.005
 _EVEN_ROWS, _EVEN_SHARE = 10, 0.5  # rows with even noise, which are added to each class's own
 
 
+def is_beaten(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """A label that ties with the best class is not."""
+    return scores[np.arange(len(labels)), labels] < scores.max(1)
+
+
+def most_suspect(
+    chances: np.ndarray, ids: np.ndarray, count: int, beaten: np.ndarray
+) -> np.ndarray:
+    """Flags up to `count` of the labels that are `beaten`."""
+    order = np.lexsort([chances[np.arange(len(ids)), ids], ~beaten])
+    return beaten & (np.argsort(order) < count)
+
+
 def wrong_count(logits: np.ndarray, labels: np.ndarray) -> int:
     return _wrong(_confusions(logits, labels))
 
 
-def true_class_chances(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Weighs the probabilities, at their likeliest temperature, by the noise of each label."""
+def true_class_chances(logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, int]:
+    """Weighs the probabilities, at their likeliest temperature, by the noise of each label.
+
+    It also returns the `wrong_count`.
+    """
     counts, size = _confusions(logits, labels), logits.shape[1]
     share = max(_wrong(counts) / len(labels), _LEAST_WRONG)
     frequency = (np.bincount(labels, minlength=size) + 0.01) / (len(labels) + 0.01 * size)
@@ -39,7 +55,7 @@ def true_class_chances(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
     best = minimize_scalar(loss, bounds=(-4, 3), options={"xatol": 0.01}).x
     chances = np.concatenate([joint(part, best) for part in blocks_of(logits)])
-    return chances / chances.sum(1, keepdims=True)
+    return chances / chances.sum(1, keepdims=True), _wrong(counts)
 
 
 def _confusions(logits: np.ndarray, labels: np.ndarray) -> sparse.csr_array:
@@ -48,7 +64,7 @@ def _confusions(logits: np.ndarray, labels: np.ndarray) -> sparse.csr_array:
     A model is nearly always right about the rows that it is surest of, so those stand for all that
     it puts into the same class. Where more rows give the same result within chance, they are used.
     """
-    predicted, size = logits.argmax(1), logits.shape[1]
+    predicted, size = np.where(is_beaten(logits, labels), logits.argmax(1), labels), logits.shape[1]
     top = np.concatenate([np.partition(logits[part], -2)[:, -2:] for part in blocks_of(logits)])
     order = np.lexsort(
         [np.random.default_rng(0).random(len(top)), top[:, 1] - top[:, 0], predicted]

@@ -20,8 +20,8 @@ from loras_keras.classifier.labels import (
 from loras_keras.classifier.predictions import Output, predict
 from loras_keras.classifier.saved import lifted, read_source
 from loras_keras.comparison.user_model import built, check_attachable, check_finite, inspect_output
-from loras_keras.label_errors.estimate import true_class_chances, wrong_count
-from loras_keras.label_errors.result import LabelErrors, Layout, most_suspect
+from loras_keras.label_errors.estimate import is_beaten, most_suspect, true_class_chances
+from loras_keras.label_errors.result import LabelErrors, Layout
 from loras_keras.label_errors.training import Search
 from loras_keras.losses.compiled import Reading
 from loras_keras.ops.arguments import check_integer, invalid
@@ -116,12 +116,17 @@ def find_label_errors(
         ids, classes = _encoded(given, size, names)
         chances, count = search.vote(ids, size, from_logits)
     return LabelErrors(
-        chances, ids, classes, names, source.index, most_suspect(chances, ids, count)
+        chances,
+        ids,
+        classes,
+        names,
+        source.index,
+        most_suspect(chances, ids, count, is_beaten(chances, ids)),
     )
 
 
 def _of_predictions(
-    output: Output, y: np.ndarray, shape: tuple[int, ...], index: Any
+    output: Output, y: np.ndarray, shape: Sequence[int], index: Any
 ) -> LabelErrors:
     """`shape` is that of the predictions. Each of several sigmoids is judged by itself."""
     rows = lifted(output.rows)
@@ -130,12 +135,11 @@ def _of_predictions(
     assert rows.positions is not None
     columns = np.zeros_like(rows.labels) if rows.columns is None else rows.columns
     chances, flagged = np.empty(rows.logits.shape), np.empty(len(columns), bool)
-    for own in (columns == k for k in np.unique(columns)):
-        logits, labels = rows.logits[own], rows.labels[own]
-        chances[own] = true_class_chances(logits, labels)
-        flagged[own] = most_suspect(
-            chances[own], labels, wrong_count(logits, labels), logits.argmax(1)
-        )
+    for own in np.split(np.argsort(columns, kind="stable"), np.bincount(columns).cumsum()[:-1]):
+        if own.size:
+            logits, labels = rows.logits[own], rows.labels[own]
+            chances[own], count = true_class_chances(logits, labels)
+            flagged[own] = most_suspect(chances[own], labels, count, is_beaten(logits, labels))
     size = chances.shape[1]
     classes = np.array(output.names) if are_strings(y) else np.arange(size)
     if output.sigmoids <= 1 and output.axis is not None:

@@ -40,15 +40,6 @@ class Layout(NamedTuple):
         return result.reshape(others.shape)
 
 
-def most_suspect(
-    chances: np.ndarray, ids: np.ndarray, count: int, predicted: np.ndarray | None = None
-) -> np.ndarray:
-    """Flags up to `count` labels, among those that are not the prediction."""
-    differs = (chances.argmax(1) if predicted is None else predicted) != ids
-    order = np.lexsort([chances[np.arange(len(ids)), ids], ~differs])
-    return differs & (np.argsort(order) < count)
-
-
 class LabelErrors:
     """The result of `lk.find_label_errors`. It prints the rows to look at first.
 
@@ -56,6 +47,7 @@ class LabelErrors:
         scores: For each label, 1 minus its probability. Higher is more suspect. A label that is
             masked or ignored has NaN.
         suggested: The labels, with the likeliest other class in place of each that is flagged.
+            One-hot labels become class ids.
         rows: The places of the rows that have a flagged label, the most suspect first. They
             count from 0, as `iloc` does; `to_frame()` has a table's own index.
 

@@ -36,8 +36,9 @@ class LabelNoise(LossState):
             the rows that were predicted as it, and the sure weight of those with another label.
         pairs: That weight by label and slot. Where classes share a slot, the latest holds it.
         classes: The class that holds each slot.
-        totals: The steps; the rows and the sum of their margins; and the rows with more than the
-            mean margin, and those of them whose label is not the prediction.
+        margins: For each class, the latest rows that were predicted as it, and their margins' sum.
+        totals: The steps; the rows with more than the mean margin of their predicted class; and
+            those of them whose label is another.
     """
 
     def __init__(self, num_classes: int, shape: None = None, **kwargs: Any) -> None:
@@ -47,7 +48,8 @@ class LabelNoise(LossState):
         self.by_class = self._zeros("by_class", 4, size)
         self.pairs = self._zeros("pairs", size, self.slots)
         self.classes = self._zeros("classes", size, self.slots)
-        self.totals = self._zeros("totals", 5)
+        self.totals = self._zeros("totals", 3)
+        self.margins = self._zeros("margins", 2, size)
         self.classes.assign(self.classes + ops.arange(self.slots, dtype=self.dtype))
 
     @property
@@ -56,12 +58,12 @@ class LabelNoise(LossState):
 
     @property
     def sums(self) -> list[keras.Variable]:
-        return [self.by_class, self.pairs, self.classes, self.totals]
+        return [self.by_class, self.pairs, self.classes, self.totals, self.margins]
 
     def wrong_share(self) -> Tensor:
         """Among the rows that a model is surest of, a label that differs is nearly always wrong."""
         totals = ops.convert_to_tensor(self.totals)
-        return totals[4] / (totals[3] + 1e-9)
+        return totals[2] / (totals[1] + 1e-9)
 
     def table(self, strength: float = 1) -> NoiseTable:
         by_class, pairs, classes = map(ops.convert_to_tensor, self.sums[:3])
@@ -84,7 +86,7 @@ class LabelNoise(LossState):
         """Adds the rows that are `counted` to the sums."""
         counted &= ops.isfinite(verdicts.margins) & (verdicts.labels >= 0)
         labels, predicted, margins = (ops.where(counted, x, ops.zeros_like(x)) for x in verdicts)
-        by_class, pairs, classes, totals = map(ops.convert_to_tensor, self.sums)
+        by_class, pairs, classes, totals, usual = map(ops.convert_to_tensor, self.sums)
         # A replica's rows stand for the whole batch.
         size, rows = (
             self.num_classes,
@@ -92,22 +94,30 @@ class LabelNoise(LossState):
         )
         wrong = rows * ops.cast(ops.not_equal(labels, predicted), self.dtype)
         weights = wrong * ops.sigmoid(margins) ** 4  # a weak model's own confusions are unsure
-        rates = ops.convert_to_tensor([0, *[_MARGIN_RATE] * 2, *[_RATE] * 2], self.dtype)
-        kept = 1 - ops.clip(rates / (totals[0] + 1), rates * (_SLOWEST / _RATE), 1)
+        forgotten = ops.maximum(1 / (totals[0] + 1), _SLOWEST / _RATE)
+        kept, margins_kept = (ops.relu(1 - rate * forgotten) for rate in (_RATE, _MARGIN_RATE))
 
-        ids = ops.concatenate([labels, labels + size, predicted + 2 * size, predicted + 3 * size])
-        found = ops.segment_sum(ops.concatenate([rows, rows - wrong, rows, weights]), ids, 4 * size)
-        self.by_class.assign(kept[4] * by_class + ops.reshape(found, [4, size]))
+        ids = (
+            ops.stack([labels, labels, *[predicted] * 4])
+            + ops.arange(6, dtype="int32")[:, None] * size
+        )
+        parts = ops.concatenate([rows, rows - wrong, rows, weights, rows, rows * margins])
+        found = ops.reshape(ops.segment_sum(parts, ops.reshape(ids, [-1]), 6 * size), [6, size])
+        self.by_class.assign(kept * by_class + found[:4])
+        # By class, or one that is easy and clean would hide the wrong labels of all others.
+        counts, sums = ops.unstack(usual, 2)
+        means = (sums + ops.sum(sums) / (ops.sum(counts) + 1e-9)) / (counts + 1)
+        sure = ops.cast(margins >= ops.take(means, predicted), self.dtype)
+        self.margins.assign(margins_kept * usual + found[4:])
+        sure_rows = kept * totals[1:] + ops.sum(ops.stack([rows, wrong]) * sure, 1)
+        self.totals.assign(ops.concatenate([totals[:1] + 1, sure_rows]))
         cells, shape = labels * self.slots + ops.mod(predicted, self.slots), [size, self.slots]
         found = ops.segment_sum(weights, cells, size * self.slots)
-        self.pairs.assign(kept[4] * pairs + ops.reshape(found, shape))
+        self.pairs.assign(kept * pairs + ops.reshape(found, shape))
         if self.slots < size:
             claims = ops.sign(wrong) * ops.cast(predicted + 1, self.dtype)
             latest = ops.reshape(ops.segment_max(claims, cells, size * self.slots), shape)
             self.classes.assign(ops.where(latest > 0, latest - 1, classes))
-        sure = ops.cast(margins * totals[1] >= totals[2], self.dtype)
-        found = ops.sum(ops.stack([rows, rows * margins, rows * sure, wrong * sure]), 1)
-        self.totals.assign(kept * totals + ops.pad(found, [[1, 0]], constant_values=1))
 
     def _zeros(self, name: str, *shape: int) -> keras.Variable:
         return keras.Variable(

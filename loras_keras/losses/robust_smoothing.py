@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from loras_keras import backend
@@ -96,6 +97,7 @@ class RobustSmoothing(SmoothingLoss, ShowsNoise):
         if self.strength > _STRONGEST:
             raise invalid("strength", f"a number from 0 to {_STRONGEST}", strength)
         self.anneal = bool(anneal)
+        self._stored: dict[str, Any] = {}  # what was loaded before the number of classes was known
         if num_classes is not None:
             self.num_classes = max(2, check_integer("num_classes", num_classes, minimum=1))
             self._use_state(self._new_state(self.num_classes))
@@ -212,9 +214,16 @@ class RobustSmoothing(SmoothingLoss, ShowsNoise):
         self._state.save_own_variables(store)
 
     def load_own_variables(self, store: Any) -> None:
-        if "pairs" in store.keys():  # noqa: SIM118 (not a dict)
-            self._build(store["pairs"].shape[0])
+        """A file cannot tell the number of classes, since it may be loaded under a new head."""
+        if self.num_classes:
             self._state.load_own_variables(store)
+        elif "pairs" in store.keys():  # noqa: SIM118 (not a dict)
+            self._stored = {key: np.array(store[key]).tolist() for key in store.keys()}  # noqa: SIM118
+
+    def _initialise(self) -> None:
+        stored, self._stored = self._stored, {}
+        if len(stored.get("pairs", ())) == self.num_classes:
+            self._state.load_own_variables({key: np.array(x) for key, x in stored.items()})
 
     def get_config(self) -> dict[str, Any]:
         return {

@@ -2,6 +2,7 @@
 
 import functools
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -83,7 +84,8 @@ class Training:
             rows = validation._replace(labels=given)
             if isinstance(model.loss, lk.losses.RobustSmoothing):
                 scores["ece_on_given_as_right"] = score(rows, test)["ece_scaled"]
-                rows = with_true_classes(rows, model.loss)
+                with warnings.catch_warnings(action="ignore"):
+                    rows = with_true_classes(rows, model.loss)
             chances = CALIBRATORS["bias_corrected"](rows, 0).probabilities(test)
             is_right = chances.argmax(1) == test.labels
             scores["ece_on_given"] = lk.calibration.expected_calibration_error(

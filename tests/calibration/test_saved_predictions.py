@@ -44,6 +44,8 @@ def test_every_form_of_the_predictions_gives_the_same():
         (OVERCONFIDENT.tolist(), Y.tolist()),
         (ops.convert_to_tensor(OVERCONFIDENT), pd.Series(Y)),
         (pd.DataFrame(OVERCONFIDENT, columns=names), names[Y]),
+        (pd.Series(list(OVERCONFIDENT)), Y),
+        (pd.DataFrame(OVERCONFIDENT).convert_dtypes(), Y),
         (OVERCONFIDENT.reshape(-1, 10, 4), Y.reshape(-1, 10)),
     ]:
         assert temperature(scores, y) == pytest.approx(expected, rel=1e-3)
@@ -55,6 +57,18 @@ def test_the_result_takes_such_predictions_and_is_saved(tmp_path):
     assert_allclose(numpy(loaded(expit(2 * ODDS))), expit(ODDS), atol=0.05)
     sets = numpy(lk.calibration.conformal(OVERCONFIDENT[:1500], Y[:1500])(OVERCONFIDENT[1500:]))
     assert sets[np.arange(1500), Y[1500:]].mean() == pytest.approx(0.9, abs=0.03)
+
+
+def test_padding_and_rounding_do_not_change_how_predictions_are_read():
+    padded = (
+        np.pad(x.reshape(-1, 10), [(0, 0), (0, 2)], constant_values=-100)
+        for x in (expit(ODDS), RARE)
+    )
+    found = temperature(next(padded)[..., None], next(padded), ignore_class=-100)
+    assert found == pytest.approx(temperature(expit(ODDS), RARE), rel=1e-3)
+    rounded = softmax(np.random.default_rng(0).normal(0, 3, (50, 100)), axis=1).round(2)
+    assert lk.find_label_errors(rounded, np.eye(100)[rounded.argmax(1)]).scores.shape == (50,)
+    assert not lk.find_label_errors(np.full((50, 2), 0.5), Y[:50] % 2).rows.size
 
 
 def test_the_exact_zeros_of_a_forest_do_not_flatten_everything():
@@ -70,6 +84,13 @@ def test_the_exact_zeros_of_a_forest_do_not_flatten_everything():
         (OVERCONFIDENT, Y[1:], "each of the 3,000 predictions"),
         (100 * OVERCONFIDENT, Y, "percentages"),
         ([[[0.5, 0.5]], [[0.5, 0.5]] * 2], [0, 0], "unequal length"),
+        (pd.DataFrame(OVERCONFIDENT, columns=[2, 0, 1, 3]), Y, "order of the class ids"),
+        (
+            pd.DataFrame(OVERCONFIDENT, columns=[*"dbca"]),
+            pd.get_dummies(np.array([*"dbca"])[Y]),
+            "order of the labels",
+        ),
+        (pd.DataFrame(OVERCONFIDENT).sort_values(0), pd.Series(Y), "one index"),
         (object(), Y, "a `keras.Model`, or an array"),
         (pd.Series(ODDS, range(1, 3001)), pd.Series(RARE, range(3000, 0, -1)), "one index"),
     ],
@@ -79,6 +100,7 @@ def test_mistakes_are_named(scores, y, message):
         lk.calibration.calibrate(scores, y)
 
 
+@pytest.mark.filterwarnings("ignore:Calibrating as if")
 def test_wrong_labels_are_seen_through_and_clean_ones_are_left_alone():
     given = np.where(GENERATOR.random(3000) < 0.3, (Y + 1) % 4, Y)
     loss, logits = lk.losses.RobustSmoothing(4), ops.convert_to_tensor(LOGITS, "float32")
@@ -88,7 +110,8 @@ def test_wrong_labels_are_seen_through_and_clean_ones_are_left_alone():
         [keras.Input((4,)), keras.layers.Rescaling(2.0), keras.layers.Softmax()]
     )
     model.compile(loss=loss)
-    found = temperature(model, (LOGITS, given), batch_size=3000)
+    with pytest.warns(UserWarning, match="as if [34].% of the validation labels were wrong"):
+        found = temperature(model, (LOGITS, given), batch_size=3000)
     assert temperature(OVERCONFIDENT, given, noise=loss) == pytest.approx(found, rel=1e-2)
     as_right = temperature(model, (LOGITS, given), batch_size=3000, noise=False)
     confidences = (softmax(2 * LOGITS / t, axis=1).max(1) for t in (found, as_right))
@@ -122,6 +145,7 @@ def test_costs_give_bayes_threshold_however_the_model_is_calibrated():
     assert found.cost == pytest.approx(np.mean(said * (1 - RARE) + 9 * ~said * RARE))
     assert found.cost_interval[0] < found.cost < found.cost_interval[1]
     assert re.search(r"recall +[\d.]+% \(90% interval", str(found))
+    assert float(f"{found}") == found
 
 
 @pytest.mark.parametrize(

@@ -177,6 +177,25 @@ def test_rows_that_do_not_count_are_not_counted():
         assert_allclose(ours.numpy(), expected.numpy(), rtol=1e-4)
 
 
+def test_an_easy_and_clean_class_does_not_hide_the_wrong_labels_of_others():
+    loss, predicted = lk.losses.RobustSmoothing(3), np.int32([0] * 60 + [1, 2] * 20)
+    given = np.r_[predicted[:60], np.int32([1, 2, 2, 1] * 10)]
+    margins = np.float32(np.where(predicted, 3, 20) + np.arange(100) // 4 % 2)
+    for _ in range(40):
+        verdicts = Verdicts(*map(ops.convert_to_tensor, (given, predicted, margins)))
+        loss._state.observe(verdicts, ops.ones(100, "bool"))
+    assert loss.wrong_share == pytest.approx(0.2, abs=0.03)
+
+
+def test_weights_for_another_head_bring_no_noise(tmp_path):
+    compiled(network(), num_classes=4, attach=False).save_weights(path := tmp_path / "a.weights.h5")
+    other = keras.Sequential([keras.Input((4,)), keras.layers.Dense(6, "softmax")])
+    other.compile("sgd", loss := lk.losses.RobustSmoothing())
+    with pytest.warns(UserWarning, match="could not be loaded"):
+        other.load_weights(path, skip_mismatch=True)
+    assert np.isfinite(numpy(loss(Y, other(X))))
+
+
 def test_among_many_classes_it_still_names_the_mistakes():
     loss, right = lk.losses.RobustSmoothing(5000), np.arange(0, 5000, 50, dtype="int32")
     given = (right * 7 + 1) % 5000
@@ -261,7 +280,7 @@ def test_named_outputs_and_masks(policy):
     model.compile("adam", losses)
     x = np.c_[Y + 1, Y % 3 + 1, 0 * Y]
     model.fit(x, {"tags": x % 3, "spam": Y % 2}, **IN_ORDER)
-    assert [loss._state.totals.numpy()[1] for loss in losses.values()] == [96, 48]
+    assert [loss._state.by_class.numpy()[0].sum() for loss in losses.values()] == [96, 48]
 
 
 @tensorflow_only

@@ -37,7 +37,7 @@ class Examples:
                 f"Expected {rows:,} `examples`, one for each row. Received: {len(examples):,}"
             )
         # One text that happens to name a picture must not bring that file into the page.
-        self._are_pictures = all(map(_names_picture, examples))
+        self._are_pictures = sum(map(_names_picture, examples)) > 0.99 * rows
 
     def __bool__(self) -> bool:
         return self._rows is not None
@@ -49,7 +49,7 @@ class Examples:
         if hasattr(example, "iloc"):
             return Shown(_text(", ".join(f"{key}: {value}" for key, value in example.items())))
         if isinstance(example, str | bytes | os.PathLike):
-            if self._are_pictures:
+            if self._are_pictures and _names_picture(example):
                 with suppress(OSError, Image.DecompressionBombError), Image.open(example) as image:
                     return Shown(_text(example), picture=_address(ImageOps.exif_transpose(image)))
             return Shown(_text(example))

@@ -135,7 +135,7 @@ class Checkpoint:
             version = int(stored.metadata()["format_version"])
             keys = checkpoint_keys("now", list(variables), version)
             for (name, variable), key in zip(variables.items(), keys, strict=True):
-                if version > 3 or not name.startswith(LABEL_NOISE):
+                if not name.startswith(LABEL_NOISE) or key in stored.keys():  # noqa: SIM118
                     variable.assign(stored.get_tensor(key))
             keys = checkpoint_keys("best", weight_names, version)
             if keys[0] not in stored.keys():  # noqa: SIM118 (not a dict)
