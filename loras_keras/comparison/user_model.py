@@ -105,8 +105,13 @@ def check_attachable(model: keras.Model, purpose: str) -> None:
 
 def compiled(inner: keras.Model, loss: keras.Loss, metrics: Any = None) -> keras.Model:
     """Keeps the user's optimizer and options, and attaches the loss where it needs that."""
-    is_faster = backend.ON_JAX and isinstance(loss, SmoothingLoss) and not own_methods(inner)
-    model = attach(inner, loss) if needs_attaching(loss) or is_faster else inner
+    # On JAX that is faster, and unlike a KerasHub task's `fit`, the wrapper's shuffles arrays.
+    gains = isinstance(loss, SmoothingLoss if backend.ON_JAX else RobustSmoothing)
+    model = (
+        attach(inner, loss)
+        if needs_attaching(loss) or (gains and not own_methods(inner))
+        else inner
+    )
     names = (
         ("jit_compile", "steps_per_execution", "run_eagerly")
         if inner.compiled
@@ -127,7 +132,7 @@ class Restartable:
         self._model = model = compiled(self._inner, loss)
         model.optimizer.build(model.trainable_variables)
         own = {*map(id, self._inner.variables)}
-        counts = loss._state.sums if isinstance(loss, SmoothingLoss) else []
+        counts = loss.sums if isinstance(loss, SmoothingLoss) else []
         others = (
             v for v in model.variables + model.optimizer.variables + counts if id(v) not in own
         )

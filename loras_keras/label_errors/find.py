@@ -125,9 +125,7 @@ def find_label_errors(
     )
 
 
-def _of_predictions(
-    output: Output, y: np.ndarray, shape: Sequence[int], index: Any
-) -> LabelErrors:
+def _of_predictions(output: Output, y: np.ndarray, shape: Sequence[int], index: Any) -> LabelErrors:
     """`shape` is that of the predictions. Each of several sigmoids is judged by itself."""
     rows = lifted(output.rows)
     if rows.labels.ndim > 1:

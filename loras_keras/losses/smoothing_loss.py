@@ -104,7 +104,7 @@ class SmoothingLoss(keras.losses.Loss):
 
     def __dir__(self) -> list[str]:
         """Hides the state from Keras, which would refuse every file of weights that lacks it."""
-        return [name for name in super().__dir__() if name != "_state"]
+        return [name for name in super().__dir__() if name not in ("_state", "sums")]
 
     @property
     def alpha(self) -> float:
@@ -115,6 +115,11 @@ class SmoothingLoss(keras.losses.Loss):
     def alpha(self, value: float) -> None:
         self._move_alpha(check_number("alpha", value, below=1))
         self._initial_alpha = self._alpha
+
+    @property
+    def sums(self) -> list[keras.Variable]:
+        """What the loss counts while it trains, for a loop that saves or resets its own state."""
+        return [] if self._state is None else self._state.sums
 
     def _move_alpha(self, value: float) -> None:
         """Changes α, but not the value that a schedule starts from."""

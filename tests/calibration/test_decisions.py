@@ -15,6 +15,8 @@ from loras_keras.calibration.sets import limits
 from loras_keras.classifier.predictions import Output, Predictions
 from tests.helpers import numpy, predictions, untraced
 
+pytestmark = pytest.mark.filterwarnings("ignore:These .* rows cannot show")
+
 LABELS, PROBABILITIES = predictions(2000)
 LOGITS = np.log(PROBABILITIES).astype("float32")
 

@@ -240,7 +240,7 @@ def test_a_new_loss_takes_over_the_l_of_a_model_loaded_without_compiling(tmp_pat
     loss = sgd_loss()
     compiled(loss, True).save(tmp_path / "model.keras")
     model = keras.models.load_model(tmp_path / "model.keras", compile=False)
-    with pytest.raises(ValueError, match=r"\[\(5, 3\)\].*\(5, 25\)"):
+    with pytest.raises(ValueError, match=r"\(5, 3\).*\(5, 25\)"):
         model.compile("sgd", lk.losses.LoRAS(5))
     fresh = lk.losses.LoRAS(5, rank=3)
     model.compile("sgd", fresh)

@@ -78,8 +78,7 @@ class Objective(keras.Model):
         """Returns all that an update changes. `migrations` relies on their order."""
         weights = self.trained_weights()
         scaling = {"loss_scale": self.update.scale, "good_steps": self.update.good_steps}
-        sums = self.smoothing._state.sums
-        counts = {f"{LABEL_NOISE}/{variable.name}": variable for variable in sums}
+        counts = {f"{LABEL_NOISE}/{variable.name}": variable for variable in self.smoothing.sums}
         return weights | self.optimizer.named_variables(list(weights)) | scaling | counts
 
     @tf.autograph.experimental.do_not_convert
