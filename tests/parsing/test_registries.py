@@ -112,7 +112,8 @@ def test_any_smoothing_method_trains_any_network(method, name):
     assert np.all(losses != hard) == (method != "none")
     assert all(np.isfinite(tf.convert_to_tensor(gradient)).all() for gradient in gradients.values())
     unsmoothed = {"smoothing": method, "alpha": 0, "eta": 0}
-    assert_allclose(losses_and_gradients(network, rows_for(name), **unsmoothed)[0], hard, 1e-5)
+    if method != "robust":  # whose value is no cross-entropy
+        assert_allclose(losses_and_gradients(network, rows_for(name), **unsmoothed)[0], hard, 1e-5)
 
 
 @functools.cache

@@ -86,6 +86,7 @@ def test_the_stored_threshold_has_no_say_in_the_next(own_parser):
     for stored in 0, 1:
         own_parser.set_threshold(stored)
         results.append(lk.choose_threshold(own_parser, rows, precision=0.4))
+    assert [result.pop("replaced") for result in results] == [0, 1]
     assert results[0] == results[1]
 
 
