@@ -138,7 +138,7 @@ def _of_predictions(output: Output, y: np.ndarray, shape: Sequence[int], index: 
             logits, labels = rows.logits[own], rows.labels[own]
             chances[own], count = true_class_chances(logits, labels)
             flagged[own] = most_suspect(chances[own], labels, count, is_beaten(logits, labels))
-    size = chances.shape[1]
+    size = output.rows.logits.shape[-1]
     classes = np.array(output.names) if are_strings(y) else np.arange(size)
     if output.sigmoids <= 1 and output.axis is not None:
         shape = shape[:-1]

@@ -171,7 +171,7 @@ class RobustSmoothing(SmoothingLoss, ShowsNoise):
         losses = self.row_losses(rows)
         if not backend.ON_JAX:
             return self._observing(losses, lambda: _verdicts(*rows[:2], rows.candidate_ids))
-        if self._state.attached and private_api.nearest_caller(keras.Model):
+        if not self.strength or (self._state.attached and private_api.nearest_caller(keras.Model)):
             return losses
         return backend.on_backward(losses, _refuse_to_train)
 

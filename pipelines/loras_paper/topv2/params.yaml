@@ -72,11 +72,11 @@ sizes:
   augmented:
     rows: {train: 40000, source_valid: 300}
     systems:
-      bart: {backbone: bart-fast, form: decoupled, lowercase: true, augment: 0.5, epochs: 14}
+      bart: {backbone: bart-fast, form: decoupled, lowercase: true, augment: 0.5, epochs: 76} # 3,200 updates
     source: {epochs: 1, augment: 0}
     shares_source: true
     runs:
-      - {data: [topv2], systems: [bart], methods: [none], alphas: [0], seeds: 1}
+      - {data: [topv2], systems: [bart], methods: [annealed], alphas: [0.1], seeds: 1}
   spans:
     rows: {source_valid: 300}
     systems:
