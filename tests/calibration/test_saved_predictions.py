@@ -197,3 +197,18 @@ def test_the_suspects_page_shows_pictures_and_opens_no_file_that_a_text_names(tm
     assert f"age: {found.rows[0]}<" in page
     with pytest.raises(ValueError, match="60 `examples`"):
         found.report(tmp_path / "page", examples=["a"])
+
+
+@pytest.mark.filterwarnings("ignore:Calibrating as if")
+def test_a_random_outcome_of_two_classes_is_not_taken_for_wrong_labels():
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=(4000, 1))
+    rows = x, generator.random(4000) < 0.15 + 0.7 * expit(8 * x[:, 0])
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Activation("sigmoid")])
+    model.compile(loss=(loss := lk.losses.RobustSmoothing(2)))
+    verdicts = np.int32(rows[1]), np.int32(x[:, 0] > 0), np.float32(abs(x[:, 0]))
+    loss._state.observe(Verdicts(*map(ops.convert_to_tensor, verdicts)), ops.ones(4000, "bool"))
+    with pytest.raises(ValueError, match="partly random"):
+        temperature(model, rows, batch_size=4000)
+    as_wrong, as_right = (temperature(model, rows, batch_size=4000, noise=n) for n in (loss, False))
+    assert as_wrong < as_right / 2

@@ -130,7 +130,7 @@ def test_no_more_of_the_rare_phonemes_are_flagged_than_by_cleanlab(data_dir):
     assert flagged_positives(rows[:, :5], rows[:, 5].astype(int)) <= 45
 
 
-@pytest.mark.parametrize("kind", ["tokens", pytest.param("sigmoids", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["tokens", "sigmoids"])
 def test_a_model_with_several_labels_a_row(kind):
     def build_model():
         if kind == "sigmoids":

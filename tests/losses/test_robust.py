@@ -284,7 +284,7 @@ def test_named_outputs_and_masks(policy):
 
 
 @tensorflow_only
-@pytest.mark.parametrize("attach", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("attach", [True, False])
 def test_two_replicas_learn_the_noise_too(strategy, attach):
     with strategy.scope():
         inner = network()
