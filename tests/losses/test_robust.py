@@ -252,7 +252,6 @@ def test_it_resists_wrong_labels_keeps_a_rare_class_and_its_value_falls():
     assert history["val_loss"][1] < history["val_loss"][0]
 
 
-@pytest.mark.slow
 @untraced()
 def test_one_sigmoid_trains_as_a_softmax_of_two_classes_does():
     def fitted(*last):
@@ -266,8 +265,9 @@ def test_one_sigmoid_trains_as_a_softmax_of_two_classes_does():
     assert_allclose(sigmoid, fitted(both, keras.layers.Softmax()), atol=1e-5)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("policy", ["float32", "mixed_float16"])
+@pytest.mark.parametrize(
+    "policy", ["mixed_float16", pytest.param("float32", marks=pytest.mark.slow)]
+)
 def test_named_outputs_and_masks(policy):
     keras.config.set_dtype_policy(policy)
     tokens = keras.Input((None,), dtype="int32")
