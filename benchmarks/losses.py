@@ -1,7 +1,8 @@
 """Time and peak memory of a loss with its gradients, beside its peers. Prints Markdown.
 
-Usage: losses.py [sizes] [fit] [scaling] [head]. Without arguments it runs all. Use idle cores.
-PyTorch and Optax take part if they are installed.
+Usage: losses.py [sizes] [memory] [fit] [scaling] [head]. Without arguments it runs all. Use idle
+cores. PyTorch and Optax take part if they are installed. Which contestant is fastest depends on
+oneDNN, so run `sizes` with TF_ENABLE_ONEDNN_OPTS=1 too. Its allocator hides the memory.
 """
 
 import functools
@@ -12,7 +13,7 @@ import warnings
 from typing import Any
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # its allocator would hide the memory
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 import keras
 import numpy as np
@@ -27,7 +28,7 @@ FIT_ROWS, FIT_CLASSES, FIT_ROUNDS = 25_600, [10, 100], 15
 FIT_METHODS = ["uniform", "loras", "robust"]
 TENFOLD = [((256, 50_265), (2560, 50_265)), ((512, 25_000), (512, 250_000))]
 HEAD = (4096, 256, 50_265)
-ROUNDS, ROUNDS_WITH_FEW_CLASSES = 3, 40
+ROUNDS, ROUNDS_WITH_FEW_CLASSES = 5, 40
 ZIPF_EXPONENT = 1.2
 
 
@@ -49,6 +50,9 @@ def our_step(loss: Any, logits: Any, labels: Any, mode: str) -> Step:
         model = lk.attach(keras.Sequential([keras.layers.Identity()]), loss)
         model.compile("sgd", loss)
         variables = model.trainable_variables
+    if BACKEND == "jax":  # where some losses learn only through their model
+        step = lambda z, y: model.compute_loss(None, y, z)  # noqa: E731
+        return with_gradients(step, [logits], [labels], mode, variables)
     return with_gradients(lambda z, y: loss(y, z), [logits], [labels], mode, variables)
 
 
@@ -81,29 +85,42 @@ def peers(logits: Any, labels: Any) -> dict[str, Step]:
     return steps
 
 
+def contestants(tokens: int, classes: int) -> tuple[dict[str, Step], dict[str, Step]]:
+    """Returns the peers' steps, and ours."""
+    logits, labels = problem(tokens, classes)
+    distinct = keras.random.shuffle(ops.arange(tokens) % classes, seed=0)
+    methods = "uniform", "robust", "LoRAS"
+    cases = [(title, title.lower(), labels, mode) for title in methods for mode in MODES]
+    cases += [
+        ("LoRAS, distinct labels", "loras", distinct, MODES[-1]),
+        ("confusion", "confusion", labels, MODES[-1]),
+        ("uniform, one-hot labels", "uniform", ops.one_hot(labels, classes), MODES[-1]),
+    ]
+    return peers(logits, labels), {
+        f"{title}, {mode}": our_step(
+            lk.losses.get(name, classes, from_logits=True), logits, y, mode
+        )
+        for title, name, y, mode in cases
+    }
+
+
 def sizes() -> None:
     """Has a column for each size, where each time is also a multiple of the fastest peer's."""
     columns = []
     for tokens, classes in SIZES:
-        logits, labels = problem(tokens, classes)
-        distinct = keras.random.shuffle(ops.arange(tokens) % classes, seed=0)
-        steps = peers(logits, labels)
-        names_of_peers = list(steps)
-        cases = [("uniform", "uniform", labels, mode) for mode in MODES]
-        cases += [("LoRAS", "loras", labels, mode) for mode in MODES]
-        cases += [
-            ("LoRAS, distinct labels", "loras", distinct, MODES[-1]),
-            ("confusion", "confusion", labels, MODES[-1]),
-            ("uniform, one-hot labels", "uniform", ops.one_hot(labels, classes), MODES[-1]),
-        ]
-        for title, method, y, mode in cases:
-            loss = lk.losses.get(method, classes, from_logits=True)
-            steps[f"{title}, {mode}"] = our_step(loss, logits, y, mode)
-        costs = measure(steps, ROUNDS if classes > 1000 else ROUNDS_WITH_FEW_CLASSES)
-        fastest = min(costs[name].seconds for name in names_of_peers)
-        columns.append([f"{cost.seconds / fastest:.2f} ({cost})" for cost in costs.values()])
+        theirs, ours = contestants(tokens, classes)
+        rounds = ROUNDS if classes > 1000 else ROUNDS_WITH_FEW_CLASSES
+        costs = measure(theirs | ours, rounds, for_memory=False)
+        fastest = min(costs[name].seconds for name in theirs)
+        columns.append([f"{s / fastest:.2f} ({1e3 * s:,.1f} ms)" for s, _ in costs.values()])
     header = ["loss", *(f"{tokens:,} × {classes:,}" for tokens, classes in SIZES)]
-    print_table(header, zip(steps, *columns, strict=True))
+    print_table(header, zip(costs, *columns, strict=True))
+
+
+def memory() -> None:
+    theirs, ours = contestants(*SIZES[-1])
+    costs = measure(theirs | ours, 1)
+    print_table(["loss", "MB"], ([name, f"{cost.megabytes:,.0f}"] for name, cost in costs.items()))
 
 
 def batches(x: Any, labels: Any) -> Any:
@@ -132,7 +149,7 @@ def fit() -> None:
                 model = lk.attach(model, loss)
             model.compile("adam", loss)
             steps[name] = functools.partial(model.fit, batches(x, labels), shuffle=False, verbose=0)
-        baseline, *ours = measure(steps, FIT_ROUNDS).values()
+        baseline, *ours = measure(steps, FIT_ROUNDS, for_memory=False).values()
         ratios = (f"{cost.seconds / baseline.seconds:.2f}" for cost in ours)
         rows.append([classes, f"{1e3 * baseline.seconds:,.0f} ms", *ratios])
     print_table(["classes", "an epoch with Keras's loss", *FIT_METHODS], rows)
@@ -177,7 +194,7 @@ def head() -> None:
 
 def main(*parts: str) -> None:
     warnings.filterwarnings("ignore", "With .* classes, LoRAS")
-    run_parts(parts, __doc__, sizes, fit, scaling, head)
+    run_parts(parts, __doc__, sizes, memory, fit, scaling, head)
 
 
 if __name__ == "__main__":

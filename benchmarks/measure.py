@@ -78,12 +78,15 @@ def on_torch(
     return step
 
 
-def measure(steps: dict[str, Step], rounds: int) -> dict[str, Cost]:
-    """Runs the steps in turns, after a round that compiles them, and returns their medians."""
+def measure(steps: dict[str, Step], rounds: int, for_memory: bool = True) -> dict[str, Cost]:
+    """Runs the steps in turns, after a round that compiles them, and returns their medians.
+
+    `for_memory` gives freed memory back before each step, which slows the steps that need much.
+    """
     costs: dict[str, list[Cost]] = {name: [] for name in steps}
     for _ in range(1 + rounds):
         for name, step in steps.items():
-            costs[name].append(once(step))
+            costs[name].append(once(step, for_memory))
     return {
         name: Cost(*map(statistics.median, zip(*by_round[1:], strict=True)))
         for name, by_round in costs.items()
@@ -103,9 +106,9 @@ def run_parts(names: Sequence[str], usage: str | None, *parts: Callable[[], None
         by_name[name]()
 
 
-def once(step: Step) -> Cost:
+def once(step: Step, for_memory: bool = True) -> Cost:
     gc.collect(0)
-    if _kilobytes("VmHWM") - _kilobytes("VmRSS") > 50_000:
+    if for_memory and _kilobytes("VmHWM") - _kilobytes("VmRSS") > 50_000:
         ctypes.CDLL(None).malloc_trim(0)  # or the step would reuse freed memory unseen
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before, began = _kilobytes("VmRSS"), time.perf_counter()

@@ -62,7 +62,7 @@ def binary(labels, logits, alpha):
     return -target * np.log(p) - (1 - target) * np.log(1 - p)
 
 
-def robust_gradient(labels, logits, alpha, doubt, noise, prior):
+def robust_gradient(labels, logits, alpha, doubt, noise, prior, evening):
     """`noise[k, y]` is n(y | k)."""
     rows = []
     for label, z in zip(dense(labels, logits.shape[1]), logits, strict=True):
@@ -72,6 +72,9 @@ def robust_gradient(labels, logits, alpha, doubt, noise, prior):
         q = p * (p / prior) ** doubt[y] * given
         target = label + label[y] * (q / q.sum() - np.eye(len(z))[y])
         rows.append(p - (1 - alpha) * target - alpha * np.isfinite(z) / np.isfinite(z).sum())
+        if z.argmax() == y and label[y] == 1:
+            others = np.isfinite(z) & (np.arange(len(z)) != y)
+            rows[-1][others] += evening[y] * (softmax(z[others]) - 1 / others.sum())
     return np.array(rows)
 
 
@@ -106,7 +109,9 @@ class LabelNoise:
         doubt = np.clip((recall - prior) / (1.02 - prior) / 0.6, 0, 1) ** 2
         even = frequency / (1 - frequency[:, None])
         counted = (self.sure.T + even) / (self.sure.sum(0)[:, None] + 1)
-        return doubt * np.clip((share - 0.01) / 0.09, 0, 1), 0.9 * counted + 0.1 * even, prior
+        doubt *= np.clip((share - 0.01) / 0.09, 0, 1)
+        evening = np.full(size, np.interp(share, [0.01, 0.02], [0.1, 0]))
+        return doubt, 0.9 * counted + 0.1 * even, prior, evening
 
 
 def ece(confidences, correct, weights, bins=15):

@@ -141,3 +141,8 @@ def add_rows(sums: Tensor, indices: Tensor, factors: Tensor, rows: Tensor) -> Te
 def take_rows(table: Tensor, indices: Tensor) -> Tensor:
     """`ops.take` on the first axis, for indices that are known to be in range."""
     return table[indices]
+
+
+def take_columns(block: Tensor, columns: Tensor) -> Tensor:
+    """`ops.take_along_axis` for two matrices and their last axis, with indices in range."""
+    return ops.take_along_axis(block, columns, axis=-1)

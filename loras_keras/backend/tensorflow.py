@@ -156,3 +156,7 @@ def add_rows(sums: Tensor, indices: Tensor, factors: Tensor, rows: Tensor) -> Te
 
 def take_rows(table: Tensor, indices: Tensor) -> Tensor:
     return tf.gather(table, indices)
+
+
+def take_columns(block: Tensor, columns: Tensor) -> Tensor:
+    return tf.gather(block, columns, batch_dims=1)  # Keras's way is some thirty operations

@@ -37,6 +37,7 @@ def with_true_classes(rows: Predictions, loss: RobustSmoothing) -> Predictions:
     if rows.labels.ndim == 2 and (rows.labels.max(1) < 0.999).any():
         return rows  # soft labels state their own doubt
     frequency = as_array(table.frequency)
+    frequency = frequency / frequency.sum()  # which is uniform if the loss has counted nothing
     even = frequency[labels, None] / (1 - frequency) * (labels[:, None] != classes)
     clean, noisy = (_fit(rows, even, most) for most in (0, _MOST_SHARE))
     if (
@@ -63,22 +64,26 @@ def _fit(rows: Predictions, noise: np.ndarray, most_wrong: float) -> _Fit:
 
     `noise` is the chance of each row's label, if it is wrong and the row is of each class.
     """
-    logits = np.maximum(rows.logits - rows.logits.max(1, keepdims=True), -1e4).astype(float)
-    cells, weights = (np.arange(len(logits)), rows.classes), rows.row_weights
-    true_classes = np.empty_like(logits)
+    logits = np.maximum(rows.logits - rows.logits.max(1, keepdims=True), -1e4)
+    labels, weights, true_classes = rows.classes, rows.row_weights, np.empty_like(logits)
+
+    def of_block(values: np.ndarray, part: slice) -> np.ndarray:
+        """Returns the negative log-likelihood, followed by its gradient."""
+        scale, share, z = np.exp(values[0]), values[1], logits[part].astype(float)
+        p, cells = softmax(scale * z + values[2:], axis=1), (np.arange(len(z)), labels[part])
+        q = p * noise[part]
+        if_right, if_wrong = p[cells] + 1e-100, q.sum(1)
+        chance = (1 - share) * if_right + share * if_wrong
+        q *= (share / chance)[:, None]
+        q[cells] = (1 - share) * if_right / chance
+        true_classes[part] = q
+        p -= q
+        terms = -np.log(chance), scale * np.einsum("nk,nk->n", p, z), (if_right - if_wrong) / chance
+        return np.r_[np.dot(terms, weights[part]), weights[part] @ p]
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
-        scale, share, bias = np.exp(values[0]), values[1], values[2:]
-        p = softmax(scale * logits + bias, axis=1)
-        np.multiply(p, noise, out=true_classes)
-        if_right, if_wrong = p[cells] + 1e-100, true_classes.sum(1)
-        chance = (1 - share) * if_right + share * if_wrong
-        np.multiply(true_classes, (share / chance)[:, None], out=true_classes)
-        true_classes[cells] = (1 - share) * if_right / chance
-        p -= true_classes
-        slopes = scale * np.einsum("nk,nk->n", p, logits), (if_right - if_wrong) / chance
-        gradient = np.r_[np.dot(slopes, weights), weights @ p + bias]
-        return bias @ bias / 2 - weights @ np.log(chance), gradient
+        sums, bias = np.sum([of_block(values, part) for part in blocks_of(logits)], 0), values[2:]
+        return sums[0] + bias @ bias / 2, sums[1:] + np.r_[0, 0, bias]
 
     spread = np.median(-logits[logits < 0]) if logits.any() else 1
     start = np.r_[np.log(4 / spread).clip(*_LOG_SCALES), most_wrong / 4, np.zeros(logits.shape[1])]

@@ -115,7 +115,7 @@ class FusedHead(keras.layers.Layer):
 
         flat = fused_losses(row_losses, ids, kept, rows, kernel, bias, loss._read_variables(None))
         predicted, margins = ops.cast(flat[1], "int32"), ops.stop_gradient(flat[2])
-        losses = loss._observing(flat[0], lambda: (ids, predicted, margins), kept, training)
+        losses = loss._observing(flat[0], (ids, predicted, margins), kept, training)
         flat = losses, predicted, ops.sigmoid(margins)
         losses, predicted, confidences = (ops.reshape(tensor, shape) for tensor in flat)
         losses = loss._weighed_and_masked(losses, checked, self.num_classes)

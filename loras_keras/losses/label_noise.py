@@ -1,6 +1,6 @@
 """What `RobustSmoothing` has seen of the labels, and the noise that follows from it."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 from keras import ops
@@ -8,23 +8,16 @@ from keras import ops
 from loras_keras import backend
 from loras_keras.backend import Tensor
 from loras_keras.losses.state import LossState
-from loras_keras.ops.robust import NoiseTable
+from loras_keras.ops.robust import NoiseTable, Verdicts
 
 # A sum forgets this much divided by the step's number, so it covers a fixed share of the run.
 _RATE, _MARGIN_RATE, _SLOWEST = 8, 32, 1e-4
 _CLEAN, _NOISY = 0.01, 0.1  # shares of wrong labels, at which no label is doubted, and each fully
+_EVENING = 0.1  # while the share is `_CLEAN`; at twice that share there is none
 _LEARNED = 0.6  # the recall, beyond chance, from which a class's label is doubted fully
 _UNLEARNED_ROWS = 5  # are added to each label, so that a few rows cannot make it look learned
 _EVEN = 0.1  # of the noise, which follows the labels' frequencies alone
 _MOST_SLOTS, _FEWEST_SLOTS, _CELLS = 128, 8, 2**19
-
-
-class Verdicts(NamedTuple):
-    """What the model made of some rows. Each is a vector."""
-
-    labels: Tensor
-    predicted: Tensor
-    margins: Tensor  # the log-odds of the predictions
 
 
 @keras.saving.register_keras_serializable(package="loras_keras")
@@ -73,14 +66,17 @@ class LabelNoise(LossState):
         prior = 0.9 * predicted / rows + 0.1 * frequency
         # A class that is rare or is learned late would otherwise lose its rows for good.
         learned = (right / (labelled + _UNLEARNED_ROWS) - prior) / (1.02 - prior) / _LEARNED
-        suspicion = (self.wrong_share() - _CLEAN) / (_NOISY - _CLEAN)
+        share = self.wrong_share()
+        evening = ops.clip(2 - share / _CLEAN, 0, 1) * (_EVENING * min(strength, 1))
+        suspicion = (share - _CLEAN) / (_NOISY - _CLEAN)
         doubt = ops.clip(learned, 0, 1) ** 2 * (strength * ops.clip(suspicion, 0, 1))
         of_one = (1 - _EVEN) / (mistaken + 1)
         spread = (_EVEN + of_one) / (1 - frequency)
         if self.slots < self.num_classes:
             of_one = ops.take(of_one, ops.cast(classes, "int32"))
         pairs = ops.minimum(pairs * of_one, 1)
-        return NoiseTable(doubt, frequency, spread, ops.log(prior), pairs, classes)
+        evening += ops.zeros_like(doubt)
+        return NoiseTable(doubt, frequency, spread, ops.log(prior), evening, pairs, classes)
 
     def observe(self, verdicts: Verdicts, counted: Tensor) -> None:
         """Adds the rows that are `counted` to the sums."""

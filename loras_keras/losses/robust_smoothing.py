@@ -1,6 +1,5 @@
 """Label smoothing for labels of which some may be wrong, as a loss."""
 
-from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -9,14 +8,14 @@ from keras import ops
 
 from loras_keras import backend
 from loras_keras.backend import Tensor, Tensors, private_api
-from loras_keras.losses.label_noise import LabelNoise, Verdicts
-from loras_keras.losses.smoothing_loss import Candidates, ClassWeight, LossInputs, SmoothingLoss
+from loras_keras.losses.label_noise import LabelNoise
+from loras_keras.losses.smoothing_loss import ClassWeight, LossInputs, SmoothingLoss
 from loras_keras.ops.arguments import check_integer, check_number, invalid
-from loras_keras.ops.blocks import at, best_classes
+from loras_keras.ops.blocks import best_classes
 from loras_keras.ops.crossentropy import uniform_loss
 from loras_keras.ops.embeddings import ShowsNoise
 from loras_keras.ops.labels import check_labels, nan_where
-from loras_keras.ops.robust import VALUE_EXPONENT, main_label, robust_loss
+from loras_keras.ops.robust import VALUE_EXPONENT, Verdicts, main_label, robust_loss
 
 _STRONGEST = 4  # beyond it, p / π to that power could overflow
 
@@ -34,7 +33,10 @@ class RobustSmoothing(SmoothingLoss, ShowsNoise):
 
     π is how often the model predicts each class. The doubt d rises from 0 to 1 with the
     `wrong_share`, and with how well the label's own class has been learned. So clean labels, and
-    those of a class that the model has yet to learn, stay hard labels.
+    those of a class that the model has yet to learn, are not doubted.
+
+    While the `wrong_share` is under 2%, it smooths instead: in a row that is predicted right, it
+    evens out the chances of the other classes. Unlike α, that needs no annealing.
 
     The value is `(1 − p[y]^0.7) / 0.7`, whatever has been learned. A wrong label adds a bounded
     amount to it, so it can choose the best epoch on wrong validation labels too.
@@ -47,7 +49,8 @@ class RobustSmoothing(SmoothingLoss, ShowsNoise):
             from the model's output.
         alpha: The share of the target that is uniform noise on top of q, in [0, 1). It makes the
             model less sure, and so lets it learn more of the wrong labels.
-        strength: Multiplies d, by up to 4. At 0 the loss is uniform smoothing, in its value too.
+        strength: Multiplies d, by up to 4. Below 1 it also lessens the evening, and at 0 the loss
+            is uniform smoothing, in its value too.
         anneal: Whether an attached model's `fit` anneals an α above 0 as `AlphaSchedule()` does,
             unless you pass a schedule of your own.
         from_logits, ignore_class, axis, class_weight, reduction, name, dtype: As in
@@ -146,31 +149,26 @@ class RobustSmoothing(SmoothingLoss, ShowsNoise):
     @backend.without_autograph
     def call(self, y_true: Any, y_pred: Any) -> Tensor:
         self._build_for(y_true, y_pred)
-        return self._sample_losses(y_true, y_pred, self._rows, self._observed_losses)
+        return self._sample_losses(y_true, y_pred, self._rows)
 
     def row_losses(self, rows: LossInputs) -> Tensor:
+        return self._losses_and_verdicts(rows)[0]
+
+    def _losses_and_verdicts(self, rows: LossInputs) -> tuple[Tensor, Verdicts]:
         labels, logits, alpha, table = rows[:4]
+        exponent = VALUE_EXPONENT * min(self.strength or 1, 1)
+        losses, verdicts = robust_loss(labels, logits, table, alpha, exponent, rows.candidate_ids)
         if not self.strength:
-            return uniform_loss(labels, logits, alpha, candidates=rows.candidate_ids)
-        exponent = VALUE_EXPONENT * min(self.strength, 1)
-        return robust_loss(labels, logits, table, alpha, exponent, rows.candidate_ids)
+            losses = uniform_loss(labels, logits, alpha, candidates=rows.candidate_ids)
+        return losses, verdicts
 
-    def step_losses(
-        self,
-        labels: Tensor,
-        logits: Tensor,
-        alpha: Tensor,
-        candidates: Candidates | None = None,
-        step: Tensor | None = None,
-    ) -> Tensor:
-        alpha, table = ops.convert_to_tensor(alpha, logits.dtype), self._read_variables(None)[1]
-        rows = LossInputs(labels, logits, alpha, table, candidates=candidates)
-        return self.row_losses(rows) if step is None else self._observed_losses(rows)
+    def _embeddings_at(self, step: Tensor | None) -> Tensor:
+        return self._learned.table(self.strength).packed()
 
-    def _observed_losses(self, rows: LossInputs) -> Tensor:
-        losses = self.row_losses(rows)
+    def _training_losses(self, rows: LossInputs) -> Tensor:
+        losses, verdicts = self._losses_and_verdicts(rows)
         if not backend.ON_JAX:
-            return self._observing(losses, lambda: _verdicts(*rows[:2], rows.candidate_ids))
+            return self._observing(losses, verdicts)
         if not self.strength or (self._state.attached and private_api.nearest_caller(keras.Model)):
             return losses
         return backend.on_backward(losses, _refuse_to_train)
@@ -178,19 +176,19 @@ class RobustSmoothing(SmoothingLoss, ShowsNoise):
     def _observing(
         self,
         losses: Tensor,
-        verdicts: Callable[[], Tensors],
+        verdicts: Tensors,
         counted: Tensor | None = None,
         training: bool = False,
     ) -> Tensor:
         state = self._learned
 
         def observe(upstream: Tensor) -> None:
-            state.observe(Verdicts(*verdicts()), ops.abs(ops.reshape(upstream, [-1])) > 0)
+            state.observe(Verdicts(*verdicts), ops.abs(ops.reshape(upstream, [-1])) > 0)
 
         if not backend.ON_JAX:
             return backend.on_backward(losses, observe)
         if training:
-            state.observe(Verdicts(*verdicts()), counted)
+            state.observe(Verdicts(*verdicts), counted)
         return losses
 
     def _observe_batch(self, y_true: Any, y_pred: Any, sample_weight: Any) -> None:
@@ -205,7 +203,7 @@ class RobustSmoothing(SmoothingLoss, ShowsNoise):
         self._state.observe(_verdicts(labels.values, logits), ops.reshape(weights, [-1]) > 0)
 
     def _read_variables(self, logits: Tensor | None) -> list[Tensor]:
-        return [*super()._read_variables(logits), self._learned.table(self.strength).packed()]
+        return [*super()._read_variables(logits), self._embeddings_at(None)]
 
     def _new_state(self, num_classes: int) -> LabelNoise:
         return LabelNoise(num_classes, dtype=self._maths_dtype)
@@ -234,14 +232,9 @@ class RobustSmoothing(SmoothingLoss, ShowsNoise):
         }
 
 
-def _verdicts(labels: Tensor, logits: Tensor, candidates: Tensor | None = None) -> Verdicts:
+def _verdicts(labels: Tensor, logits: Tensor) -> Verdicts:
     ids = ops.reshape(main_label(labels, ops.stop_gradient(logits)), [-1])
-    flat = [-1, logits.shape[-1] or ops.shape(logits)[-1]]
-    predicted, margins = best_classes(ops.reshape(logits, flat))
-    if candidates is None:
-        return Verdicts(ids, predicted, margins)
-    classes = ops.reshape(ops.broadcast_to(candidates[:, None], ops.shape(logits)), flat)
-    return Verdicts(at(classes, ids), at(classes, predicted), margins)
+    return Verdicts(ids, *best_classes(ops.reshape(logits, [-1, logits.shape[-1]])))
 
 
 def _refuse_to_train(_: Tensor) -> None:

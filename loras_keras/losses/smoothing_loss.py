@@ -160,8 +160,9 @@ class SmoothingLoss(keras.losses.Loss):
 
         Any dropout follows from the `seed` and the number of the `step`. Without one, it is off.
         """
-        embeddings = self._embeddings_at(step)
-        return self.row_losses(LossInputs(labels, logits, alpha, embeddings, candidates=candidates))
+        alpha = ops.convert_to_tensor(alpha, logits.dtype)
+        rows = LossInputs(labels, logits, alpha, self._embeddings_at(step), candidates=candidates)
+        return self.row_losses(rows) if step is None else self._training_losses(rows)
 
     def hard_label_notice(self, num_classes: int, alternative: str) -> str | None:
         """Returns what to tell a user if, among so few classes, this loss would hardly smooth."""
@@ -201,10 +202,14 @@ class SmoothingLoss(keras.losses.Loss):
     def _embeddings_at(self, step: Tensor | None) -> Tensor | None:
         return None
 
+    def _training_losses(self, rows: LossInputs) -> Tensor:
+        """`row_losses` for a whole batch, from which a backward pass may follow."""
+        return self.row_losses(rows)
+
     def _observing(
         self,
         losses: Tensor,
-        verdicts: Callable[[], Tensors],
+        verdicts: Tensors,
         counted: Tensor | None = None,
         training: bool = False,
     ) -> Tensor:
@@ -279,18 +284,13 @@ class SmoothingLoss(keras.losses.Loss):
         )
 
     def _sample_losses(
-        self,
-        y_true: Any,
-        y_pred: Any,
-        make_rows: Callable[..., LossInputs],
-        row_losses: Callable[[LossInputs], Tensor] | None = None,
+        self, y_true: Any, y_pred: Any, make_rows: Callable[..., LossInputs]
     ) -> Tensor:
         logits, labels = self._read_inputs(y_true, y_pred)
         self._jax_has_traced |= backend.ON_JAX and backend.is_traced(logits)
         rows = make_rows(*set_aside(labels.values, logits, labels.counted), labels.clusters)
         num_classes = self.num_classes or logits.shape[-1]
-        losses = (row_losses or self.row_losses)(rows)
-        return self._weighed_and_masked(losses, labels, num_classes)
+        return self._weighed_and_masked(self._training_losses(rows), labels, num_classes)
 
     def _weighed_and_masked(self, losses: Tensor, labels: Labels, num_classes: int) -> Tensor:
         losses = nan_where(labels.bad, losses)

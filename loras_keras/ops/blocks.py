@@ -88,17 +88,27 @@ def as_rows(labels: Tensor, logits: Tensor) -> tuple[Tensor, Tensor, Tensor, Ten
 
 def at(block: Tensor, columns: Tensor) -> Tensor:
     """Returns each row's value in that row's column."""
-    return ops.take_along_axis(block, ops.maximum(columns, 0)[:, None], axis=-1)[:, 0]
+    return ops.squeeze(backend.take_columns(block, ops.expand_dims(ops.maximum(columns, 0), 1)), 1)
 
 
 def add_at(block: Tensor, columns: Tensor, values: Tensor) -> Tensor:
     """Adds one value to each row, without a one-hot tensor."""
-    columns = ops.cast(columns, "int32")
+    if backend.has_static_shapes():
+        return block + put_at(ops.zeros_like(block), columns, values)
+    return ops.scatter_update(block, _cells(columns), values, reduction="add")
+
+
+def put_at(block: Tensor, columns: Tensor, values: Tensor) -> Tensor:
+    """Replaces one value in each row."""
     if backend.has_static_shapes():  # XLA fuses this into the pass that writes the block
-        chosen = ops.equal(ops.arange(block.shape[-1], dtype="int32"), columns[:, None])
-        return block + ops.where(chosen, values[:, None], 0)
-    cells = ops.stack([ops.arange(ops.shape(columns)[0], dtype="int32"), columns], axis=1)
-    return ops.scatter_update(block, cells, values, reduction="add")
+        places = ops.arange(ops.shape(block)[1], dtype="int32")
+        return ops.where(ops.equal(places, columns[:, None]), values[:, None], block)
+    return ops.scatter_update(block, _cells(columns), values)
+
+
+def _cells(columns: Tensor) -> Tensor:
+    rows = ops.arange(ops.shape(columns)[0], dtype="int32")
+    return ops.stack([rows, ops.cast(columns, "int32")], axis=1)
 
 
 def add_at_each(block: Tensor, columns: Tensor, values: Tensor) -> Tensor:
@@ -112,14 +122,27 @@ def best_classes(logits: Tensor) -> tuple[Tensor, Tensor]:
     """Returns the argmax of each row (N, K) and its log-odds, which unlike p do not round to 1."""
 
     def block(logits: Tensor) -> Tensors:
-        shifted = logits - ops.max(logits, -1, keepdims=True)
-        places = ops.cast(ops.arange(ops.shape(logits)[1]), logits.dtype)
-        best = ops.min(ops.where(shifted >= 0, places, places[-1]), -1)  # faster than `argmax`
-        others = ops.where(ops.equal(places, best[:, None]), 0, ops.exp(shifted))
-        return best, -ops.log(ops.sum(others, -1) + 1e-30)
+        return best_and_rest(logits - ops.max(logits, -1, keepdims=True))
 
-    best, margins = by_blocks(block, [ops.stop_gradient(logits)], [ops.shape(logits)[:1]] * 2)
-    return ops.cast(best, "int32"), margins
+    best, rest = by_blocks(block, [ops.stop_gradient(logits)], [ops.shape(logits)[:1]] * 2)
+    return ops.cast(best, "int32"), log_odds(rest)
+
+
+def best_and_rest(shifted: Tensor) -> tuple[Tensor, Tensor]:
+    """Takes rows whose highest value is 0. Returns its place as a float, and Σ exp of the others."""
+    places = ops.cast(ops.arange(ops.shape(shifted)[1]), shifted.dtype)
+    best = ops.min(ops.where(shifted >= 0, places, places[-1]), -1)  # faster than `argmax`
+    return best, sum_without(ops.exp(shifted), best)
+
+
+def sum_without(block: Tensor, columns: Tensor) -> Tensor:
+    """Sums each row but for one column, which could drown the others if it were subtracted."""
+    places = ops.cast(ops.arange(ops.shape(block)[1]), columns.dtype)
+    return ops.sum(ops.where(ops.equal(places, ops.expand_dims(columns, 1)), 0, block), -1)
+
+
+def log_odds(rest: Tensor) -> Tensor:
+    return -ops.log(rest + 1e-30)
 
 
 def log_p_sums(labels: Tensor, logits: Tensor, weights: Tensor | None, top: bool) -> Tensors:
@@ -250,10 +273,7 @@ class _Sums:
             upstream.label,
             upstream.top,
         )
-        if backend.has_static_shapes():
-            (logits_gradient,) = block(*inputs)
-        else:
-            (logits_gradient,) = by_blocks(block, inputs, [ops.shape(logits)])
+        logits_gradient = by_cells(block, inputs)
         if not self.dense:
             return (logits_gradient,)
         shifted = ops.where(exists(logits) & counts[:, None], logits - sums.highest[:, None], 0)
@@ -281,3 +301,10 @@ def by_blocks(function: Callable[..., Tensors], inputs: Tensors, shapes: Sequenc
     buffers = [backend.new_buffer(shape, logits.dtype) for shape in shapes]
     count = ops.shape(logits)[0]
     return over_blocks(visit, 0, count, offsets(count, size), buffers)
+
+
+def by_cells(function: Callable[..., Tensors], inputs: Tensors) -> Tensor:
+    """`by_blocks` for one result like the logits that needs no sum, which XLA writes in one pass."""
+    if backend.has_static_shapes():
+        return function(*inputs)[0]
+    return by_blocks(function, inputs, [ops.shape(inputs[0])])[0]

@@ -53,6 +53,9 @@ def uniform_loss(
     With `spread="others"`, n leaves out the label. That does not go with `candidates`. With
     `vocabulary_size`, n covers that many classes and not only the candidates.
     """
+    is_small = not (is_dense(labels, logits) or blocks.has_many_classes(logits))
+    if is_small and spread == "all" and candidates is None:
+        return _against_uniform_target(labels, logits, alpha)
     weights = None if candidates is None else shares(candidates, logits.dtype)
     label, total, count, _ = summarise(labels, logits, weights)
     if vocabulary_size is not None:
@@ -62,6 +65,18 @@ def uniform_loss(
         label_mass = ops.sum(labels, axis=-1) if is_dense(labels, logits) else 1
         total, count = total - ops.where(ops.isinf(label), 0, label), count - label_mass
     return smoothed(label, total / ops.maximum(count, 1), alpha)
+
+
+def _against_uniform_target(labels: Tensor, logits: Tensor, alpha: Tensor) -> Tensor:
+    """With few classes it is the number of operations that costs, so this uses a fused one."""
+    kept = exists(logits)
+    noise = ops.cast(kept, logits.dtype)
+    count = ops.sum(noise, -1, keepdims=True)
+    alpha = ops.expand_dims(ops.convert_to_tensor(alpha, logits.dtype), -1)
+    label = ops.one_hot(labels, ops.shape(logits)[-1], dtype=logits.dtype)
+    target = label * ((1 - alpha) * ops.minimum(count, 1)) + noise * (alpha / ops.maximum(count, 1))
+    losses = ops.categorical_crossentropy(target, ops.where(kept, logits, blocks.LOWEST), True)
+    return losses + ops.cast(ops.where(losses > -blocks.LOWEST / 1e8, math.inf, 0), losses.dtype)
 
 
 def prior_loss(

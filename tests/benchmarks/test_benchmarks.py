@@ -52,10 +52,12 @@ def test_losses(script, capsys):
     sizes = {"SIZES": [(4, 30)], "TENFOLD": [((2, 30), (20, 30))], "HEAD": (4, 3, 30)}
     sizes |= {"FIT_ROWS": 4, "FIT_CLASSES": [3], "FIT_ROUNDS": 1, "FIT_METHODS": ["uniform"]}
     losses = script("losses", **sizes, ROUNDS=1, ROUNDS_WITH_FEW_CLASSES=1, MODES=["graph"])
-    losses.main()
+    losses.main("memory")
+    assert all(cell.isdigit() for _, cell in rows_of(capsys.readouterr().out)[1:])
+    losses.main("sizes", "fit", "scaling", "head")
     _, *costs, _, fit, _, scaling, _, head = rows_of(capsys.readouterr().out)
     assert {"Keras, graph", "uniform, graph", "LoRAS, graph"} <= {name for name, _ in costs}
-    assert all(re.fullmatch(rf"[\d.]+ \({COST}\)", cell) for _, cell in costs)
+    assert all(re.fullmatch(r"[\d.]+ \([\d.,]+ ms\)", cell) for _, cell in costs)
     assert all(re.fullmatch(COST, cell) for cell in head[1:])
     assert (fit[0], scaling[:3]) == ("3", ["2 × 30", "20 × 30", "graph"])
     with pytest.raises(SystemExit, match="Usage"):

@@ -44,14 +44,14 @@ def compiled(inner, optimizer="adam", num_classes=None, attach=BACKEND == "jax",
 def random_table(size, slots):
     """Returns it packed, and as the reference takes it."""
     generator = np.random.default_rng(1)
-    doubt, frequency, spread, prior = generator.uniform(0.01, 1, (4, size))
+    doubt, frequency, spread, prior, evening = generator.uniform(0.01, 1, (5, size))
     classes = np.arange(slots) + slots * generator.integers(size // slots, size=(size, slots))
     pairs = generator.random((size, slots)) * (classes != np.arange(size)[:, None])
     noise = np.outer(spread, frequency)
     noise[classes, np.arange(size)[:, None]] += pairs
-    parts = doubt, frequency, spread, np.log(prior), pairs, classes
+    parts = doubt, frequency, spread, np.log(prior), evening, pairs, classes
     table = NoiseTable(*(ops.convert_to_tensor(x, "float32") for x in parts))
-    return table.packed(), (doubt, noise, prior)
+    return table.packed(), (doubt, noise, prior, evening)
 
 
 def plain_run(steps, weights=START):
@@ -74,10 +74,12 @@ def test_value_and_gradient_follow_the_formula(kind, size, slots, rows):
     logits, labels = generator.normal(0, 3, (rows, size)), generator.integers(1, size, size=rows)
     if kind == "soft":
         labels = np.c_[np.zeros(rows), generator.dirichlet(np.ones(size - 1) / 2, rows)]
+    else:
+        logits[np.arange(0, rows, 3), labels[::3]] += np.linspace(10, 40, len(labels[::3]))
     logits[::2, 0] = -np.inf
     table, beliefs = random_table(size, slots)
     y = ops.convert_to_tensor(labels, "float32" if kind == "soft" else "int32")
-    loss = in_default_mode(lambda z: robust_loss(y, z, table, ops.convert_to_tensor(0.2)))
+    loss = in_default_mode(lambda z: robust_loss(y, z, table, ops.convert_to_tensor(0.2))[0])
     value, gradient = value_and_gradients(loss, logits.astype("float32"))
     log_p = np.log(np.array([*map(reference.softmax, logits)]) + 1e-300)
     of_label = np.exp((reference.dense(labels, size) * log_p).sum(1))
@@ -86,11 +88,12 @@ def test_value_and_gradient_follow_the_formula(kind, size, slots, rows):
 
 
 def test_candidates_are_their_classes_alone():
-    (table, (doubt, noise, prior)), ids = random_table(12, 4), np.array([[7, 0, 3, 10, 5]], "int32")
+    table, (doubt, noise, prior, evening) = random_table(12, 4)
+    ids = np.array([[7, 0, 3, 10, 5]], "int32")
     logits, labels = np.float32(GENERATOR.normal(size=(1, 6, 5))), np.int32([[0, 1, 2, 3, 4, 0]])
     y, columns, alpha = map(ops.convert_to_tensor, (labels, ids, 0.1))
-    loss = in_default_mode(lambda z: robust_loss(y, z, table, alpha, candidates=columns))
-    own = doubt[ids[0]], noise[np.ix_(ids[0], ids[0])], prior[ids[0]]
+    loss = in_default_mode(lambda z: robust_loss(y, z, table, alpha, candidates=columns)[0])
+    own = doubt[ids[0]], noise[np.ix_(ids[0], ids[0])], prior[ids[0]], evening[ids[0]]
     expected = reference.robust_gradient(labels[0], logits[0], 0.1, *own)
     assert_allclose(numpy(value_and_gradients(loss, logits)[1])[0], expected, atol=1e-5)
 
@@ -98,7 +101,7 @@ def test_candidates_are_their_classes_alone():
 def test_extreme_logits_have_a_finite_gradient_that_sums_to_zero():
     labels = ops.convert_to_tensor(RIGHT, "int32")
     for table in random_table(4, 4)[0], LabelNoise(4).table().packed():
-        loss = in_default_mode(lambda z, t=table: robust_loss(labels, z, t, ops.zeros(())))
+        loss = in_default_mode(lambda z, t=table: robust_loss(labels, z, t, ops.zeros(()))[0])
         gradient = numpy(value_and_gradients(loss, 1e4 * X[::-1])[1])
         assert_allclose(gradient.sum(1), 0, atol=1e-5)
     assert_allclose(gradient[np.arange(96), RIGHT], (X[::-1].argmax(1) == RIGHT) - 1.0, atol=1e-5)
