@@ -8,6 +8,7 @@ watch: [README.md, CHANGELOG.md, loras_keras]
 
 nav:
   - Overview: index.md
+  - Results: results.md
   - Keras classifiers:
       - Train with label smoothing: losses.md
       - Choose a method: which-method.md
@@ -15,7 +16,6 @@ nav:
       - Calibrate a model: calibration.md
       - Compare methods on your model: compare.md
       - Smooth by region of the data: structural.md
-      - Run the examples: examples.md
   - Semantic parser:
       - Tutorial: tutorial.md
       - Come from Rasa, Dialogflow or LUIS: from-rasa.md
@@ -24,7 +24,6 @@ nav:
       - Resolve slot values: values.md
       - Evaluate a parser: evaluation.md
       - Start from your own checkpoint: backbones.md
-      - How text is read: tokens.md
       - Use GPUs and resume a run: training.md
       - Serve a parser: serving.md
       - The light runtime: light-runtime.md
@@ -36,14 +35,6 @@ nav:
       - Comparing methods: api/compare.md
       - Structural smoothing: api/structural.md
       - Parser and data: api/parser.md
-  - Studies:
-      - Methods on four tasks: methods-study.md
-      - Wrong labels: wrong-labels-study.md
-      - Structural smoothing: structural-studies.md
-      - The default parser beside other tools: assistants.md
-      - BART's results: results.md
-      - The LoRAS paper: paper.md
-      - Speed and memory: speed.md
   - Project:
       - Changelog: changelog.md
       - Development: development.md

@@ -19,7 +19,8 @@ from tests.test_interface import PUBLIC
 
 TEXTS = {
     path.relative_to(ROOT).as_posix(): path.read_text("utf-8")
-    for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
+    for pages in ("*", "docs/**/*", "pipelines/*/README", "benchmarks/*", "examples/README")
+    for path in sorted(ROOT.glob(f"{pages}.md"))
 }
 PYTHON = re.compile(r"(?ms)^```python\n(.*?)^```")
 FILE = re.compile(r'(?ms)^```\w+ title="(\S+)"\n(.*?)^```')

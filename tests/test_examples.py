@@ -87,4 +87,4 @@ def test_image_sets(output_of):
 @pytest.mark.parametrize("script", sorted(path.stem for path in ROOT.glob("examples/*.py")))
 def test_every_example_is_tested_and_described(script):
     assert f"test_{script}" in globals()
-    assert f"python examples/{script}.py" in (ROOT / "docs/examples.md").read_text("utf-8")
+    assert f"python examples/{script}.py" in (ROOT / "examples/README.md").read_text("utf-8")

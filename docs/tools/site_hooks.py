@@ -33,9 +33,11 @@ def on_files(files: Files, config: Any) -> Files:
         if path in _AT_THE_ROOT:
             return _AT_THE_ROOT[path]
         source = ROOT / path
-        place = f"repository/{path}" if source.suffix == ".png" else f"repository/{path}.md"
+        place = f"repository/{path}" + ("" if source.suffix in (".png", ".md") else ".md")
         if source.is_file() and place not in files.src_uris:
-            files.append(File.generated(config, place, content=_shown(source)))
+            files.append(page := File.generated(config, place, content=_shown(source)))
+            if source.suffix == ".md":
+                page.content_string = relinked(path, place)
         return place
 
     def relinked(source: str, place: str) -> str:

@@ -10,7 +10,6 @@ import loras_keras as lk
 from pipelines.common import intervals
 from pipelines.common.grid import combinations, each_seed, tuned
 from pipelines.common.stores import RunFolder, RunLog
-from tests.helpers import ROOT
 
 STORES = {
     "log": lambda folder, epochs: RunLog(folder / "runs.jsonl", {"epochs": epochs}),
@@ -83,10 +82,3 @@ def test_resamples_are_paired_and_their_measures_are_the_librarys():
     text = intervals.over_rows([first], [second], "accuracy")
     numbers = [float(part.strip("(),")) / 100 for part in text.split()]
     assert numbers == pytest.approx([gain, gain - margin, gain + margin], abs=0.003)
-
-
-def test_the_figures_in_the_docs_are_the_committed_ones():
-    committed = {path.read_bytes() for path in ROOT.glob("pipelines/**/reports/quick/**/*.png")}
-    shown = {path.read_bytes() for path in ROOT.glob("docs/images/studies/*.png")}
-    assert shown
-    assert shown <= committed
