@@ -62,7 +62,7 @@ def binary(labels, logits, alpha):
     return -target * np.log(p) - (1 - target) * np.log(1 - p)
 
 
-def robust_gradient(labels, logits, alpha, doubt, noise, prior, evening):
+def robust_gradient(labels, logits, alpha, doubt, noise, prior, flattening):
     """`noise[k, y]` is n(y | k)."""
     rows = []
     for label, z in zip(dense(labels, logits.shape[1]), logits, strict=True):
@@ -73,8 +73,9 @@ def robust_gradient(labels, logits, alpha, doubt, noise, prior, evening):
         target = label + label[y] * (q / q.sum() - np.eye(len(z))[y])
         rows.append(p - (1 - alpha) * target - alpha * np.isfinite(z) / np.isfinite(z).sum())
         if z.argmax() == y and label[y] == 1:
-            others = np.isfinite(z) & (np.arange(len(z)) != y)
-            rows[-1][others] += evening[y] * (softmax(z[others]) - 1 / others.sum())
+            near = flattening * (z > z[y] - 13) * (np.arange(len(z)) != y)
+            if near.any():
+                rows[-1] += flattening.max() * (near * p / (near @ p) - near / near.sum())
     return np.array(rows)
 
 
@@ -102,7 +103,7 @@ class LabelNoise:
 
     def beliefs(self):
         size, total = len(self.rows), self.rows.sum() + 1e-9
-        frequency = 0.99 * self.rows.sum(1) / total + 0.01 / size
+        frequency = 0.99 * (self.rows.sum(1) + 1e-9 / size) / total + 0.01 / size
         prior = 0.9 * self.rows.sum(0) / total + 0.1 * frequency
         recall = self.rows.diagonal() / (self.rows.sum(1) + 5)
         share = self.contradicted[1] / (self.contradicted[0] + 1e-9)
@@ -110,8 +111,9 @@ class LabelNoise:
         even = frequency / (1 - frequency[:, None])
         counted = (self.sure.T + even) / (self.sure.sum(0)[:, None] + 1)
         doubt *= np.clip((share - 0.01) / 0.09, 0, 1)
-        evening = np.full(size, np.interp(share, [0.01, 0.02], [0.1, 0]))
-        return doubt, 0.9 * counted + 0.1 * even, prior, evening
+        flattening = np.interp(share, [0.01, 0.02], [0.1, 0])
+        flattening *= np.interp(frequency * size, [0.25, 0.5], [0, 1])
+        return doubt, 0.9 * counted + 0.1 * even, prior / frequency, flattening
 
 
 def ece(confidences, correct, weights, bins=15):

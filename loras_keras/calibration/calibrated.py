@@ -97,14 +97,7 @@ def calibrate(
     def head(output: Output, suffix: str) -> list[keras.Layer]:
         chosen, loss = name, output.loss if noise is True else noise
         if isinstance(loss, RobustSmoothing) and (loss.num_classes or loss is noise):
-            rows = with_true_classes(output.rows, loss)
-            if noise is True and loss.num_classes == 2 and rows is not output.rows:
-                raise ValueError(
-                    "Of two classes, wrong labels look just like an outcome that is partly random, "
-                    "and these rows show one or the other. Pass the loss as `noise` if the labels "
-                    "are wrong, or `noise=False` if they are right."
-                )
-            output = output._replace(rows=rows)
+            output = output._replace(rows=with_true_classes(output.rows, loss, loss is noise))
         if name == _AUTO:
             chosen = best_method(
                 output.rows, {each: held_out(output, each) for each in CALIBRATORS}

@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import binom, binomtest
+from scipy.stats import binom, binomtest, rankdata
 
 from loras_keras.calibration.threshold import lowest_safe, rows_to_tell, what_rows_show
 from loras_keras.classifier.labels import are_strings, as_array, as_labels, check_probabilities
-from loras_keras.classifier.saved import shared_index
+from loras_keras.classifier.saved import check_not_reversed, shared_index
 from loras_keras.ops.arguments import check_number, check_open_fraction, invalid
 
 _RESAMPLES = 400
@@ -186,6 +186,8 @@ def _read(probabilities: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarra
             "Expected labels of both 0 and 1, such as `y == 'fraud'` gives. "
             f"Received: {np.unique(labels)[:5].tolist()}"
         )
+    ranks = rankdata(scores) / len(scores)
+    check_not_reversed(np.c_[1 - ranks, ranks], labels.astype(int))
     return scores, labels == 1
 
 

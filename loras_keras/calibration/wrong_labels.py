@@ -14,6 +14,8 @@ from loras_keras.classifier.predictions import Predictions
 from loras_keras.losses import RobustSmoothing
 
 _LEAST_GAIN, _LEAST_SHARE = 6, 0.02  # in log-likelihood, and of wrong labels, to believe in them
+# Where the training labels look this wrong, a few hundred rows need to show less.
+_LIKELY_SHARE, _LEAST_GAINS_IF_LIKELY = 0.1, ([200, 1000], [0.5, _LEAST_GAIN])
 _MOST_SHARE = 0.7
 _LOG_SCALES = -7, 7
 
@@ -24,11 +26,14 @@ class _Fit(NamedTuple):
     true_classes: np.ndarray  # (N, K): the chance of each
 
 
-def with_true_classes(rows: Predictions, loss: RobustSmoothing) -> Predictions:
+def with_true_classes(
+    rows: Predictions, loss: RobustSmoothing, is_sure: bool = True
+) -> Predictions:
     """Replaces each label by the chance of each true class, if the rows show wrong labels.
 
     The learned noise also holds some of the model's own confusions, which clean labels would seem
-    to confirm. So it is noise that is spread evenly that has to show in the rows.
+    to confirm. So it is noise that is spread evenly that has to show in the rows. With two classes,
+    the user has to be sure of it.
     """
     table, size = loss._learned.table(), rows.logits.shape[1]
     if size != loss.num_classes:
@@ -37,14 +42,19 @@ def with_true_classes(rows: Predictions, loss: RobustSmoothing) -> Predictions:
     if rows.labels.ndim == 2 and (rows.labels.max(1) < 0.999).any():
         return rows  # soft labels state their own doubt
     frequency = as_array(table.frequency)
-    frequency = frequency / frequency.sum()  # which is uniform if the loss has counted nothing
     even = frequency[labels, None] / (1 - frequency) * (labels[:, None] != classes)
     clean, noisy = (_fit(rows, even, most) for most in (0, _MOST_SHARE))
-    if (
-        noisy.log_likelihood < clean.log_likelihood + _LEAST_GAIN
-        or noisy.wrong_share < _LEAST_SHARE
-    ):
+    least_gain: float = _LEAST_GAIN
+    if loss.wrong_share > _LIKELY_SHARE and (is_sure or size > 2):
+        least_gain = np.interp(len(labels), *_LEAST_GAINS_IF_LIKELY)
+    if noisy.log_likelihood < clean.log_likelihood + least_gain or noisy.wrong_share < _LEAST_SHARE:
         return rows
+    if size == 2 and not is_sure:
+        raise ValueError(
+            "Of two classes, wrong labels look just like an outcome that is partly random, and "
+            "these rows show one or the other. Pass the loss as `noise` if the labels are wrong, "
+            "or `noise=False` if they are right."
+        )
     learned = [
         as_array(table.chances(*map(ops.convert_to_tensor, (labels[part, None], classes))))
         for part in blocks_of(rows.logits)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import keras
 import numpy as np
+from scipy.special import softmax
 
 from loras_keras.classifier.batches import Batches, own_index
 from loras_keras.classifier.inference import Scores, are_logits
@@ -15,6 +16,7 @@ from loras_keras.ops.arguments import check_integer
 
 _MOST_LIFT = 0.005  # that all the classes of a row may gain together
 _MOST_ROUNDING = 0.25  # of a row's sum
+_FEWEST_ROWS, _MOST_CELLS = 20, 2**22  # to compare with a guess
 
 
 class Source(NamedTuple):
@@ -63,7 +65,25 @@ def read_source(
         passing = keras.Sequential([keras.Input(shape), lift]) if least else passing
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The model gives some labels")
-        return Source(passing, rows, predict_each(passing, rows, reading))
+        (output,) = predict_each(passing, rows, reading)
+    if isinstance(output, Output) and output.sigmoids <= 1:
+        sample = slice(None, None, 1 + output.rows.logits.size // _MOST_CELLS)
+        check_not_reversed(softmax(output.rows.logits[sample], 1), output.rows.classes[sample])
+    return Source(passing, rows, [output])
+
+
+def check_not_reversed(chances: np.ndarray, labels: np.ndarray) -> None:
+    """Refuses chances (N, K) that are clearly worse than a guess, as those of other classes are."""
+    gains = chances[np.arange(len(labels)), labels] - chances.mean(0)[labels]
+    counts = np.bincount(labels)
+    weights = 1 / (counts[labels] * np.count_nonzero(counts))  # so that a rare class counts
+    error = gains.std() * np.linalg.norm(weights)
+    if len(gains) >= _FEWEST_ROWS and weights @ gains < -0.01 - 5 * error:
+        raise ValueError(
+            "Expected the predictions' columns in the order of the labels' ids, or one column for "
+            "the label 1; scikit-learn's are in the order of `model.classes_`. Received: "
+            "predictions that are clearly worse than a guess"
+        )
 
 
 def least_probability(chances: np.ndarray, num_classes: int) -> float:
@@ -137,8 +157,9 @@ def _names(scores: Any, data: Any, labels: np.ndarray, given: Any) -> Any:
                 f"Expected the predictions' columns in the order of {title}, {theirs[:5]}. "
                 f"Received: {columns[:5]}"
             )
-    is_named = len(columns) > 1 and are_strings(labels) and {*labels.flat} <= {*columns}
-    return columns if given is None and is_named else given
+    is_named = are_strings(labels) and {*labels.flat} <= {*columns}
+    is_named |= [*map(str, getattr(data, "columns", []))] == columns
+    return columns if given is None and len(columns) > 1 and is_named else given
 
 
 def shared_index(scores: Any, labels: Any) -> Any:

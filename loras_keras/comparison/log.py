@@ -26,16 +26,17 @@ class Log:
         self.runs: list[Run] = []
         if self.path is None:
             return
+        setup_in_file: dict[str, Any] = {}
         if self.path.exists() and self.path.stat().st_size:
             setup_in_file, self.runs = read_log(self.path)
-            if changed := [
-                key for key, value in self.setup.items() if setup_in_file.get(key) != value
-            ]:
-                raise ValueError(
-                    f"{self.path} holds runs with other {' and '.join(changed)}; "
-                    "delete it, or name another `log`"
-                )
-        else:
+        changed = [key for key, value in self.setup.items() if setup_in_file.get(key) != value]
+        if changed and self.runs:
+            raise ValueError(
+                f"{self.path} holds runs with other {' and '.join(changed)}; "
+                "delete it, or name another `log`"
+            )
+        self.setup = setup_in_file | self.setup
+        if changed:
             self._write()
 
     def find(self, score: str = "accuracy", /, **wanted: Any) -> Run | None:

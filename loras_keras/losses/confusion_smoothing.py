@@ -50,7 +50,7 @@ class ConfusionSmoothing(LearningLoss):
 
     def __init__(
         self,
-        num_classes: int | None,
+        num_classes: int | None = None,
         alpha: float = 0.1,
         *,
         rank: int = 25,

@@ -13,7 +13,8 @@ from loras_keras.ops.robust import NoiseTable, Verdicts
 # A sum forgets this much divided by the step's number, so it covers a fixed share of the run.
 _RATE, _MARGIN_RATE, _SLOWEST = 8, 32, 1e-4
 _CLEAN, _NOISY = 0.01, 0.1  # shares of wrong labels, at which no label is doubted, and each fully
-_EVENING = 0.1  # while the share is `_CLEAN`; at twice that share there is none
+_FLATTENING = 0.1  # while the share is `_CLEAN`; at twice that share there is none
+_RARE = 0.25  # of the mean frequency, up to which a class is left out of that
 _LEARNED = 0.6  # the recall, beyond chance, from which a class's label is doubted fully
 _UNLEARNED_ROWS = 5  # are added to each label, so that a few rows cannot make it look learned
 _EVEN = 0.1  # of the noise, which follows the labels' frequencies alone
@@ -62,12 +63,12 @@ class LabelNoise(LossState):
         by_class, pairs, classes = map(ops.convert_to_tensor, self.sums[:3])
         labelled, right, predicted, mistaken = ops.unstack(by_class, 4)
         rows = ops.sum(labelled) + 1e-9
-        frequency = 0.99 * labelled / rows + 0.01 / self.num_classes
+        frequency = 0.99 * (labelled + 1e-9 / self.num_classes) / rows + 0.01 / self.num_classes
         prior = 0.9 * predicted / rows + 0.1 * frequency
         # A class that is rare or is learned late would otherwise lose its rows for good.
         learned = (right / (labelled + _UNLEARNED_ROWS) - prior) / (1.02 - prior) / _LEARNED
         share = self.wrong_share()
-        evening = ops.clip(2 - share / _CLEAN, 0, 1) * (_EVENING * min(strength, 1))
+        flattening = ops.clip(2 - share / _CLEAN, 0, 1) * (_FLATTENING * min(strength, 1))
         suspicion = (share - _CLEAN) / (_NOISY - _CLEAN)
         doubt = ops.clip(learned, 0, 1) ** 2 * (strength * ops.clip(suspicion, 0, 1))
         of_one = (1 - _EVEN) / (mistaken + 1)
@@ -75,8 +76,10 @@ class LabelNoise(LossState):
         if self.slots < self.num_classes:
             of_one = ops.take(of_one, ops.cast(classes, "int32"))
         pairs = ops.minimum(pairs * of_one, 1)
-        evening += ops.zeros_like(doubt)
-        return NoiseTable(doubt, frequency, spread, ops.log(prior), evening, pairs, classes)
+        # A rare class would learn more from the flattening than from its own rows.
+        flattening = flattening * ops.clip(frequency * (self.num_classes / _RARE) - 1, 0, 1)
+        log_prior = ops.log(prior / frequency)
+        return NoiseTable(doubt, frequency, spread, log_prior, flattening, pairs, classes)
 
     def observe(self, verdicts: Verdicts, counted: Tensor) -> None:
         """Adds the rows that are `counted` to the sums."""

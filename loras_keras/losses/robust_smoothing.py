@@ -11,11 +11,10 @@ from loras_keras.backend import Tensor, Tensors, private_api
 from loras_keras.losses.label_noise import LabelNoise
 from loras_keras.losses.smoothing_loss import ClassWeight, LossInputs, SmoothingLoss
 from loras_keras.ops.arguments import check_integer, check_number, invalid
-from loras_keras.ops.blocks import best_classes
 from loras_keras.ops.crossentropy import uniform_loss
 from loras_keras.ops.embeddings import ShowsNoise
 from loras_keras.ops.labels import check_labels, nan_where
-from loras_keras.ops.robust import VALUE_EXPONENT, Verdicts, main_label, robust_loss
+from loras_keras.ops.robust import VALUE_EXPONENT, Verdicts, robust_loss, verdicts_on
 
 _STRONGEST = 4  # beyond it, p / π to that power could overflow
 
@@ -31,12 +30,13 @@ class RobustSmoothing(SmoothingLoss, ShowsNoise):
     q[k] ∝ p[k] · (p[k] / π[k])^d · (1 if k = y, else 3/7 · d · n(y | k))
     ```
 
-    π is how often the model predicts each class. The doubt d rises from 0 to 1 with the
-    `wrong_share`, and with how well the label's own class has been learned. So clean labels, and
-    those of a class that the model has yet to learn, are not doubted.
+    π is how often the model predicts each class, divided by how often it is the label. The doubt d
+    rises from 0 to 1 with the `wrong_share`, and with how well the label's own class has been
+    learned. So clean labels, and those of a class that the model has yet to learn, are not doubted.
 
     While the `wrong_share` is under 2%, it smooths instead: in a row that is predicted right, it
-    evens out the chances of the other classes. Unlike α, that needs no annealing.
+    flattens the chances of the other classes, rare ones aside. Unlike α, that needs no annealing.
+    It does nothing with two classes or with soft labels.
 
     The value is `(1 − p[y]^0.7) / 0.7`, whatever has been learned. A wrong label adds a bounded
     amount to it, so it can choose the best epoch on wrong validation labels too.
@@ -49,8 +49,8 @@ class RobustSmoothing(SmoothingLoss, ShowsNoise):
             from the model's output.
         alpha: The share of the target that is uniform noise on top of q, in [0, 1). It makes the
             model less sure, and so lets it learn more of the wrong labels.
-        strength: Multiplies d, by up to 4. Below 1 it also lessens the evening, and at 0 the loss
-            is uniform smoothing, in its value too.
+        strength: Multiplies d, by up to 4. Below 1 it also lessens the flattening, and at 0 the
+            loss is uniform smoothing, in its value too.
         anneal: Whether an attached model's `fit` anneals an α above 0 as `AlphaSchedule()` does,
             unless you pass a schedule of your own.
         from_logits, ignore_class, axis, class_weight, reduction, name, dtype: As in
@@ -156,11 +156,11 @@ class RobustSmoothing(SmoothingLoss, ShowsNoise):
 
     def _losses_and_verdicts(self, rows: LossInputs) -> tuple[Tensor, Verdicts]:
         labels, logits, alpha, table = rows[:4]
-        exponent = VALUE_EXPONENT * min(self.strength or 1, 1)
-        losses, verdicts = robust_loss(labels, logits, table, alpha, exponent, rows.candidate_ids)
-        if not self.strength:
-            losses = uniform_loss(labels, logits, alpha, candidates=rows.candidate_ids)
-        return losses, verdicts
+        if self.strength:
+            exponent = VALUE_EXPONENT * min(self.strength, 1)
+            return robust_loss(labels, logits, table, alpha, exponent, rows.candidate_ids)
+        losses = uniform_loss(labels, logits, alpha, candidates=rows.candidate_ids)
+        return losses, verdicts_on(labels, logits, rows.candidate_ids)
 
     def _embeddings_at(self, step: Tensor | None) -> Tensor:
         return self._learned.table(self.strength).packed()
@@ -200,7 +200,7 @@ class RobustSmoothing(SmoothingLoss, ShowsNoise):
         if sample_weight is not None:
             shape = (*ops.shape(sample_weight), *[1] * weights.ndim)[: weights.ndim]
             weights *= ops.reshape(sample_weight, shape)
-        self._state.observe(_verdicts(labels.values, logits), ops.reshape(weights, [-1]) > 0)
+        self._state.observe(verdicts_on(labels.values, logits), ops.reshape(weights, [-1]) > 0)
 
     def _read_variables(self, logits: Tensor | None) -> list[Tensor]:
         return [*super()._read_variables(logits), self._embeddings_at(None)]
@@ -230,11 +230,6 @@ class RobustSmoothing(SmoothingLoss, ShowsNoise):
             "strength": self.strength,
             "anneal": self.anneal,
         }
-
-
-def _verdicts(labels: Tensor, logits: Tensor) -> Verdicts:
-    ids = ops.reshape(main_label(labels, ops.stop_gradient(logits)), [-1])
-    return Verdicts(ids, *best_classes(ops.reshape(logits, [-1, logits.shape[-1]])))
 
 
 def _refuse_to_train(_: Tensor) -> None:

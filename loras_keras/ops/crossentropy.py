@@ -16,6 +16,7 @@ from keras import ops
 from loras_keras.backend import Tensor
 from loras_keras.ops import blocks
 from loras_keras.ops.labels import exists, is_dense
+from loras_keras.ops.log_p_sums import log_p_sums
 
 # log p of a class that has noise but is no candidate.
 LOG_FLOOR = math.log(1e-7)
@@ -76,7 +77,7 @@ def _against_uniform_target(labels: Tensor, logits: Tensor, alpha: Tensor) -> Te
     label = ops.one_hot(labels, ops.shape(logits)[-1], dtype=logits.dtype)
     target = label * ((1 - alpha) * ops.minimum(count, 1)) + noise * (alpha / ops.maximum(count, 1))
     losses = ops.categorical_crossentropy(target, ops.where(kept, logits, blocks.LOWEST), True)
-    return losses + ops.cast(ops.where(losses > -blocks.LOWEST / 1e8, math.inf, 0), losses.dtype)
+    return ops.where(losses > -blocks.LOWEST / 1e8, math.inf, losses)  # if the label is masked
 
 
 def prior_loss(
@@ -118,7 +119,7 @@ def summarise(
     """Sums over the columns that exist. The `weights` w are constants, and by default 1."""
     by_class = weights is None or len(weights.shape) == 1
     if by_class and blocks.has_many_classes(logits):
-        return Summary(*blocks.log_p_sums(labels, logits, weights, top))
+        return Summary(*log_p_sums(labels, logits, weights, top))
     prediction = log_probabilities(logits)
     kept = ops.cast(prediction.exists, logits.dtype)
     kept = kept if weights is None else kept * weights

@@ -9,11 +9,12 @@ from loras_keras import backend
 from loras_keras.backend import Tensor, Tensors, take_rows
 from loras_keras.ops import blocks
 from loras_keras.ops.crossentropy import shares, summarise
-from loras_keras.ops.labels import MASKED, exists, is_dense
+from loras_keras.ops.labels import exists, is_dense
 
 WRONG_ODDS = 0.3 / 0.7  # of a label, before the model has seen its row, at the doubt 1
 VALUE_EXPONENT = 0.7
 _TINY = 1e-30
+_NEAR = -13  # a class further below the best may be masked, or have a clipped probability
 _LEAST_SHARE = 0.25  # of a soft label's largest share, for a class to count as its label too
 
 
@@ -27,8 +28,8 @@ class NoiseTable(NamedTuple):
     doubt: Tensor  # (K,): how far each label may be overruled; at 0 it is a hard label
     frequency: Tensor  # (K,): of each label
     spread: Tensor  # (K,)
-    log_prior: Tensor  # (K,): of the model's predictions
-    evening: Tensor  # (K,): how much the other classes are evened out where a label is predicted
+    log_prior: Tensor  # (K,): how many times as often the class is predicted as it is a label
+    flattening: Tensor  # (K,): each class's weight in it, of which the largest is its strength
     pairs: Tensor  # (K, S)
     classes: Tensor  # (K, S), as floats. Class k can only be in the slot k mod S
 
@@ -40,8 +41,8 @@ class NoiseTable(NamedTuple):
     def unpacked(cls, matrix: Tensor) -> "NoiseTable":
         vectors = len(cls._fields) - 2
         middle = (matrix.shape[1] + vectors) // 2
-        first, *matrices = ops.split(matrix, [vectors, middle], 1)
-        return cls._make([*ops.unstack(first, vectors, 1), *matrices])
+        pairs, classes = matrix[:, vectors:middle], matrix[:, middle:]
+        return cls._make([*ops.unstack(matrix[:, :vectors], vectors, 1), pairs, classes])
 
     def paired(self, labels: Tensor, classes: Tensor) -> Tensor:
         """Returns the second term of n(y | k), for labels and classes that broadcast."""
@@ -73,6 +74,10 @@ class _Rows(NamedTuple):
     candidates: Tensor | None = None  # (N, C): the class of each column
     weights: Tensor | None = None  # (N, C): each column's share of its class
 
+    @property
+    def given(self) -> Tensors:
+        return [tensor for tensor in self if tensor is not None]
+
 
 class _Sums(NamedTuple):
     """All that the loss needs to know of a row's logits z."""
@@ -81,6 +86,8 @@ class _Sums(NamedTuple):
     best: Tensor  # its column, as a float
     rest: Tensor  # Σ exp(z − highest) over the other columns
     count: Tensor  # of the classes that exist
+    near: Tensor  # the sum of `_near` over all columns but the label's
+    near_rest: Tensor  # the same, times exp(z − highest)
     rivals: Tensor  # the sum of `_rivals` over all columns but the label's
 
 
@@ -98,31 +105,31 @@ def robust_loss(
     `q[k] ∝ p[k] (p[k] / π[k])^d × (1 if k = y, else d × WRONG_ODDS × n(y | k))`.
     Of a soft label, only the share of its `main_label` is doubted.
 
-    Where a hard label is the prediction, the other classes also get the gradient of
-    `evening × KL(uniform ‖ p among them)`.
+    Where a hard label is the prediction, the other classes that are `_NEAR` it also get the
+    gradient of KL(uniform ‖ p) among them, weighted by the table's `flattening`.
     """
     dense, fixed = is_dense(labels, logits), ops.stop_gradient(logits)
     flat = [-1, logits.shape[-1] or ops.shape(logits)[-1]]
     columns = ops.cast(ops.reshape(main_label(labels, fixed), [-1]), "int32")
     counts, columns = columns >= 0, ops.maximum(columns, 0)
-    rows = [ops.reshape(fixed, flat), columns, columns]
+    rows = _Rows(ops.reshape(fixed, flat), columns, columns)
     if candidates is not None:
-        rows += [
+        ids, weights = (
             ops.reshape(ops.broadcast_to(x, ops.shape(logits)), flat)
             for x in (candidates[:, None], shares(candidates, logits.dtype))
-        ]
-        rows[2] = blocks.at(rows[3], columns)
+        )
+        rows = _Rows(rows.logits, columns, blocks.at(ids, columns), ids, weights)
     table = ops.stop_gradient(table)
     noise = NoiseTable.unpacked(table)
     shapes = [ops.shape(columns)] * len(_Sums._fields)
-    sums = _Sums(*blocks.by_blocks(lambda *block: _sums(noise, _Rows(*block)), rows, shapes))
+    sums = _Sums(*blocks.by_blocks(lambda *block: _sums(noise, _Rows(*block)), rows.given, shapes))
     counts &= exists(sums.highest)
 
     if dense:
         labels = ops.stop_gradient(ops.reshape(labels, flat))
-        log_p = summarise(labels, rows[0]).label
+        log_p = summarise(labels, rows.logits).label
     else:
-        own = blocks.at(rows[0], columns)
+        own = blocks.at(rows.logits, columns)
         log_p = ops.where(exists(own), own - sums.highest, -math.inf) - ops.log1p(sums.rest)
     value = ops.where(ops.isinf(log_p), math.inf, -ops.expm1(exponent * log_p) / exponent)
     value = ops.reshape(ops.where(counts, value, 0), ops.shape(logits)[:-1])
@@ -131,27 +138,38 @@ def robust_loss(
         return (value * 1,)
 
     def backward(upstreams: Tensors, _: Tensors, logits: Tensor, *rest: Tensor) -> Tensors:
-        _, table, alpha, counts, labels, *rest = rest
+        _, table, alpha, counts, labels, *others = rest
         parts = len(_Sums._fields)
-        rows = _Rows(ops.reshape(logits, [-1, ops.shape(logits)[-1]]), *rest[parts:])
+        rows = _Rows(ops.reshape(logits, [-1, ops.shape(logits)[-1]]), *others[parts:])
         gradient = _gradient(
             NoiseTable.unpacked(table),
             rows,
-            _Sums(*rest[:parts]),
+            _Sums(*others[:parts]),
             labels if dense else None,
             counts,
             ops.reshape(upstreams[0], [-1]),
-            ops.reshape(alpha, [-1]),
+            ops.reshape(alpha + ops.zeros_like(upstreams[0]), [-1]),
         )
         return (ops.reshape(gradient, ops.shape(logits)),)
 
-    constants = value, table, ops.stop_gradient(alpha), counts, labels, *sums, *rows[1:]
+    constants = value, table, ops.stop_gradient(alpha), counts, labels, *sums, *rows.given[1:]
     best = ops.cast(sums.best, "int32")
-    predicted = best if candidates is None else blocks.at(rows[3], best)
+    predicted = best if candidates is None else blocks.at(rows.candidates, best)
     return (
         backend.with_gradient(forward, backward, (logits,), constants)[0],
-        Verdicts(ops.where(counts, rows[2], -1), predicted, blocks.log_odds(sums.rest)),
+        Verdicts(ops.where(counts, rows.classes, -1), predicted, blocks.log_odds(sums.rest)),
     )
+
+
+def verdicts_on(labels: Tensor, logits: Tensor, candidates: Tensor | None = None) -> Verdicts:
+    """Returns those of `robust_loss`, without the loss."""
+    ids = ops.reshape(main_label(labels, ops.stop_gradient(logits)), [-1])
+    flat = [-1, logits.shape[-1] or ops.shape(logits)[-1]]
+    predicted, margins = blocks.best_classes(ops.reshape(logits, flat))
+    if candidates is None:
+        return Verdicts(ids, predicted, margins)
+    classes = ops.reshape(ops.broadcast_to(candidates[:, None], ops.shape(logits)), flat)
+    return Verdicts(blocks.at(classes, ids), blocks.at(classes, predicted), margins)
 
 
 def main_label(labels: Tensor, logits: Tensor) -> Tensor:
@@ -174,9 +192,11 @@ def _evidence(shifted: Tensor, doubt: Tensor, log_prior: Tensor) -> Tensor:
 
 def _rivals(noise: NoiseTable, rows: _Rows, shifted: Tensor) -> Tensor:
     """Returns q for the classes other than the label, unnormalised and without d × WRONG_ODDS."""
-    doubt, frequency = (ops.expand_dims(take_rows(x, rows.classes), 1) for x in noise[:2])
+    doubt, frequency = (
+        ops.expand_dims(take_rows(x, rows.classes), 1) for x in (noise.doubt, noise.frequency)
+    )
     if rows.candidates is not None:
-        spread, log_prior = (take_rows(x, rows.candidates) for x in noise[2:4])
+        spread, log_prior = (take_rows(x, rows.candidates) for x in (noise.spread, noise.log_prior))
         pairs = noise.paired(rows.classes[:, None], rows.candidates)
         return _evidence(shifted, doubt, log_prior) * rows.weights * (frequency * spread + pairs)
     evidence = _evidence(shifted, doubt, noise.log_prior)
@@ -185,16 +205,30 @@ def _rivals(noise: NoiseTable, rows: _Rows, shifted: Tensor) -> Tensor:
     return evidence * (frequency * noise.spread + take_rows(noise.pairs, rows.classes))
 
 
-def _kept(rows: _Rows) -> Tensor:
-    kept = ops.cast(rows.logits > MASKED, rows.logits.dtype)
+def _weights(rows: _Rows, kept: Tensor) -> Tensor:
+    kept = ops.cast(kept, rows.logits.dtype)
     return kept if rows.weights is None else kept * rows.weights
+
+
+def _near(noise: NoiseTable, rows: _Rows, shifted: Tensor) -> Tensor:
+    """Returns each column's weight in the flattening."""
+    weights = noise.flattening
+    if rows.candidates is not None:
+        weights = take_rows(weights, rows.candidates)
+    return _weights(rows, shifted > _NEAR) * weights
 
 
 def _sums(noise: NoiseTable, rows: _Rows) -> _Sums:
     highest = ops.max(rows.logits, -1)
     shifted = rows.logits - ops.expand_dims(highest, 1)
     rivals = blocks.sum_without(_rivals(noise, rows, shifted), rows.columns)
-    return _Sums(highest, *blocks.best_and_rest(shifted), ops.sum(_kept(rows), -1), rivals)
+    count = ops.sum(_weights(rows, exists(rows.logits)), -1)
+    weights = _near(noise, rows, shifted)
+    near, near_rest = (
+        blocks.sum_without(x, rows.columns) for x in (weights, weights * ops.exp(shifted))
+    )
+    best, rest = blocks.best_and_rest(shifted)
+    return _Sums(highest, best, rest, count, near, near_rest, rivals)
 
 
 def _gradient(
@@ -206,54 +240,58 @@ def _gradient(
     upstream: Tensor,
     alpha: Tensor,
 ) -> Tensor:
-    """Outside the label's column, it is a sum of exp(z), the rivals and a constant in each row."""
-    doubt, log_prior, evening = (
-        take_rows(x, rows.classes) for x in (noise.doubt, noise.log_prior, noise.evening)
-    )
-    own = blocks.at(rows.logits, rows.columns) - sums.highest
+    """Outside the label's column, it is a sum of a few terms, each with a factor for each row."""
+    doubt, log_prior = (take_rows(x, rows.classes) for x in (noise.doubt, noise.log_prior))
+    is_possible = exists(own := blocks.at(rows.logits, rows.columns))
+    own = own - sums.highest
     own_q, rivals = ops.maximum(_evidence(own, doubt, log_prior), _TINY), sums.rivals
     if few := _has_few_pairs(noise, rows):
         columns = ops.cast(take_rows(noise.classes, rows.classes), "int32")
         shifted = backend.take_columns(rows.logits, columns) - sums.highest[:, None]
         paired = _evidence(shifted, doubt[:, None], take_rows(noise.log_prior, columns))
         paired *= take_rows(noise.pairs, rows.classes)
-        rivals += ops.sum(paired, -1)
+        rivals = rivals + ops.sum(paired, -1)
 
     of_labels = of_q = upstream * (1 - alpha)
     of_p = upstream
-    is_evened = ops.equal(ops.cast(sums.best, "int32"), rows.columns) & (sums.rest > _TINY)
+    is_flattened = ops.equal(ops.cast(sums.best, "int32"), rows.columns) & (sums.near_rest > _TINY)
     if soft_labels is not None:
         share = blocks.at(soft_labels, rows.columns)
         of_p, of_q = upstream + of_labels * (ops.sum(soft_labels, -1) - 1), of_labels * share
-        is_evened &= share >= 1
+        is_flattened &= share >= 1
     of_p, of_q = of_p / (1 + sums.rest), -of_q / (own_q + WRONG_ODDS * doubt * rivals)
     of_rivals, of_kept = of_q * WRONG_ODDS * doubt, -upstream * alpha / sums.count
     weight = 1 if rows.weights is None else blocks.at(rows.weights, rows.columns)
-    at_label = of_p * ops.exp(own) + of_q * own_q + of_kept * weight
-    evening *= upstream
-    of_p += ops.where(is_evened, evening / sums.rest, 0)
-    of_kept -= ops.where(is_evened, evening / ops.maximum(sums.count - weight, _TINY), 0)
+    at_label = of_p * ops.exp(own) + of_q * own_q + ops.where(is_possible, of_kept * weight, 0)
+    flattening = upstream * ops.max(noise.flattening)
+    of_near = (ops.where(is_flattened, flattening / x, 0) for x in (sums.near_rest, sums.near))
 
-    given = [x for x in rows if x is not None]
-    factors = ops.stack([sums.highest, of_p, of_rivals, of_kept, of_labels], 1)
+    extras = {
+        "factors": ops.stack([sums.highest, of_p, of_rivals, of_kept, of_labels, *of_near], 1),
+        "at_label": at_label,
+        "counts": ops.expand_dims(counts, 1),
+    }
+    if soft_labels is not None:
+        extras["labels"] = soft_labels
+    if few:
+        extras["columns"] = columns
+        extras["paired"] = ops.where(counts[:, None], of_rivals[:, None] * paired, 0)
 
     def block(*parts: Tensor) -> Tensors:
-        rows, (factors, at_label, counts, *labels) = (
-            _Rows(*parts[: len(given)]),
-            parts[len(given) :],
-        )
-        highest, of_p, of_rivals, of_kept, of_labels = ops.split(factors, 5, 1)
+        rows = _Rows(*parts[: -len(extras)])
+        extra = dict(zip(extras, parts[-len(extras) :], strict=True))
+        highest, of_p, of_rivals, of_kept, of_labels, *of_near = ops.split(extra["factors"], 7, 1)
         shifted = rows.logits - highest
-        gradient = of_p * ops.exp(shifted) + of_rivals * _rivals(noise, rows, shifted)
-        gradient += of_kept * _kept(rows)
-        if labels:
-            gradient -= of_labels * labels[0]
-        gradient = blocks.put_at(gradient, rows.columns, at_label)
-        return (ops.where(ops.expand_dims(counts, 1), gradient, 0),)
+        exponentials = ops.exp(shifted)
+        gradient = of_p * exponentials + of_rivals * _rivals(noise, rows, shifted)
+        gradient += of_kept * _weights(rows, exists(rows.logits))
+        gradient += (of_near[0] * exponentials - of_near[1]) * _near(noise, rows, shifted)
+        if "labels" in extra:
+            gradient -= of_labels * extra["labels"]
+        gradient = blocks.put_at(gradient, rows.columns, extra["at_label"])
+        gradient = ops.where(extra["counts"], gradient, 0)
+        if few:
+            gradient = blocks.add_at_each(gradient, extra["columns"], extra["paired"])
+        return (gradient,)
 
-    labels = [] if soft_labels is None else [soft_labels]
-    gradient = blocks.by_cells(block, [*given, factors, at_label, counts, *labels])
-    if not few:
-        return gradient
-    paired = ops.where(counts[:, None], of_rivals[:, None] * paired, 0)
-    return blocks.add_at_each(gradient, columns, paired)
+    return blocks.by_cells(block, [*rows.given, *extras.values()])

@@ -12,14 +12,23 @@ stages:
         - study.py
         - tasks.py
         - train.py
-        - ../common
+        - ../common/datasets.py
+        - ../../loras_keras/backend
+        - ../../loras_keras/calibration
+        - ../../loras_keras/callbacks
+        - ../../loras_keras/classifier
+        - ../../loras_keras/layers
+        - ../../loras_keras/losses
+        - ../../loras_keras/methods.py
+        - ../../loras_keras/ops
         - ../../loras_keras/parsing
+        - ../../loras_keras/structural
       params:
         - systems
         - run_once
         - tasks.${key}
       outs:
-        # Runs that are already in this folder are not trained again.
+        # The runs in this folder that the present code made are not trained again.
         - scores/${key}:
             cache: false
             persist: true
@@ -30,8 +39,17 @@ stages:
       - smoothing.py
       - study.py
       - tasks.py
-      - ../common
+      - ../common/datasets.py
+      - ../../loras_keras/backend
+      - ../../loras_keras/calibration
+      - ../../loras_keras/callbacks
+      - ../../loras_keras/classifier
+      - ../../loras_keras/layers
+      - ../../loras_keras/losses
+      - ../../loras_keras/methods.py
+      - ../../loras_keras/ops
       - ../../loras_keras/parsing
+      - ../../loras_keras/structural
     params:
       - smoothing
       - tasks
@@ -61,9 +79,17 @@ stages:
     deps:
       - tasks.py
       - thresholds.py
-      - ../common
-      - ../../loras_keras/calibration/threshold.py
+      - ../common/datasets.py
+      - ../../loras_keras/backend
+      - ../../loras_keras/calibration
+      - ../../loras_keras/callbacks
+      - ../../loras_keras/classifier
+      - ../../loras_keras/layers
+      - ../../loras_keras/losses
+      - ../../loras_keras/methods.py
+      - ../../loras_keras/ops
       - ../../loras_keras/parsing
+      - ../../loras_keras/structural
     params:
       - tasks
       - thresholds

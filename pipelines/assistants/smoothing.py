@@ -8,13 +8,15 @@ from pipelines.assistants.study import open_smoothing_scores, smoothing_runs, sm
 from pipelines.assistants.tasks import draw
 from pipelines.common.grid import Run
 from pipelines.common.params import Values, read_params
+from pipelines.common.provenance import code_of
 
 _MEASURES = "intent_accuracy", "frame_accuracy", "tree_ece_raw"
 
 
 def main(*methods: str) -> None:
     params = read_params()
-    scores_of = open_smoothing_scores(params).finishing(lambda run: train(params, run))
+    store = open_smoothing_scores(params, code_of("assistants", "smoothing"))
+    scores_of = store.finishing(lambda run: train(params, run))
     for run in smoothing_runs(params):
         if run["method"] in methods or not methods:
             frames = scores_of(run)["frame_accuracy"]

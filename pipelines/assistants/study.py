@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pipelines.common.grid import Run, combinations
 from pipelines.common.params import Values
+from pipelines.common.provenance import Code
 from pipelines.common.stores import RunFolder
 
 
@@ -13,9 +14,11 @@ def runs_of(params: Values, task: str) -> list[Run]:
     return [run for run in runs if not (run["sample"] and run["system"] in params["run_once"])]
 
 
-def open_scores(params: Values, task: str) -> RunFolder:
+def open_scores(params: Values, task: str, code: Code | None = None) -> RunFolder:
     return RunFolder(
-        Path("scores", task), lambda run: _rows(params, task) | params["systems"][run["system"]]
+        Path("scores", task),
+        lambda run: _rows(params, task) | params["systems"][run["system"]],
+        code,
     )
 
 
@@ -28,10 +31,11 @@ def smoothing_settings(params: Values, run: Run) -> Values:
     return params["smoothing"]["settings"] | params["smoothing"]["methods"][run["method"]]
 
 
-def open_smoothing_scores(params: Values) -> RunFolder:
+def open_smoothing_scores(params: Values, code: Code | None = None) -> RunFolder:
     return RunFolder(
         Path("scores", "smoothing"),
         lambda run: _rows(params, run["task"]) | smoothing_settings(params, run),
+        code,
     )
 
 

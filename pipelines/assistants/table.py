@@ -6,6 +6,7 @@ from pipelines.assistants.study import open_scores, open_smoothing_scores, runs_
 from pipelines.common.grid import Scores, grouped
 from pipelines.common.intervals import over_seeds
 from pipelines.common.params import Values, read_params
+from pipelines.common.provenance import commits_in, origin
 from pipelines.common.reports import spread, without_empty_columns, write_tables
 
 _ACCURACY = {
@@ -46,6 +47,7 @@ def main() -> None:
             threshold,
         ),
         _smoothing_table(params),
+        origin(commits_in(Path("scores"))),
     )
     write_tables(Path("table.md"), tables)
 

@@ -16,6 +16,7 @@ from loras_keras.parsing.evaluation.threshold import answerable_confidences, saf
 from loras_keras.utils.tables import markdown_table
 from pipelines.assistants.tasks import draw
 from pipelines.common.params import read_params
+from pipelines.common.provenance import code_of, origin
 from pipelines.common.reports import write_tables
 
 _SPLITS, _LEVEL = 100, 0.9
@@ -34,7 +35,8 @@ def main() -> None:
         for rows, wanted in params["thresholds"]["cases"]:
             cells = over_splits(confidences, correct, rows, wanted)
             table.append([params["tasks"][name]["title"], f"{rows:,}", f"{wanted:.0%}", *cells])
-    write_tables(Path("thresholds.md"), [markdown_table(_HEADER, table)])
+    commit = code_of("assistants", "thresholds")["commit"]
+    write_tables(Path("thresholds.md"), [markdown_table(_HEADER, table), origin([commit])])
 
 
 def over_splits(

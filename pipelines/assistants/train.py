@@ -6,6 +6,7 @@ from pipelines.assistants.study import open_scores, runs_of
 from pipelines.assistants.tasks import draw
 from pipelines.common.grid import Run
 from pipelines.common.params import Values, read_params
+from pipelines.common.provenance import code_of
 
 TOOLS = {"parser": parser, "tfidf": tfidf, "setfit": setfit}
 
@@ -18,7 +19,7 @@ def main(task: str, *systems: str) -> None:
         rows = draw(params["tasks"][task], run["sample"])
         return TOOLS[system["tool"]](rows, system["params"], run["sample"])
 
-    scores_of = open_scores(params, task).finishing(train)
+    scores_of = open_scores(params, task, code_of("assistants", "train")).finishing(train)
     for run in runs_of(params, task):
         if run["system"] in systems or not systems:
             accuracy = scores_of(run)["intent_accuracy"]

@@ -10,7 +10,7 @@ from loras_keras.errors import InputError
 Values = dict[str, Any]
 
 
-def read_params(name: str = "params.yaml") -> Values:
+def read_params(name: str | Path = "params.yaml") -> Values:
     return YAML(typ="safe").load(Path(name))
 
 

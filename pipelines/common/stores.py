@@ -1,15 +1,20 @@
-"""Keeps the scores of each run as it ends, so that no finished run is trained again."""
+"""Keeps the scores of each run as it ends, so that no finished run is trained again.
+
+A stage that trains opens its store with its `code`, and then sees only the scores of that code. A
+stage that writes tables opens it without, and says which commits the scores come from.
+"""
 
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
 
-from loras_keras.comparison.log import Log
+from loras_keras.comparison.log import Log, read_log
 from loras_keras.errors import InputError
 from loras_keras.utils import atomic
 from pipelines.common.grid import Run, Scores, ScoresOf
 from pipelines.common.params import Values
+from pipelines.common.provenance import Code
 
 
 class Store(ABC):
@@ -45,10 +50,12 @@ class RunLog(Store):
     a `setup`, it opens an existing file whatever its set-up.
     """
 
-    def __init__(self, path: Path, setup: Values | None = None) -> None:
+    def __init__(self, path: Path, setup: Values | None = None, code: Code | None = None) -> None:
         if setup is None and not path.exists():
             raise InputError(f"{path} is missing; run the stage that trains its runs")
         try:
+            if code:
+                keep_log_of(code, path)
             self.path, self._log = path, Log(path, setup or {})
         except ValueError as error:
             raise InputError(str(error)) from None
@@ -61,6 +68,17 @@ class RunLog(Store):
         self._log.add(run | measures)
 
 
+def keep_log_of(code: Code, path: Path) -> None:
+    """Empties the log if other code made its runs, which could not be compared with new ones."""
+    if not (path.exists() and _is_of(code, read_log(path)[0])):
+        path.unlink(missing_ok=True)
+        Log(path, {"code": code})
+
+
+def _is_of(code: Code, stored: Values) -> bool:
+    return stored.get("code", {}).get("digest") == code["digest"]
+
+
 class RunFolder(Store):
     """A folder with a JSON file for each run.
 
@@ -70,8 +88,10 @@ class RunFolder(Store):
 
     FORMAT_VERSION = 1
 
-    def __init__(self, path: Path, recipe_of: Callable[[Run], Values]) -> None:
-        self.path, self._recipe_of = path, recipe_of
+    def __init__(
+        self, path: Path, recipe_of: Callable[[Run], Values], code: Code | None = None
+    ) -> None:
+        self.path, self._recipe_of, self.code = path, recipe_of, code
 
     def find(self, run: Run) -> Scores | None:
         if not (file := self._file(run)).exists():
@@ -79,10 +99,12 @@ class RunFolder(Store):
         stored = json.loads(file.read_text("utf-8"))
         if stored["format_version"] != self.FORMAT_VERSION:
             raise InputError(f"{file} has format version {stored['format_version']}; upgrade")
-        return run | stored if stored["recipe"] == self._recipe_of(run) else None
+        is_current = not self.code or _is_of(self.code, stored)
+        return run | stored if is_current and stored["recipe"] == self._recipe_of(run) else None
 
     def add(self, run: Run, measures: Values) -> None:
-        fields = {"format_version": self.FORMAT_VERSION, "recipe": self._recipe_of(run), **measures}
+        fields: Values = {"format_version": self.FORMAT_VERSION, "code": self.code or {}}
+        fields |= {"recipe": self._recipe_of(run), **measures}
         lines = (
             f"{json.dumps(key)}: {json.dumps(value, separators=(',', ':'))}"
             for key, value in fields.items()

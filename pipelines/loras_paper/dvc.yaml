@@ -31,23 +31,24 @@ stages:
       deps:
         - prepared # and not its folder for the size, since `dvc repro --dry` needs it to exist
         - ../noise.py
+        - ../prepare.py
         - ../scoring.py
         - ../study.py
         - ../temperature.py
         - ../train.py
-        - ../../common
         - ../../../loras_keras/backend
-        - ../../../loras_keras/callbacks
         - ../../../loras_keras/calibration
+        - ../../../loras_keras/callbacks
         - ../../../loras_keras/classifier
         - ../../../loras_keras/layers
         - ../../../loras_keras/losses
         - ../../../loras_keras/methods.py
         - ../../../loras_keras/ops
         - ../../../loras_keras/parsing
+        - ../../../loras_keras/structural
       params: *plan
       outs:
-        # A run that has a file here, for the same settings, is not trained again.
+        # A run that has a file here, for the same settings and code, is not trained again.
         - scores/${size}:
             cache: false
             persist: true

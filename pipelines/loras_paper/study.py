@@ -5,20 +5,21 @@ from pathlib import Path
 
 from pipelines.common.grid import Run, Scores, combinations, grouped
 from pipelines.common.params import Values, at_size, read_params
+from pipelines.common.provenance import Code
 from pipelines.common.stores import RunFolder
 
 
 class Study:
     """The study in the current folder, at that size or the one that its parameters name."""
 
-    def __init__(self, size: str | None = None) -> None:
+    def __init__(self, size: str | None = None, code: Code | None = None) -> None:
         self.params = read_params()
         size = size or self.params["size"]
         self.plan = at_size(self.params["sizes"], size)
         self.prepared, self.models, self.reports = (
             Path(name, size) for name in ("prepared", "models", "reports")
         )
-        self.store = RunFolder(Path("scores", size), self.recipe)
+        self.store = RunFolder(Path("scores", size), self.recipe, code)
 
     def runs(self) -> list[Run]:
         """The first seed of every method comes first, so that an unfinished study has a table."""
@@ -49,7 +50,7 @@ class Study:
         return run, self.settings(run) | self.plan["source"]
 
     def recipe(self, run: Run) -> Values:
-        """What `params.yaml` says of a run. A change in the code or the data files is not seen."""
+        """What `params.yaml` says of a run. A change in the data files is not seen."""
         source = self.source_of(run)
         return {
             "data": self.params["data"][run["data"]],

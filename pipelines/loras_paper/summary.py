@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pipelines.common.grid import Scores, grouped
 from pipelines.common.params import read_params
+from pipelines.common.provenance import commits_in, origin
 from pipelines.common.reports import spread, without_empty_columns, write_tables
 from pipelines.loras_paper.study import Study
 from pipelines.loras_paper.tables import Column
@@ -43,11 +44,12 @@ def neighbours_table(finished: list[Scores]) -> str:
 
 
 def main() -> None:
-    tables = []
+    tables, commits = [], []
     for size in read_params()["summaries"]:
         study = Study(size)
         finished = [scores for scores in map(study.store.find, study.runs()) if scores]
         tables.append(runs_table(finished))
+        commits += commits_in(study.store.path) if finished else []
         if study.plan.get("shows_neighbours"):
             tables.append(neighbours_table(finished))
-    write_tables(Path("reports", "summary.md"), tables)
+    write_tables(Path("reports", "summary.md"), [*tables, origin(commits)])

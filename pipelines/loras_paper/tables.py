@@ -9,6 +9,7 @@ import numpy as np
 from pipelines.common import intervals
 from pipelines.common.grid import Scores
 from pipelines.common.params import Values
+from pipelines.common.provenance import commits_in, origin
 from pipelines.common.reports import spread, without_empty_columns, write_tables
 from pipelines.loras_paper.study import Study, best_seed
 
@@ -132,4 +133,4 @@ def main() -> None:
         accuracies |= {f"{domain} FA": Column("frame_accuracy", domain) for domain in domains}
         accuracies |= {"FA": Column("frame_accuracy"), "SA": Column("semantic_accuracy")}
         tables += [difference_table(chosen, data, c) for c in (accuracies, _CALIBRATION_COLUMNS)]
-    write_tables(study.reports / "table.md", tables)
+    write_tables(study.reports / "table.md", [*tables, origin(commits_in(study.store.path))])

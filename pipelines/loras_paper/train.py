@@ -12,6 +12,7 @@ from loras_keras.errors import InputError
 from loras_keras.parsing.saved_rows import rows_folder
 from pipelines.common.grid import Run
 from pipelines.common.params import Values
+from pipelines.common.provenance import code_of
 from pipelines.common.stores import name_of
 from pipelines.loras_paper import scoring
 from pipelines.loras_paper.study import Study
@@ -26,9 +27,10 @@ _AS_PUBLISHED: Values = {
 
 
 def trained_model(study: Study, stage: str, run: Run, settings: Values) -> Path:
-    """The folder's name holds a hash, so changed rows or settings never resume an older run."""
+    """The folder's name holds a hash, so that no run resumes with other rows, settings or code."""
     rows = study.prepared / run["data"] / f"{stage}.jsonl"
-    digest = hashlib.sha256(rows.read_bytes() + json.dumps(settings, sort_keys=True).encode())
+    recipe = json.dumps([settings, study.store.code and study.store.code["digest"]], sort_keys=True)
+    digest = hashlib.sha256(rows.read_bytes() + recipe.encode())
     folder = study.models / f"{name_of(run)}-{stage}-{digest.hexdigest()[:8]}"
     if not folder.exists():
         # A few of TOPv2's rows have an empty slot.
@@ -60,7 +62,7 @@ def _remove(model: Path) -> None:
 
 def main(*names: str) -> None:
     """Trains the named runs, or else each unfinished one in a new process, to free its memory."""
-    study = Study()
+    study = Study(code=code_of("loras_paper", "train"))
     runs = {name_of(run): run for run in study.runs()}
     for name in names:
         if name not in runs:

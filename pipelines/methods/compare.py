@@ -1,12 +1,15 @@
 """Trains every method on one task. `lk.compare` keeps each run in scores/, and reuses it."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 import keras
 
 import loras_keras as lk
 from pipelines.common.params import Values, read_params
+from pipelines.common.provenance import code_of
+from pipelines.common.stores import keep_log_of
 from pipelines.methods.tasks import TASKS
 
 
@@ -25,6 +28,7 @@ def main(name: str) -> None:
         model.compile(keras.optimizers.Adam(rate))
         return model
 
+    keep_log_of(code_of("methods", "compare"), log := Path("scores", f"{name}.jsonl"))
     comparison = lk.compare(
         build_model,
         train,
@@ -37,6 +41,6 @@ def main(name: str) -> None:
         alphas=params["alphas"],
         from_logits=True,
         ignore_class=task.ignore_class,
-        log=f"scores/{name}.jsonl",
+        log=log,
     )
     print(comparison)

@@ -9,11 +9,11 @@ stages:
       deps:
         - compare.py
         - tasks.py
-        - ../common
+        - ../common/datasets.py
         - ../../loras_keras/backend
         - ../../loras_keras/calibration
-        - ../../loras_keras/classifier
         - ../../loras_keras/callbacks
+        - ../../loras_keras/classifier
         - ../../loras_keras/comparison
         - ../../loras_keras/losses
         - ../../loras_keras/methods.py
@@ -24,7 +24,7 @@ stages:
         - methods
         - tasks.${key}
       outs:
-        # Runs that are already in this file are not trained again.
+        # The runs in this file that the present code made are not trained again.
         - scores/${key}.jsonl:
             cache: false
             persist: true

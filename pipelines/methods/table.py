@@ -9,6 +9,7 @@ from loras_keras.utils.tables import markdown_table
 from pipelines.common.grid import Scores, each_seed, tuned
 from pipelines.common.intervals import over_seeds
 from pipelines.common.params import Values, read_params
+from pipelines.common.provenance import commits_in, origin
 from pipelines.common.reports import spread, write_tables
 from pipelines.common.stores import RunLog
 
@@ -48,4 +49,5 @@ def section(task: str, params: Values) -> str:
 
 def main() -> None:
     params = read_params()
-    write_tables(Path("table.md"), [section(task, params) for task in params["tasks"]])
+    sections = [section(task, params) for task in params["tasks"]]
+    write_tables(Path("table.md"), [*sections, origin(commits_in(Path("scores")))])

@@ -7,12 +7,15 @@ stages:
     do:
       cmd: ${stage} structural_paper.train ${item}
       deps:
-        - ${item}.py
         - clusters.py
         - image_networks.py
+        - images.py
+        - speech.py
         - study.py
+        - synthetic.py
         - train.py
-        - ../common
+        - ../common/datasets.py
+        - ../common/grid.py
         - ../../loras_keras/backend
         - ../../loras_keras/calibration
         - ../../loras_keras/classifier
@@ -24,7 +27,7 @@ stages:
         - size
         - ${item}
       outs:
-        # Runs that are already in this file are not trained again.
+        # The runs in this file that the present code made are not trained again.
         - scores/${size}/${item}.jsonl:
             cache: false
             persist: true

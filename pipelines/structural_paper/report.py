@@ -7,6 +7,7 @@ from loras_keras.utils.tables import markdown_table
 from pipelines.common.grid import Scores
 from pipelines.common.intervals import over_seeds
 from pipelines.common.params import Values, read_params
+from pipelines.common.provenance import commits_in, origin
 from pipelines.common.reports import spread, write_figure, write_tables
 from pipelines.common.stores import RunLog
 from pipelines.structural_paper import synthetic
@@ -72,7 +73,7 @@ def main(name: str) -> None:
     ]
     if runs := [scores_of(unsmoothed(network)) for network in settings["correlated"]]:
         sections.append(f"### {name}: correlations across clusters\n\n{correlation_table(runs)}")
-    write_tables(study.reports / "table.md", sections)
+    write_tables(study.reports / "table.md", [*sections, origin(commits_in(study.log_path))])
     if settings["curves"]:
         write_figure(study.reports / "curves.png", curves(by_network, settings["alphas"]))
     if name == "synthetic":

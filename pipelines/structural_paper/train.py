@@ -18,6 +18,7 @@ from loras_keras.errors import InputError
 from pipelines.common.datasets import Rows, Splits
 from pipelines.common.grid import Run
 from pipelines.common.params import Values
+from pipelines.common.provenance import code_of
 from pipelines.common.stores import RunLog
 from pipelines.structural_paper.clusters import by_cluster, logits_of
 from pipelines.structural_paper.study import Study, unsmoothed
@@ -26,7 +27,8 @@ from pipelines.structural_paper.study import Study, unsmoothed
 class Trainer:
     """Trains and scores runs. It reads the data and fits clusters when a run first needs them."""
 
-    def __init__(self, study: Study, log: RunLog) -> None:
+    def __init__(self, study: Study, log: RunLog, code: str) -> None:
+        self.code = code
         self.study, self.settings, self.log = study, study.settings, log
         self.smoother = functools.cache(self._smoother)
         self.targets = functools.cache(lambda count: self.smoother(count).targets(*self.data.train))
@@ -79,7 +81,9 @@ class Trainer:
 
     def _smoother(self, clusters: int) -> lk.structural.StructuralSmoother:
         train, options = self.data.train, self.study.task.SMOOTHER
-        path = Path("smoothers", f"{self.study.name}-{digest(train, clusters, options)}.npz")
+        path = Path(
+            "smoothers", f"{self.study.name}-{digest(train, clusters, options, self.code)}.npz"
+        )
         if not path.exists():
             if any(
                 run["clusters"] == clusters or "by_cluster" in run for run in self.log.earlier_runs
@@ -125,8 +129,8 @@ def _predictions(model: keras.Model, rows: Rows) -> Predictions:
 def main(name: str) -> None:
     tf.get_logger().setLevel("ERROR")  # each run's new model would get a warning about retracing
     study = Study(name)
-    log = RunLog(study.log_path, study.setup)
-    scores_of = log.finishing(Trainer(study, log))
+    log = RunLog(study.log_path, study.setup, code := code_of("structural_paper", "train"))
+    scores_of = log.finishing(Trainer(study, log, code["digest"]))
     for network in study.settings["networks"]:
         list(study.table_rows(network, scores_of))
     for network in study.settings["correlated"]:

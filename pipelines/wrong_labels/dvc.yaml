@@ -8,6 +8,7 @@ stages:
       cmd: ${stage} wrong_labels.features ${key}
       deps:
         - features.py
+        - ../methods/tasks.py
       params:
         - data.${key}
       outs:
@@ -19,15 +20,18 @@ stages:
       cmd: ${stage} --backend ${backend} wrong_labels.train ${key}
       deps:
         - features/${item.data}.npz
+        - features.py
         - runs.py
         - tasks.py
         - train.py
-        - ../common
+        - ../common/grid.py
+        - ../../loras_keras/backend
         - ../../loras_keras/calibration
         - ../../loras_keras/callbacks
         - ../../loras_keras/classifier
         - ../../loras_keras/comparison
         - ../../loras_keras/losses
+        - ../../loras_keras/methods.py
         - ../../loras_keras/ops
         - ../../loras_keras/structural
       params:
@@ -38,7 +42,7 @@ stages:
         - structural
         - tasks.${key}
       outs:
-        # Runs that are already in this file are not trained again.
+        # The runs in this file that the present code made are not trained again.
         - scores/${key}.jsonl:
             cache: false
             persist: true
@@ -49,9 +53,18 @@ stages:
       - features/banking.npz
       - features/cifar.npz
       - features/hausa.npz
+      - features.py
       - finding.py
       - tasks.py
+      - ../../loras_keras/backend
+      - ../../loras_keras/calibration
+      - ../../loras_keras/callbacks
+      - ../../loras_keras/classifier
+      - ../../loras_keras/comparison
       - ../../loras_keras/label_errors
+      - ../../loras_keras/losses
+      - ../../loras_keras/methods.py
+      - ../../loras_keras/ops
     params:
       - seeds
       - defaults

@@ -14,18 +14,19 @@ import loras_keras as lk
 from loras_keras.comparison.user_model import Restartable
 from pipelines.common.grid import Run, combinations
 from pipelines.common.params import Values, read_params
+from pipelines.common.provenance import Code, code_of
 from pipelines.common.stores import RunFolder
 from pipelines.wrong_labels.tasks import Task
 
 _FIRST, _OUR_FOLDS, _THEIR_FOLDS = 100, 3, 5
 
 
-def store(params: Values) -> RunFolder:
+def store(params: Values, code: Code | None = None) -> RunFolder:
     def recipe(run: Run) -> Values:
         task = params["defaults"] | params["tasks"][run["task"]]
         return {**task, "share_of_epochs": params["finding"]["systems"][run["system"]]}
 
-    return RunFolder(Path("scores", "finding"), recipe)
+    return RunFolder(Path("scores", "finding"), recipe, code)
 
 
 def runs(params: Values, task: str) -> list[Run]:
@@ -94,8 +95,8 @@ def _scores(task: Task, rankings: list[np.ndarray], flagged: np.ndarray, began: 
 
 
 def main(*names: str) -> None:
-    params = read_params()
+    params, code = read_params(), code_of("wrong_labels", "finding")
     for name in names or params["finding"]["tasks"]:
-        finished = store(params).finishing(functools.partial(measure, Task(name)))
+        finished = store(params, code).finishing(functools.partial(measure, Task(name)))
         for run in runs(params, name):
             finished(run)

@@ -32,16 +32,14 @@ tasks:
   cifar_9: {data: cifar, noise: majority}
   hausa_rules: {data: hausa, noise: rules}
   pixels_40: {data: cifar_pixels, network: convolutions_on_pixels, epochs: 12, noise: worst}
-
-# RobustSmoothing is designed on the validation rows of all other data, and has not been run on these
-# tasks. Move them to `tasks` once its defaults are final.
-unseen_tasks:
   clinc: {data: clinc}
   clinc_25: {data: clinc, noise: 0.25}
   atis: {data: atis}
   atis_20: {data: atis, noise: 0.2}
   massive: {data: massive, network: pretrained, epochs: 12, batch_size: 32, learning_rate: 0.001}
   massive_30: {data: massive, network: pretrained, epochs: 12, batch_size: 32, learning_rate: 0.001, noise: 0.3}
+
+# No default of RobustSmoothing was chosen on these.
 new_data: [clinc, atis, massive]
 
 structural:

@@ -9,6 +9,7 @@ import numpy as np
 from pipelines.common.grid import Scores, grouped
 from pipelines.common.intervals import over_seeds
 from pipelines.common.params import Values, read_params
+from pipelines.common.provenance import commits_in, origin
 from pipelines.common.reports import spread, without_empty_columns, write_tables
 from pipelines.common.stores import RunLog
 from pipelines.wrong_labels import finding, runs
@@ -113,5 +114,6 @@ def main() -> None:
         calibration_table(tasks),
         without_empty_columns(header, finding_rows(params)),
         structural_table(params),
+        origin(commits_in(Path("scores"))),
     ]
     write_tables(Path("table.md"), tables)

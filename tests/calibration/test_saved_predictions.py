@@ -93,6 +93,8 @@ def test_the_exact_zeros_of_a_forest_do_not_flatten_everything():
         (pd.DataFrame(OVERCONFIDENT).sort_values(0), pd.Series(Y), "one index"),
         (object(), Y, "a `keras.Model`, or an array"),
         (pd.Series(ODDS, range(1, 3001)), pd.Series(RARE, range(3000, 0, -1)), "one index"),
+        (np.roll(OVERCONFIDENT, 1, axis=1), Y, "worse than a guess"),
+        (-ODDS, RARE, "worse than a guess"),
     ],
 )
 def test_mistakes_are_named(scores, y, message):
@@ -120,6 +122,10 @@ def test_wrong_labels_are_seen_through_and_clean_ones_are_left_alone():
     ]
     assert errors[0] < 0.08 < 0.15 < errors[1]
     assert temperature(OVERCONFIDENT, Y, noise=loss) == temperature(OVERCONFIDENT, Y)
+    few = [temperature(OVERCONFIDENT[i::15], given[i::15], noise=loss) for i in range(5)]
+    assert max(few) < 0.8 * as_right
+    untrained = lk.losses.RobustSmoothing(4)  # whose noise is even
+    assert temperature(OVERCONFIDENT, given, noise=untrained) < as_right
 
 
 @pytest.mark.parametrize("goal", ["recall", "precision"])
@@ -157,6 +163,7 @@ def test_costs_give_bayes_threshold_however_the_model_is_calibrated():
         (ODDS, RARE, {"costs": (1, 0)}, "two above 0"),
         (OVERCONFIDENT, Y, {"recall": 0.5}, "for class k of several"),
         (ODDS, np.array(["ok", "fraud"])[RARE], {"recall": 0.5}, "both 0 and 1"),
+        (np.c_[expit(ODDS), expit(-ODDS)], RARE, {"recall": 0.5}, "worse than a guess"),
     ],
 )
 def test_a_decision_that_cannot_be_made_says_why(scores, y, goal, message):

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from scipy.special import expit, softmax
@@ -66,3 +67,9 @@ def test_several_sigmoids():
     assert_array_equal(found.suggested, right)
     assert sorted(found.rows) == [4, 9]
     assert found.to_frame().suggested.loc[4].iloc[0] == ("c" if right[4, 2] else "not c")
+
+
+def test_the_columns_of_two_tables_name_several_sigmoids():
+    y = np.random.default_rng(0).integers(2, size=(60, 2))
+    tables = (pd.DataFrame(values, columns=["spam", "rude"]) for values in (0.1 + 0.8 * y, y))
+    assert "not spam" in lk.find_label_errors(*tables).to_frame().to_numpy()

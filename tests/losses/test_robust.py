@@ -44,14 +44,15 @@ def compiled(inner, optimizer="adam", num_classes=None, attach=BACKEND == "jax",
 def random_table(size, slots):
     """Returns it packed, and as the reference takes it."""
     generator = np.random.default_rng(1)
-    doubt, frequency, spread, prior, evening = generator.uniform(0.01, 1, (5, size))
+    doubt, frequency, spread, prior, flattening = generator.uniform(0.01, 1, (5, size))
+    flattening[0] = 1
     classes = np.arange(slots) + slots * generator.integers(size // slots, size=(size, slots))
     pairs = generator.random((size, slots)) * (classes != np.arange(size)[:, None])
     noise = np.outer(spread, frequency)
     noise[classes, np.arange(size)[:, None]] += pairs
-    parts = doubt, frequency, spread, np.log(prior), evening, pairs, classes
+    parts = doubt, frequency, spread, np.log(prior), flattening, pairs, classes
     table = NoiseTable(*(ops.convert_to_tensor(x, "float32") for x in parts))
-    return table.packed(), (doubt, noise, prior, evening)
+    return table.packed(), (doubt, noise, prior, flattening)
 
 
 def plain_run(steps, weights=START):
@@ -75,7 +76,7 @@ def test_value_and_gradient_follow_the_formula(kind, size, slots, rows):
     if kind == "soft":
         labels = np.c_[np.zeros(rows), generator.dirichlet(np.ones(size - 1) / 2, rows)]
     else:
-        logits[np.arange(0, rows, 3), labels[::3]] += np.linspace(10, 40, len(labels[::3]))
+        logits[np.arange(0, rows, 3), labels[::3]] += np.linspace(8, 25, len(labels[::3]))
     logits[::2, 0] = -np.inf
     table, beliefs = random_table(size, slots)
     y = ops.convert_to_tensor(labels, "float32" if kind == "soft" else "int32")
@@ -88,14 +89,25 @@ def test_value_and_gradient_follow_the_formula(kind, size, slots, rows):
 
 
 def test_candidates_are_their_classes_alone():
-    table, (doubt, noise, prior, evening) = random_table(12, 4)
+    table, (doubt, noise, prior, flattening) = random_table(12, 4)
     ids = np.array([[7, 0, 3, 10, 5]], "int32")
     logits, labels = np.float32(GENERATOR.normal(size=(1, 6, 5))), np.int32([[0, 1, 2, 3, 4, 0]])
     y, columns, alpha = map(ops.convert_to_tensor, (labels, ids, 0.1))
     loss = in_default_mode(lambda z: robust_loss(y, z, table, alpha, candidates=columns)[0])
-    own = doubt[ids[0]], noise[np.ix_(ids[0], ids[0])], prior[ids[0]], evening[ids[0]]
+    assert flattening.argmax() in ids
+    own = doubt[ids[0]], noise[np.ix_(ids[0], ids[0])], prior[ids[0]], flattening[ids[0]]
     expected = reference.robust_gradient(labels[0], logits[0], 0.1, *own)
     assert_allclose(numpy(value_and_gradients(loss, logits)[1])[0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("masked", [np.log(1e-7), -1e4, -1e9])
+def test_flattening_leaves_out_a_class_that_is_clipped_or_masked(masked):
+    logits = np.float32([[-0.2, -2, -3, masked]])
+    labels, table = ops.zeros(1, "int32"), LabelNoise(4).table().packed()
+    loss = in_default_mode(lambda z: robust_loss(labels, z, table, ops.zeros(()))[0])
+    gradient = numpy(value_and_gradients(loss, logits)[1])[0]
+    hard = reference.softmax(logits[0]) - [1, 0, 0, 0]
+    assert_allclose(gradient - hard, np.array([0, 1, -1, 0]) * 0.05 * np.tanh(0.5), atol=1e-5)
 
 
 def test_extreme_logits_have_a_finite_gradient_that_sums_to_zero():
@@ -253,6 +265,22 @@ def test_it_resists_wrong_labels_keeps_a_rare_class_and_its_value_falls():
     assert recalls[:3].mean() > plain[:3].mean() + 0.15
     assert recalls[3] > 0.8 * plain[3]
     assert history["val_loss"][1] < history["val_loss"][0]
+
+
+@pytest.mark.parametrize("wrong", [0, 0.2])
+def test_rare_classes_are_neither_lost_nor_predicted_too_often(wrong):
+    generator, scores = np.random.default_rng(0), {}
+    right = generator.choice(5, 8000, p=[0.4, 0.3, 0.27, 0.02, 0.01])
+    x = generator.normal(0, 0.7, (5, 16))[right] + generator.normal(size=(8000, 16))
+    given = np.where(generator.random(8000) < wrong, generator.permutation(right), right)
+    for strength in 0, 1:
+        last = keras.layers.Dense(5, "softmax", kernel_initializer="zeros")
+        inner = keras.Sequential([keras.Input((16,)), last])
+        model = compiled(inner, keras.optimizers.Adam(0.03), strength=strength)
+        model.fit(x[:3000], given[:3000], 250, 20, 0, shuffle=False)
+        is_right = numpy(model(x[3000:])).argmax(1) == right[3000:]
+        scores[strength] = np.array([is_right.mean(), is_right[right[3000:] > 2].mean()])
+    assert (scores[1] > scores[0] - [0.005, 0.04]).all()
 
 
 @untraced()

@@ -53,19 +53,20 @@ def edit_params(changes):
     yaml.dump(params, path)
 
 
-def assert_table_is_rebuilt(write_table, page):
-    """The current folder's scores give its committed `table.md`, which is on the page."""
+def assert_table_is_rebuilt(write_table, study):
+    """The current folder's scores give its committed `table.md`, which is in the study's README."""
     committed = Path("table.md").read_text("utf-8")
     Path("table.md").unlink()
     write_table()
     assert Path("table.md").read_text("utf-8") == committed
-    assert_in_docs(committed, page)
+    assert_in_readme(committed, study)
 
 
-def assert_in_docs(tables, page):
-    """Each heading and table is on the page, however it spells the line under a table's header."""
+def assert_in_readme(tables, study):
+    """Each heading and table is in the study's README, however it spells a table's rule."""
     tables, docs = (
-        text.replace(" --- ", "---") for text in (tables, (ROOT / "docs" / page).read_text("utf-8"))
+        text.replace(" --- ", "---")
+        for text in (tables, (ROOT / "pipelines" / study / "README.md").read_text("utf-8"))
     )
     for table in tables.strip().split("\n\n"):
         assert table in docs

@@ -13,7 +13,7 @@ from tests.pipelines.stages import assert_table_is_rebuilt
 
 def test_the_table_is_rebuilt_from_the_committed_scores(enter):
     enter("assistants")
-    assert_table_is_rebuilt(table.main, "assistants.md")
+    assert_table_is_rebuilt(table.main, "assistants")
 
 
 def test_splits_are_counted_as_refused_kept_or_missed():

@@ -7,13 +7,14 @@ import pytest
 from scipy import stats
 
 import loras_keras as lk
-from pipelines.common import intervals
+from pipelines.common import intervals, provenance
 from pipelines.common.grid import combinations, each_seed, tuned
 from pipelines.common.stores import RunFolder, RunLog
+from tests.helpers import run
 
 STORES = {
-    "log": lambda folder, epochs: RunLog(folder / "runs.jsonl", {"epochs": epochs}),
-    "folder": lambda folder, epochs: RunFolder(folder, lambda run: {"epochs": epochs}),
+    "log": lambda folder, epochs, *code: RunLog(folder / "runs.jsonl", {"epochs": epochs}, *code),
+    "folder": lambda folder, epochs, *code: RunFolder(folder, lambda _: {"epochs": epochs}, *code),
 }
 
 
@@ -45,6 +46,54 @@ def test_scores_of_other_settings_are_not_used(kind, message, tmp_path):
     STORES[kind](tmp_path, 1).add(run, measures(run))
     with pytest.raises(lk.InputError, match=message):
         STORES[kind](tmp_path, 2).require(run)
+
+
+TRAINING_STAGES = [
+    ("assistants", "train"),
+    ("assistants", "smoothing"),
+    ("loras_paper", "train"),
+    ("methods", "compare"),
+    ("structural_paper", "train"),
+    ("wrong_labels", "train"),
+    ("wrong_labels", "finding"),
+]
+
+
+def test_a_change_to_a_loss_makes_scores_stale_and_one_to_its_prose_does_not(clone, monkeypatch):
+    monkeypatch.setattr(provenance, "PIPELINES", clone / "pipelines")
+    source, trial = (
+        clone / "loras_keras/ops/crossentropy.py",
+        {"method": "a", "alpha": 0, "seed": 0},
+    )
+    text, before = source.read_text("utf-8"), [provenance.code_of(*s) for s in TRAINING_STAGES]
+
+    def trains(code):
+        trained = []
+        for kind, store in STORES.items():
+            finish = store(clone / kind, 1, code).finishing
+            finish(lambda run: trained.append(run) or measures(run))(trial)
+        return len(trained)
+
+    assert trains(before[3]) == 2
+    assert provenance.commits_in(clone / "log") == provenance.commits_in(clone / "folder")
+    assert run("git", "rev-parse", "HEAD", cwd=clone).stdout.startswith(before[3]["commit"])
+    source.write_text(text.replace("Returns", "Gives") + "# a remark\n", "utf-8")
+    assert trains(provenance.code_of("methods", "compare")) == 0
+    source.write_text(text.replace("(1 - alpha) * label", "label"), "utf-8")
+    after = [provenance.code_of(*stage) for stage in TRAINING_STAGES]
+    assert all(old["digest"] != new["digest"] for old, new in zip(before, after, strict=True))
+    assert trains(after[3]) == 2
+    sentence = provenance.origin(provenance.commits_in(clone / "log"))
+    assert sentence == f"These scores come from commit {before[3]['commit']} with changes."
+
+
+@pytest.mark.parametrize("kind", STORES)
+def test_scores_that_name_no_code_give_tables_but_are_trained_again(kind, tmp_path):
+    trial = {"method": "uniform", "alpha": 0.1, "seed": 0}
+    STORES[kind](tmp_path, 1).add(trial, measures(trial))
+    assert STORES[kind](tmp_path, 1).require(trial)["accuracy"] == 1
+    assert provenance.commits_in(tmp_path) == ["unknown"]
+    assert not STORES[kind](tmp_path, 1, {"digest": "a", "commit": "b"}).find(trial)
 
 
 def test_a_missing_log_and_a_later_format_are_refused(tmp_path):

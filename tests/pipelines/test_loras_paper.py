@@ -12,7 +12,7 @@ from pipelines.common.stores import name_of
 from pipelines.loras_paper import summary, tables, temperature, train
 from pipelines.loras_paper.study import Study, best_seed
 from tests.helpers import run
-from tests.pipelines.stages import assert_in_docs, edit_params
+from tests.pipelines.stages import assert_in_readme, edit_params
 
 each_study = pytest.mark.parametrize("name", ["atis_snips", "topv2", "overnight"])
 
@@ -103,11 +103,11 @@ def test_the_committed_scores_are_finished_runs_and_give_the_committed_tables(na
     path.unlink()
     tables.main()
     assert path.read_text("utf-8") == committed
-    assert_in_docs(committed, "paper.md")
+    assert_in_readme(committed, "loras_paper")
     committed = Path("reports/summary.md").read_text("utf-8")
     summary.main()
     assert Path("reports/summary.md").read_text("utf-8") == committed
-    assert_in_docs(committed, "paper.md")
+    assert_in_readme(committed, "loras_paper")
 
 
 @pytest.mark.slow

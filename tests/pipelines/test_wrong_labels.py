@@ -9,7 +9,7 @@ from tests.pipelines.stages import assert_table_is_rebuilt
 
 def test_the_table_is_rebuilt_from_the_committed_scores(enter):
     enter("wrong_labels")
-    assert_table_is_rebuilt(table.main, "wrong-labels-study.md")
+    assert_table_is_rebuilt(table.main, "wrong_labels")
 
 
 def test_a_share_of_each_class_is_mistaken_for_three_others():
