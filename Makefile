@@ -5,12 +5,17 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 
 .PHONY: run test test-ci test-slow lint docs pictures torch install
 
-# Trains and scores a parser with each smoothing method, and writes the report.
+# Trains and scores a parser with each smoothing method. `make run DATA=FILE` uses your own rows.
+# Unless there is a dvc.lock to update, the run keeps its own in runs/, where git ignores it.
+DATA =
 run: install
-	test -e .git || dvc config --local core.no_scm true
-	dvc repro
-	dvc metrics show
-	@echo "The report: runs/report/index.html"
+	@test -z "$$DATA" || python -m pipelines --backend none demo.use "$$DATA"
+	@test -e .git || dvc config --local core.no_scm true
+	@mkdir -p runs; test -e dvc.lock || { \
+	  trap 'test ! -e dvc.lock || mv dvc.lock runs' EXIT; trap 'exit 130' INT TERM; \
+	  test ! -e runs/dvc.lock || cp runs/dvc.lock .; }; \
+	  dvc repro
+	@python -m pipelines --backend none demo.summary
 
 # Each of the two processes keeps to one core.
 PYTEST = TF_NUM_INTRAOP_THREADS=1 TF_NUM_INTEROP_THREADS=1 pytest -n 2 --dist loadfile --no-loadscope-reorder

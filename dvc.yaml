@@ -1,8 +1,10 @@
 stages:
   prepare:
     cmd: python -m pipelines --backend none demo.prepare runs/data.jsonl
+    # DVC cannot watch a name that may be a data set, a file or a list. This takes a second, and the
+    # other stages run only if the rows have changed.
+    always_changed: true
     deps:
-      - data
       - pipelines/demo/prepare.py
       - loras_keras/parsing/data
     params:
@@ -16,7 +18,7 @@ stages:
   train:
     foreach: [none, uniform, loras, structural]
     do:
-      cmd: python -m pipelines demo.train runs/data.jsonl ${item} runs/${item}
+      cmd: python -m pipelines --backend none demo.train runs/data.jsonl ${item} runs/${item}
       deps:
         - runs/data.jsonl
         - pipelines/demo/train.py
@@ -36,8 +38,7 @@ stages:
       outs:
         - runs/${item}/model
         - runs/${item}/model.rows
-        - runs/${item}/curves:
-            cache: false
+        - runs/${item}/curves
 
   evaluate:
     foreach: [none, uniform, loras, structural]
@@ -53,12 +54,11 @@ stages:
         - loras_keras/parsing
       outs:
         - runs/${item}/outcomes.json
-        - runs/${item}/metrics.json:
-            cache: false
+        - runs/${item}/metrics.json
 
   plot:
     cmd: >-
-      python -m pipelines demo.plot runs/reliability.png
+      python -m pipelines --backend none demo.plot runs/reliability.png
       runs/none runs/uniform runs/loras runs/structural
     deps:
       - runs/none/outcomes.json

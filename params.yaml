@@ -1,10 +1,9 @@
 # A data set (demo, snips, atis, topv2/weather, ...) or your own file or folder.
-# Keep your own under data/, so that DVC notices when it changes.
 data: demo
 format: null
 encoding: null
 columns: null # such as {utterance: Question, intent: Topic}
-# tiny needs no download. For real data use bart-fast, bart-base or bart-large.
+# tiny is a small untrained BART that needs no download. For real data use auto, the default parser.
 backbone: tiny
 seed: 0
 # The method whose model is exported.

@@ -12,9 +12,6 @@ def main(out: str) -> None:
     params = read_params()
     data = params["data"]
     sources = [str(source) for source in (data if isinstance(data, list) else [data])]
-    for path in map(Path, sources):
-        if path.exists() and not path.resolve().is_relative_to(Path("data").resolve()):
-            print(f"{path} is outside data/, so after changing it run `dvc repro --force prepare`.")
     columns = {role: str(name) for role, name in (params["columns"] or {}).items()}
     examples = gather(sources, params["format"], params["encoding"], columns=columns or None)
     atomic.write_text(Path(out), "".join(to_json(example) + "\n" for example in examples))

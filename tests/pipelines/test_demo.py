@@ -8,6 +8,7 @@ import signal
 
 import pytest
 
+from pipelines.common.params import read_params
 from tests.helpers import ROOT, run, start
 from tests.pipelines.stages import call
 
@@ -16,6 +17,7 @@ NOISE = re.compile(
     r"(?m)^[IWE]\d{4} |\.cc:\d+\]|absl::|oneDNN|rebuild TensorFlow|WARNING:tensorflow"
 )
 AS_IN_A_NEW_SHELL = "env", "-u", "TF_CPP_MIN_LOG_LEVEL", "-u", "TF_ENABLE_ONEDNN_OPTS"
+MAKE_RUN = "make", "--assume-old=install", "run"
 
 
 def stages_run(output):
@@ -30,11 +32,27 @@ def use_a_users_file(clone, rows):
     (clone / "params.yaml").write_text(re.sub(r"(?m)^data: .*", "data: data/my rows.tsv", text))
 
 
-def test_prepare_follows_a_users_file(clone):
+def test_make_run_follows_a_teams_file_and_changes_only_the_parameters(clone, tmp_path_factory):
+    """The stages after the first have tests of their own."""
+    data, stages = tmp_path_factory.mktemp("team") / "Ana's rows.csv", clone / "dvc.yaml"
+    stages.write_text(stages.read_text().split("\n  train:")[0])
+    run("git", "commit", "-am", "prepare only", cwd=clone)
     for rows in (3, 4):
-        use_a_users_file(clone, rows)
-        run("dvc", "repro", "prepare", cwd=clone)
+        data.write_text("text,intent\n" + "".join(f"wait {i},wait\n" for i in range(rows)))
+        run(*MAKE_RUN, f"DATA={data}", cwd=clone)
         assert len((clone / "runs" / "data.jsonl").read_text().splitlines()) == rows
+    assert read_params(clone / "params.yaml")["backbone"] == "auto"
+    assert run("git", "status", "--porcelain", cwd=clone).stdout == " M params.yaml\n"
+
+
+def test_the_summary_shows_each_method(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(ROOT / "params.yaml", tmp_path)
+    (tmp_path / "runs/loras").mkdir(parents=True)
+    scores = {"intent_accuracy": 0.9, "frame_accuracy": 0.642, "tree_ece_calibrated": None}
+    (tmp_path / "runs/loras/metrics.json").write_text(json.dumps(scores))
+    call("python -m pipelines demo.summary")
+    assert re.search(r"\nloras +90.0% +64.2% +\n", capsys.readouterr().out)
 
 
 def test_every_stage_starts_as_the_loras_command_does(stages):
@@ -67,11 +85,12 @@ def test_the_stages_show_results_and_no_start_up_noise(trainings, tmp_path, monk
 @pytest.mark.slow
 def test_the_pipeline_reruns_only_what_changed(clone):
     use_a_users_file(clone, 40)
-    result = run(*AS_IN_A_NEW_SHELL, "make", "--assume-old=install", "run", cwd=clone)
+    result = run(*AS_IN_A_NEW_SHELL, *MAKE_RUN, cwd=clone)
     assert len(stages_run(result.stdout)) == 12
     assert not NOISE.search(result.stdout + result.stderr)
     assert result.stderr.count("epoch 2/2") == result.stdout.count(": frame accuracy") == 4
-    assert not stages_run(run("dvc", "repro", cwd=clone).stdout)
+    assert run("git", "status", "--porcelain", cwd=clone).stdout.count("\n") == 2  # the user's
+    assert stages_run(run(*MAKE_RUN, cwd=clone).stdout) == {"prepare"}
     assert (clone / "runs" / "reliability.png").stat().st_size > 10_000
     assert (clone / "runs" / "export" / "1" / "saved_model.pb").exists()
     assert ">structural</option>" in (clone / "runs" / "report" / "index.html").read_text()
@@ -80,7 +99,7 @@ def test_the_pipeline_reruns_only_what_changed(clone):
     assert "val_frame_accuracy" in (clone / "dvc_plots" / "index.html").read_text()
 
     output = run("dvc", "exp", "run", "-S", "methods.uniform.alpha=0.2", cwd=clone).stdout
-    assert stages_run(output) == {"train@uniform", "evaluate@uniform", "plot", "report", "export"}
+    assert stages_run(output) == {"prepare", "train@uniform", "evaluate@uniform", "plot", "report", "export"}
     assert (clone / "runs" / "export" / "2" / "saved_model.pb").exists()
     card = json.loads((clone / "runs" / "uniform" / "model" / "parser.json").read_text())
     assert (card["settings"]["smoothing"], card["settings"]["alpha"]) == ("uniform", 0.2)
@@ -108,3 +127,11 @@ def test_an_interrupted_stage_goes_on_unless_its_settings_changed(clone):
     params.write_text(long.replace("rank: 25", "rank: 5"))
     assert re.search(r"(?s)rank was 25 and is 5.*epoch 1/", interrupted())
     assert "checkpoint" not in run("git", "status", "--untracked-files=all", cwd=clone).stdout
+
+
+@pytest.mark.slow
+def test_make_run_trains_the_default_parser_on_a_teams_file(clone):
+    """It downloads the default encoder."""
+    output = run(*MAKE_RUN, f"DATA={ROOT / 'examples/reminders.csv'}", cwd=clone).stdout
+    assert len(re.findall(r"(?m)^(none|uniform|loras|structural) +[\d.]+%", output)) == 4
+    assert (clone / "runs" / "export" / "1" / "saved_model.pb").exists()

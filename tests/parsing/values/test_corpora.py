@@ -1,4 +1,4 @@
-"""The shares that docs/values.md reports do not fall."""
+"""The shares that benchmarks/serving.md reports do not fall."""
 
 import runpy
 from collections import Counter

@@ -1,0 +1,33 @@
+"""Prints the few figures of each method that a newcomer needs, and where the results are."""
+
+import json
+from pathlib import Path
+
+from pipelines.common.params import read_params
+
+_COLUMNS = {
+    "intent_accuracy": "Intent right",
+    "frame_accuracy": "All right",
+    "tree_ece_calibrated": "Confidence off by",
+}
+_LEGEND = """
+These are shares of rows that no model was trained on. "All right" needs the intent and every slot.
+"Confidence off by" is the mean gap between the confidence and the share of right answers.
+Each method was trained once, so a difference of a few points can be chance.
+
+The report:        runs/report/index.html
+Calibration plots: runs/reliability.png
+The SavedModel:    runs/export"""
+
+
+def main() -> None:
+    print("\nSmoothing ", *_COLUMNS.values(), sep="   ")
+    for method in read_params()["methods"]:
+        if (path := Path("runs", method, "metrics.json")).exists():
+            scores = json.loads(path.read_text("utf-8"))
+            cells = (
+                ("" if scores[key] is None else f"{scores[key]:.1%}").rjust(len(title))
+                for key, title in _COLUMNS.items()
+            )
+            print(f"{method:10}", *cells, sep="   ")
+    print(_LEGEND)
