@@ -1,8 +1,8 @@
 """Decides whether a parse should be acted on."""
 
 from loras_keras.parsing.card import Card
+from loras_keras.parsing.data.out_of_scope import means_out_of_scope
 from loras_keras.parsing.parse import Parse
-from loras_keras.parsing.scope import means_out_of_scope
 
 
 def falls_back(parse: Parse, card: Card) -> bool:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loras_keras.parsing.confidence import intent_chances, sigmoid
-from loras_keras.parsing.data.columns import normalised
 from loras_keras.parsing.data.folds import NO_FOLD
+from loras_keras.parsing.data.out_of_scope import means_out_of_scope
 from loras_keras.parsing.decoded import Guess
 from loras_keras.parsing.grammars.grammar import Grammar
 
@@ -16,15 +16,6 @@ LEAST_DISTANCE = 1e-3  # nearer vectors are those of one text
 # By the encoder's bits. Fine-tuning puts the rows of one intent very close, but 8 bits move a
 # vector by up to about 0.01.
 _SAME_TEXT = {32: 1e-5, 8: 0.03}
-_OUT_OF_SCOPE = {normalised(name) for name in ("out_of_scope", "oos", "nlu_fallback")}
-
-
-def means_out_of_scope(intent: str) -> bool:
-    """Says whether an intent is the one under which a team collects unrelated messages.
-
-    Rasa's `out_of_scope/weather` is one too.
-    """
-    return normalised(intent.partition("/")[0]) in _OUT_OF_SCOPE
 
 
 def out_of_scope_mask(grammar: Grammar) -> np.ndarray:

@@ -3,7 +3,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from loras_keras.parsing.data.folds import NO_FOLD
-from loras_keras.parsing.scope import ScopeFeatures, means_out_of_scope
+from loras_keras.parsing.data.out_of_scope import means_out_of_scope
+from loras_keras.parsing.scope import ScopeFeatures
 from loras_keras.parsing.training.scope_fitting import KnownMessages, fit_scope, unrelated_messages
 
 

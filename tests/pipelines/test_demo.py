@@ -99,7 +99,14 @@ def test_the_pipeline_reruns_only_what_changed(clone):
     assert "val_frame_accuracy" in (clone / "dvc_plots" / "index.html").read_text()
 
     output = run("dvc", "exp", "run", "-S", "methods.uniform.alpha=0.2", cwd=clone).stdout
-    assert stages_run(output) == {"prepare", "train@uniform", "evaluate@uniform", "plot", "report", "export"}
+    assert stages_run(output) == {
+        "prepare",
+        "train@uniform",
+        "evaluate@uniform",
+        "plot",
+        "report",
+        "export",
+    }
     assert (clone / "runs" / "export" / "2" / "saved_model.pb").exists()
     card = json.loads((clone / "runs" / "uniform" / "model" / "parser.json").read_text())
     assert (card["settings"]["smoothing"], card["settings"]["alpha"]) == ("uniform", 0.2)

@@ -18,6 +18,7 @@ from loras_keras.parsing.data.collector import (
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.lexicon import key_of
 from loras_keras.parsing.data.limits import is_inside_word, why_too_long
+from loras_keras.parsing.data.out_of_scope import means_out_of_scope
 from loras_keras.parsing.data.readers.rasa import pretrained_entities
 from loras_keras.parsing.data.trees.nesting import shown_nodes
 from loras_keras.parsing.data.trees.tree import (
@@ -188,5 +189,6 @@ def _rare_intents(rows: Sequence[Example], by_utterance: list[list[Example]]) ->
     return [
         {"intent": label[len(INTENT) :], "utterances": counts[label], "origin": origins[label]}
         for label in sorted(origins, key=lambda label: (counts[label], label))
-        if counts[label] < RARE
+        # A parser refuses unrelated messages without having trained on any.
+        if counts[label] < RARE and (counts[label] or not means_out_of_scope(label[len(INTENT) :]))
     ]

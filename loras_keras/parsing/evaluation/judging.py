@@ -11,11 +11,11 @@ import numpy as np
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.lexicon import Lexicon, key_of
+from loras_keras.parsing.data.out_of_scope import means_out_of_scope
 from loras_keras.parsing.data.trees.canonical import in_form
 from loras_keras.parsing.data.trees.tree import Tree, meanings
 from loras_keras.parsing.evaluation.scores import judged_slots, matches
 from loras_keras.parsing.parser import Parse, Parser
-from loras_keras.parsing.scope import means_out_of_scope
 
 
 class Outcomes(NamedTuple):

@@ -11,12 +11,12 @@ from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.folds import NO_FOLD
 from loras_keras.parsing.data.holdout import digest, hold_out, with_splits, without_repeats
 from loras_keras.parsing.data.jsonl import fingerprint
+from loras_keras.parsing.data.out_of_scope import means_out_of_scope
 from loras_keras.parsing.data.reading import Data, gather, select
 from loras_keras.parsing.data.splits import split_named
 from loras_keras.parsing.data.trees.tree import signature
 from loras_keras.parsing.parser import Parser
 from loras_keras.parsing.saved_rows import rows_folder
-from loras_keras.parsing.scope import means_out_of_scope
 
 logger = logging.getLogger(__name__)
 

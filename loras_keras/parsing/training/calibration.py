@@ -12,11 +12,12 @@ from scipy.special import log_softmax
 from loras_keras.parsing.confidence import ConfidencePrior, steps_after_intent
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.folds import NO_FOLD
+from loras_keras.parsing.data.out_of_scope import means_out_of_scope
 from loras_keras.parsing.decoded import Guess
 from loras_keras.parsing.engines.keras_engine import KerasEngine
 from loras_keras.parsing.evaluation.scores import judged_slots, matches
 from loras_keras.parsing.grammars.grammar import Grammar
-from loras_keras.parsing.scope import LEAST_IN_SCOPE, Scope, ScopeFeatures, means_out_of_scope
+from loras_keras.parsing.scope import LEAST_IN_SCOPE, Scope, ScopeFeatures
 from loras_keras.parsing.settings import Settings
 from loras_keras.parsing.training.confidence_fitting import fit_confidence, fit_intents
 from loras_keras.parsing.training.scope_fitting import (

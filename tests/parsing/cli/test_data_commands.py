@@ -116,3 +116,8 @@ def test_strict_fails_only_on_what_does_harm(loras, extra, status):
     result = loras("check --strict --json", f"Frage,intent,notes\n{rows}{extra}")
     assert (result.returncode, json.loads(result.stdout)["rows"]) == (status, 6)
     assert ("conflicts, similar_labels, rare_intents" in result.stderr) == bool(status)
+
+
+def test_strict_allows_unrelated_messages_among_the_test_rows_alone(loras):
+    rows = "".join(f"row {n},go,train\n" for n in range(5)) + "a poem,out_of_scope,test\n"
+    assert loras("check --strict", f"Frage,intent,split\n{rows}").returncode == 0

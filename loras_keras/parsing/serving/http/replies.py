@@ -6,9 +6,9 @@ from collections import defaultdict
 from typing import Any
 
 from loras_keras.parsing.card import Card
+from loras_keras.parsing.data.out_of_scope import means_out_of_scope
 from loras_keras.parsing.fallback import is_out_of_scope
 from loras_keras.parsing.parse import Parse, Slot
-from loras_keras.parsing.scope import means_out_of_scope
 
 Reply = dict[str, Any]
 

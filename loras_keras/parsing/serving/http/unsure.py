@@ -11,9 +11,9 @@ from typing import BinaryIO
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.holdout import digest
 from loras_keras.parsing.data.markup import marked_up
+from loras_keras.parsing.data.out_of_scope import means_out_of_scope
 from loras_keras.parsing.data.trees.tree import Tree
 from loras_keras.parsing.parse import Parse
-from loras_keras.parsing.scope import means_out_of_scope
 
 logger = logging.getLogger(__name__)
 
