@@ -21,7 +21,7 @@ def main(run: str) -> None:
     rows, _, description, cross_validated = choose_rows(parser)
     print(f"Scoring {len(rows)} rows: {description}", flush=True)
     judged = judge(parser, rows, None, cross_validated)
-    scores = overall(judged)
+    scores = overall(judged) | {"rows": len(rows)}
     for name, content in {"metrics": scores, "outcomes": outcomes(judged)}.items():
         atomic.write_text(Path(run, f"{name}.json"), json.dumps(content, indent=1) + "\n")
     shown = (

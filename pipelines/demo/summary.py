@@ -11,7 +11,7 @@ _COLUMNS = {
     "tree_ece_calibrated": "Confidence off by",
 }
 _LEGEND = """
-These are shares of rows that no model was trained on. "All right" needs the intent and every slot.
+The models had not seen these {rows:,} rows. "All right" needs the intent and every slot.
 "Confidence off by" is the mean gap between the confidence and the share of right answers.
 Each method was trained once, so a difference of a few points can be chance.
 
@@ -21,6 +21,7 @@ The SavedModel:    runs/export"""
 
 
 def main() -> None:
+    scores = {}
     print("\nSmoothing ", *_COLUMNS.values(), sep="   ")
     for method in read_params()["methods"]:
         if (path := Path("runs", method, "metrics.json")).exists():
@@ -30,4 +31,4 @@ def main() -> None:
                 for key, title in _COLUMNS.items()
             )
             print(f"{method:10}", *cells, sep="   ")
-    print(_LEGEND)
+    print(_LEGEND.format(rows=scores.get("rows", 0)))

@@ -50,9 +50,9 @@ def test_the_summary_shows_each_method(tmp_path, monkeypatch, capsys):
     shutil.copy(ROOT / "params.yaml", tmp_path)
     (tmp_path / "runs/loras").mkdir(parents=True)
     scores = {"intent_accuracy": 0.9, "frame_accuracy": 0.642, "tree_ece_calibrated": None}
-    (tmp_path / "runs/loras/metrics.json").write_text(json.dumps(scores))
+    (tmp_path / "runs/loras/metrics.json").write_text(json.dumps(scores | {"rows": 20}))
     call("python -m pipelines demo.summary")
-    assert re.search(r"\nloras +90.0% +64.2% +\n", capsys.readouterr().out)
+    assert re.search(r"\nloras +90.0% +64.2% +\n+.* 20 rows", capsys.readouterr().out)
 
 
 def test_every_stage_starts_as_the_loras_command_does(stages):
