@@ -73,7 +73,7 @@ def test_the_python_in_the_guide(page):
 def test_smoothing_wins_in_the_readme(capsys):
     run_page("README.md")
     hard, smoothed = map(float, re.findall(r"accuracy ([\d.]+)%", capsys.readouterr().out))
-    assert 90 < hard < smoothed
+    assert hard + 5 < smoothed > 90
 
 
 @pytest.mark.parametrize("page", TEXTS)

@@ -42,7 +42,7 @@ def test_the_first_example_of_the_readme(python, tmp_path):
     code = f"{example}\nassert 'site-packages' in lk.__file__"
     printed = run(python, "-c", code, cwd=tmp_path).stdout
     hard, smoothed = map(float, re.findall(r"accuracy ([\d.]+)%", printed))
-    assert 90 < hard < smoothed
+    assert hard + 5 < smoothed > 90
     refusal = run(python.with_name("loras"), "train", "demo", cwd=tmp_path, check=False)
     assert "[parser] extra" in refusal.stderr
 

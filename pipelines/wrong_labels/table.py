@@ -55,6 +55,18 @@ def accuracy_table(tasks: dict[str, ByMethod], params: Values) -> str:
     return without_empty_columns(header, rows)
 
 
+def unbalanced_table(tasks: dict[str, ByMethod]) -> str:
+    """Has the tasks on which the mean recall of the classes is well under the accuracy."""
+    measure, rivals, rows = "balanced_accuracy", ("uniform", "generalised"), []
+    for name, task in tasks.items():
+        if _mean(task["uniform"], measure) < _mean(task["uniform"], "accuracy") - 0.05:
+            recalls = (_percent(task[method], measure) for method in ("robust", *rivals))
+            gains = (over_seeds(task["robust"], task[rival], measure) for rival in rivals)
+            rows.append([f"`{name}`", *recalls, *gains])
+    header = ["mean recall", "robust", *rivals, *(f"robust − {rival}" for rival in rivals)]
+    return without_empty_columns(header, rows)
+
+
 def calibration_table(tasks: dict[str, ByMethod]) -> str:
     keys = "wrong", "found_wrong", "ece", "ece_scaled", "ece_on_given", "ece_on_given_as_right"
     rows = [
@@ -111,6 +123,7 @@ def main() -> None:
     header = ["task", "system", "AUROC", "first 100", "F1", "flagged", "wrong", "seconds"]
     tables = [
         *(accuracy_table(part, params) for part in (noisy, clean) if part),
+        unbalanced_table(tasks),
         calibration_table(tasks),
         without_empty_columns(header, finding_rows(params)),
         structural_table(params),
