@@ -24,7 +24,7 @@ import loras_keras as lk
 from loras_keras.comparison.user_model import needs_attaching
 
 SIZES = [(2048, 100), (2048, 1000), (2048, 50_265)]
-FIT_ROWS, FIT_CLASSES, FIT_ROUNDS = 25_600, [10, 100], 15
+FIT_ROWS, FIT_CLASSES, FIT_ROUNDS = 25_600, [10, 100], 25
 FIT_METHODS = ["uniform", "loras", "robust"]
 TENFOLD = [((256, 50_265), (2560, 50_265)), ((512, 25_000), (512, 250_000))]
 HEAD = (4096, 256, 50_265)
