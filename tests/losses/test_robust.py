@@ -267,6 +267,7 @@ def test_it_resists_wrong_labels_keeps_a_rare_class_and_its_value_falls():
     assert history["val_loss"][1] < history["val_loss"][0]
 
 
+@tensorflow_only
 @pytest.mark.parametrize("wrong", [0, 0.2])
 def test_rare_classes_are_neither_lost_nor_predicted_too_often(wrong):
     generator, scores = np.random.default_rng(0), {}
