@@ -58,7 +58,7 @@ stages:
 
   plot:
     cmd: >-
-      python -m pipelines --backend none demo.plot runs/reliability.png
+      python -m pipelines demo.plot runs/reliability.png
       runs/none runs/uniform runs/loras runs/structural
     deps:
       - runs/none/outcomes.json
