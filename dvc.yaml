@@ -98,7 +98,9 @@ stages:
       - loras_keras/layers
       - loras_keras/parsing
     outs:
+      # Outside the cache, or `dvc exp run` would delete the exports that no dvc.lock names.
       - runs/export:
+          cache: false
           persist: true
 
 metrics:
