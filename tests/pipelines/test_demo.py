@@ -45,6 +45,18 @@ def test_make_run_follows_a_teams_file_and_changes_only_the_parameters(clone, tm
     assert run("git", "status", "--porcelain", cwd=clone).stdout == " M params.yaml\n"
 
 
+def test_each_method_trains_the_default_parser_on_a_teams_file(trainings, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(ROOT / "params.yaml", tmp_path)
+    shutil.copy(ROOT / "examples/reminders.csv", tmp_path)
+    call("python -m pipelines demo.use reminders.csv")
+    call("python -m pipelines demo.prepare data.jsonl")
+    methods = list(read_params()["methods"])
+    for method in methods:
+        call(f"python -m pipelines demo.train data.jsonl {method} {method}")
+    assert [(s.backbone, s.smoothing) for s in trainings] == [("auto", m) for m in methods]
+
+
 def test_the_summary_shows_each_method(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copy(ROOT / "params.yaml", tmp_path)
