@@ -206,15 +206,12 @@ class _Pass:
         rows = self._first_rows(ids)
         labels = take_rows(self.groups.labels, rows)
         queries = take_rows(self.embeddings, labels)
-
-        def everywhere() -> Tensor:
-            return ops.matmul(queries, self.keys)
-
-        def where_classes_exist() -> Tensor:
-            return ops.where(take_rows(self.logits, rows) > MASKED, everywhere(), blocks.LOWEST)
-
-        partial = ops.any(take_rows(self.groups.partial, rows))
-        scores = ops.cond(partial, where_classes_exist, everywhere)
+        products = ops.matmul(queries, self.keys)
+        scores = ops.cond(
+            ops.any(take_rows(self.groups.partial, rows)),
+            lambda: ops.where(take_rows(self.logits, rows) > MASKED, products, blocks.LOWEST),
+            lambda: products,
+        )
         scores = _without(scores, labels) if self.confusion else scores
         highest = ops.max(scores, axis=-1)
         scores = scores - highest[:, None]

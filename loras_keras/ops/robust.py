@@ -78,6 +78,11 @@ class _Rows(NamedTuple):
     def given(self) -> Tensors:
         return [tensor for tensor in self if tensor is not None]
 
+    def verdicts(self, counts: Tensor, best_columns: Tensor, margins: Tensor) -> Verdicts:
+        ids = self.candidates
+        predicted = best_columns if ids is None else blocks.at(ids, best_columns)
+        return Verdicts(ops.where(counts, self.classes, -1), predicted, margins)
+
 
 class _Sums(NamedTuple):
     """All that the loss needs to know of a row's logits z."""
@@ -108,28 +113,19 @@ def robust_loss(
     Where a hard label is the prediction, the other classes that are `_NEAR` it also get the
     gradient of KL(uniform ‖ p) among them, weighted by the table's `flattening`.
     """
-    dense, fixed = is_dense(labels, logits), ops.stop_gradient(logits)
-    flat = [-1, logits.shape[-1] or ops.shape(logits)[-1]]
-    columns = ops.cast(ops.reshape(main_label(labels, fixed), [-1]), "int32")
-    counts, columns = columns >= 0, ops.maximum(columns, 0)
-    rows = _Rows(ops.reshape(fixed, flat), columns, columns)
-    if candidates is not None:
-        ids, weights = (
-            ops.reshape(ops.broadcast_to(x, ops.shape(logits)), flat)
-            for x in (candidates[:, None], shares(candidates, logits.dtype))
-        )
-        rows = _Rows(rows.logits, columns, blocks.at(ids, columns), ids, weights)
+    dense = is_dense(labels, logits)
+    rows, counts = _as_rows(labels, logits, candidates)
     table = ops.stop_gradient(table)
     noise = NoiseTable.unpacked(table)
-    shapes = [ops.shape(columns)] * len(_Sums._fields)
+    shapes = [ops.shape(counts)] * len(_Sums._fields)
     sums = _Sums(*blocks.by_blocks(lambda *block: _sums(noise, _Rows(*block)), rows.given, shapes))
     counts &= exists(sums.highest)
 
     if dense:
-        labels = ops.stop_gradient(ops.reshape(labels, flat))
+        labels = ops.stop_gradient(ops.reshape(labels, ops.shape(rows.logits)))
         log_p = summarise(labels, rows.logits).label
     else:
-        own = blocks.at(rows.logits, columns)
+        own = blocks.at(rows.logits, rows.columns)
         log_p = ops.where(exists(own), own - sums.highest, -math.inf) - ops.log1p(sums.rest)
     value = ops.where(ops.isinf(log_p), math.inf, -ops.expm1(exponent * log_p) / exponent)
     value = ops.reshape(ops.where(counts, value, 0), ops.shape(logits)[:-1])
@@ -153,23 +149,30 @@ def robust_loss(
         return (ops.reshape(gradient, ops.shape(logits)),)
 
     constants = value, table, ops.stop_gradient(alpha), counts, labels, *sums, *rows.given[1:]
-    best = ops.cast(sums.best, "int32")
-    predicted = best if candidates is None else blocks.at(rows.candidates, best)
     return (
         backend.with_gradient(forward, backward, (logits,), constants)[0],
-        Verdicts(ops.where(counts, rows.classes, -1), predicted, blocks.log_odds(sums.rest)),
+        rows.verdicts(counts, ops.cast(sums.best, "int32"), blocks.log_odds(sums.rest)),
     )
 
 
 def verdicts_on(labels: Tensor, logits: Tensor, candidates: Tensor | None = None) -> Verdicts:
     """Returns those of `robust_loss`, without the loss."""
-    ids = ops.reshape(main_label(labels, ops.stop_gradient(logits)), [-1])
-    flat = [-1, logits.shape[-1] or ops.shape(logits)[-1]]
-    predicted, margins = blocks.best_classes(ops.reshape(logits, flat))
+    rows, counts = _as_rows(labels, logits, candidates)
+    return rows.verdicts(counts, *blocks.best_classes(rows.logits))
+
+
+def _as_rows(labels: Tensor, logits: Tensor, candidates: Tensor | None) -> tuple[_Rows, Tensor]:
+    """Returns the rows, without a gradient, and whether each has a label."""
+    fixed, flat = ops.stop_gradient(logits), [-1, logits.shape[-1] or ops.shape(logits)[-1]]
+    columns = ops.cast(ops.reshape(main_label(labels, fixed), [-1]), "int32")
+    counts, columns = columns >= 0, ops.maximum(columns, 0)
     if candidates is None:
-        return Verdicts(ids, predicted, margins)
-    classes = ops.reshape(ops.broadcast_to(candidates[:, None], ops.shape(logits)), flat)
-    return Verdicts(blocks.at(classes, ids), blocks.at(classes, predicted), margins)
+        return _Rows(ops.reshape(fixed, flat), columns, columns), counts
+    ids, weights = (
+        ops.reshape(ops.broadcast_to(x, ops.shape(logits)), flat)
+        for x in (candidates[:, None], shares(candidates, logits.dtype))
+    )
+    return _Rows(ops.reshape(fixed, flat), columns, blocks.at(ids, columns), ids, weights), counts
 
 
 def main_label(labels: Tensor, logits: Tensor) -> Tensor:

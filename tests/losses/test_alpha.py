@@ -44,8 +44,8 @@ def test_within_an_epoch_it_is_honoured_or_refused(attach):
 
 
 @tensorflow_only
-@pytest.mark.parametrize(("classes", "most"), [(5, 7), (5000, 8)])
-def test_a_call_of_uniform_smoothing_can_be_read_in_a_few_files(classes, most):
+@pytest.mark.parametrize("classes", [5, 5000])
+def test_a_call_of_uniform_smoothing_can_be_read_in_a_few_files(classes):
     loss, files = lk.losses.UniformSmoothing(from_logits=True), set()
     sys.setprofile(lambda frame, *_: files.add(Path(frame.f_code.co_filename)))
     try:
@@ -53,4 +53,4 @@ def test_a_call_of_uniform_smoothing_can_be_read_in_a_few_files(classes, most):
     finally:
         sys.setprofile(None)
     ours = {file for file in files if file.is_relative_to(Path(lk.__file__).parent)}
-    assert 0 < len(ours) <= most, ours
+    assert 0 < len(ours) <= 7, ours
