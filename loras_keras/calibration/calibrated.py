@@ -9,12 +9,12 @@ import numpy as np
 
 from loras_keras.backend import private_api
 from loras_keras.calibration.calibrators import CALIBRATORS, best_method, held_out
-from loras_keras.calibration.wrong_labels import with_true_classes
+from loras_keras.calibration.wrong_labels import warn_of_wrong_labels, with_true_classes
 from loras_keras.classifier.attached import Attached
 from loras_keras.classifier.inference import infer, run_like
 from loras_keras.classifier.predictions import Output
-from loras_keras.classifier.saved import read_source
-from loras_keras.classifier.wrapper import Wrapper
+from loras_keras.classifier.saved import check_like_fitted, read_source
+from loras_keras.classifier.wrapper import Wrapper, innermost
 from loras_keras.losses import RobustSmoothing
 from loras_keras.losses.compiled import Reading
 from loras_keras.ops.arguments import invalid
@@ -58,9 +58,9 @@ def calibrate(
             clearly show one, as they do after class weights. `"vector"` fits a scale and a bias for
             each class, which for a sigmoid is Platt scaling. `"isotonic"` fits a rising curve for
             each class. `"auto"` takes the simplest that is as good as any in cross-validation.
-        noise: A trained `RobustSmoothing`, whose noise lets the labels be wrong too, if the rows
-            clearly show that they are. `True` takes the compiled loss, if it is one. `False` takes
-            the labels as right.
+        noise: A `RobustSmoothing`, whose noise lets the labels be wrong too, if the rows clearly
+            show that they are. An untrained one has even noise. `True` takes the compiled loss if
+            it is one, and otherwise warns if many labels look wrong. `False` takes them as right.
         names: The string label of each class, in the order of the output. By default, string
             labels stand for the classes in sorted order.
         ignore_class: A label whose rows do not count. By default, that of the compiled loss.
@@ -96,8 +96,10 @@ def calibrate(
 
     def head(output: Output, suffix: str) -> list[keras.Layer]:
         chosen, loss = name, output.loss if noise is True else noise
-        if isinstance(loss, RobustSmoothing) and (loss.num_classes or loss is noise):
+        if isinstance(loss, RobustSmoothing):
             output = output._replace(rows=with_true_classes(output.rows, loss, loss is noise))
+        elif noise:
+            warn_of_wrong_labels(output.rows)
         if name == _AUTO:
             chosen = best_method(
                 output.rows, {each: held_out(output, each) for each in CALIBRATORS}
@@ -157,6 +159,11 @@ class Calibrated(Wrapper):
             for _ in range(count):
                 results[index] = next(layers)(results[index])
         return results[0] if len(results) == 1 else keras.tree.pack_sequence_as(outputs, results)
+
+    def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+        """Refuses saved predictions that are not like those that it was fitted on."""
+        check_like_fitted(innermost(self), x, json.loads(self._readings))
+        return super().predict(x, *args, **kwargs)
 
     def save(self, *args: Any, **kwargs: Any) -> Any:
         """Leaves out the optimizer of the user's model, which is twice the size of its weights."""

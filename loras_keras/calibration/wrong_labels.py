@@ -18,6 +18,7 @@ _LEAST_GAIN, _LEAST_SHARE = 6, 0.02  # in log-likelihood, and of wrong labels, t
 _LIKELY_SHARE, _LEAST_GAINS_IF_LIKELY = 0.1, ([200, 1000], [0.5, _LEAST_GAIN])
 _MOST_SHARE = 0.7
 _LOG_SCALES = -7, 7
+_CELLS_TO_CHECK, _SURE = 2**18, 0.9
 
 
 class _Fit(NamedTuple):
@@ -35,19 +36,18 @@ def with_true_classes(
     to confirm. So it is noise that is spread evenly that has to show in the rows. With two classes,
     the user has to be sure of it.
     """
-    table, size = loss._learned.table(), rows.logits.shape[1]
+    loss._build(size := rows.logits.shape[1])  # one that was only loaded has yet to be called
     if size != loss.num_classes:
         raise ValueError(f"Expected `noise` for {size} classes. Received: {loss.num_classes}")
+    if _are_soft(rows):
+        return rows
     labels, classes = rows.classes.astype(np.int32), np.arange(size, dtype=np.int32)
-    if rows.labels.ndim == 2 and (rows.labels.max(1) < 0.999).any():
-        return rows  # soft labels state their own doubt
-    frequency = as_array(table.frequency)
-    even = frequency[labels, None] / (1 - frequency) * (labels[:, None] != classes)
-    clean, noisy = (_fit(rows, even, most) for most in (0, _MOST_SHARE))
+    table = loss._learned.table()
+    noisy, gain = _with_even_noise(rows, as_array(table.frequency))
     least_gain: float = _LEAST_GAIN
     if loss.wrong_share > _LIKELY_SHARE and (is_sure or size > 2):
         least_gain = np.interp(len(labels), *_LEAST_GAINS_IF_LIKELY)
-    if noisy.log_likelihood < clean.log_likelihood + least_gain or noisy.wrong_share < _LEAST_SHARE:
+    if gain < least_gain or noisy.wrong_share < _LEAST_SHARE:
         return rows
     if size == 2 and not is_sure:
         raise ValueError(
@@ -69,16 +69,51 @@ def with_true_classes(
     return rows._replace(labels=best.true_classes)
 
 
+def warn_of_wrong_labels(rows: Predictions) -> None:
+    """Without the loss, nothing tells wrong labels from an outcome that is partly random."""
+    rows = rows.take(slice(None, None, 1 + rows.logits.size // _CELLS_TO_CHECK))
+    if (size := rows.logits.shape[1]) == 2 or _are_soft(rows):
+        return
+    # The unsure mistakes of a weak model, such as a small forest, would pass for noise.
+    is_sure = softmax(rows.logits, axis=1).max(1) > _SURE
+    is_mistake = rows.logits.argmax(1) != rows.classes
+    if is_mistake[is_sure].sum() <= _LIKELY_SHARE * is_sure.sum():
+        return
+    counts = np.bincount(rows.classes, minlength=size) + 1
+    noisy, gain = _with_even_noise(rows, counts / counts.sum())
+    if gain > _LEAST_GAIN and noisy.wrong_share > _LIKELY_SHARE:
+        warnings.warn(
+            f"About {noisy.wrong_share:.0%} of the validation labels look wrong. They are taken as "
+            "right, which lowers the confidences. If they are wrong, pass the `RobustSmoothing` "
+            "that trained the model as `noise`, or a new one. If they are right, pass "
+            "`noise=False`.",
+            stacklevel=5,
+        )
+
+
+def _are_soft(rows: Predictions) -> bool:
+    """Soft labels state their own doubt."""
+    return rows.labels.ndim == 2 and bool((rows.labels.max(1) < 0.999).any())
+
+
+def _with_even_noise(rows: Predictions, frequency: np.ndarray) -> tuple[_Fit, float]:
+    """Returns the fit with wrong labels of that frequency, and what it gains over one without."""
+    labels = rows.classes[:, None]
+    even = frequency[labels] / (1 - frequency) * (labels != np.arange(len(frequency)))
+    clean, noisy = (_fit(rows, even, most) for most in (0, _MOST_SHARE))
+    return noisy, noisy.log_likelihood - clean.log_likelihood
+
+
 def _fit(rows: Predictions, noise: np.ndarray, most_wrong: float) -> _Fit:
     """Fits a temperature, a bias for each class and the share of wrong labels, by likelihood.
 
     `noise` is the chance of each row's label, if it is wrong and the row is of each class.
     """
     logits = np.maximum(rows.logits - rows.logits.max(1, keepdims=True), -1e4)
-    labels, weights, true_classes = rows.classes, rows.row_weights, np.empty_like(logits)
+    labels, weights, parts = rows.classes, rows.row_weights, list(blocks_of(logits))
 
-    def of_block(values: np.ndarray, part: slice) -> np.ndarray:
-        """Returns the negative log-likelihood, followed by its gradient."""
+    def of_block(values: np.ndarray, part: slice) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the negative log-likelihood followed by its gradient, and the true classes."""
         scale, share, z = np.exp(values[0]), values[1], logits[part].astype(float)
         p, cells = softmax(scale * z + values[2:], axis=1), (np.arange(len(z)), labels[part])
         q = p * noise[part]
@@ -86,17 +121,17 @@ def _fit(rows: Predictions, noise: np.ndarray, most_wrong: float) -> _Fit:
         chance = (1 - share) * if_right + share * if_wrong
         q *= (share / chance)[:, None]
         q[cells] = (1 - share) * if_right / chance
-        true_classes[part] = q
         p -= q
         terms = -np.log(chance), scale * np.einsum("nk,nk->n", p, z), (if_right - if_wrong) / chance
-        return np.r_[np.dot(terms, weights[part]), weights[part] @ p]
+        return np.r_[np.dot(terms, weights[part]), weights[part] @ p], q
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
-        sums, bias = np.sum([of_block(values, part) for part in blocks_of(logits)], 0), values[2:]
+        sums, bias = np.sum([of_block(values, part)[0] for part in parts], 0), values[2:]
         return sums[0] + bias @ bias / 2, sums[1:] + np.r_[0, 0, bias]
 
     spread = np.median(-logits[logits < 0]) if logits.any() else 1
     start = np.r_[np.log(4 / spread).clip(*_LOG_SCALES), most_wrong / 4, np.zeros(logits.shape[1])]
     bounds = [_LOG_SCALES, (most_wrong / 1e4, most_wrong), *[(None, None)] * logits.shape[1]]
     best = minimize(loss, start, jac=True, bounds=bounds).x
+    true_classes = np.concatenate([of_block(best, part)[1].astype(logits.dtype) for part in parts])
     return _Fit(-loss(best)[0], best[1], true_classes)

@@ -143,7 +143,7 @@ def for_keras(x: Any) -> Any:
     def convert(part: Any) -> Any:
         if _stays(part):
             return part
-        array = part.toarray() if sparse.issparse(part) else as_array(part)
+        array = as_array(part)
         return array.astype(object) if array.dtype.kind == "U" else array
 
     return keras.tree.map_structure(convert, x)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from keras import ops
+from scipy import sparse
 
 from loras_keras.ops.arguments import invalid
 
@@ -13,11 +14,12 @@ _MOST_CLASSES = 10_000_000
 
 
 def as_array(values: Any) -> np.ndarray:
-    """Takes lists, arrays and the tensors of any backend, and widens half precision."""
+    """Takes lists, arrays, sparse matrices and any tensor, and widens half precision."""
     if hasattr(values, "ragged_rank"):
         raise ValueError(
             "Expected dense arrays; pad them with `.to_tensor()`. Received: ragged rows"
         )
+    values = values.toarray() if sparse.issparse(values) else values
     array = ops.convert_to_numpy(values) if ops.is_tensor(values) else np.asarray(values)
     return array.astype(np.float32) if "float16" in array.dtype.name else array
 
@@ -122,7 +124,7 @@ def outcomes(confidences: Any, correct: Any) -> tuple[np.ndarray, np.ndarray]:
             "Expected one confidence for each outcome. Received: "
             f"confidences.shape={chances.shape}, correct.shape={right.shape}"
         )
-    _check_range("confidences", chances)
+    check_range("confidences", chances)
     if (others := right[(right != 0) & (right != 1)]).size:
         raise ValueError(f"Expected `correct` to hold true or false. Received: {others[0]:g}")
     return chances.ravel(), right.ravel()
@@ -198,7 +200,7 @@ def labels_of(
     is_labelled = labels != ignore_class
     if shape[-1] == 1 and ((labels > 0) & (labels < 1)).any():
         labels = np.where(is_labelled, labels, 0)
-        _check_range("the labels of a sigmoid", labels)
+        check_range("the labels of a sigmoid", labels)
         return _of_dense_rows(np.c_[1 - labels, labels], None)[0], is_labelled
     return labels, is_labelled
 
@@ -226,7 +228,7 @@ def check_labels(labels: np.ndarray, num_classes: int) -> None:
 
 
 def check_probabilities(rows: np.ndarray, advice: str = "") -> None:
-    _check_range("probabilities", rows, advice)
+    check_range("probabilities", rows, advice)
     sums = rows.sum(-1)
     if abs(worst := sums[abs(sums - 1).argmax()] - 1) > _ROUNDING:
         raise ValueError(
@@ -251,7 +253,7 @@ def are_probabilities(rows: np.ndarray) -> bool:
     return bool(rows.min() >= 0 and abs(rows.sum(-1) - 1).max() <= _ROUNDING)
 
 
-def _check_range(name: str, values: np.ndarray, advice: str = "") -> None:
+def check_range(name: str, values: np.ndarray, advice: str = "") -> None:
     if not values.size:
         raise ValueError("Expected at least one prediction. Received: empty input")
     lowest, highest = values.min(), values.max()

@@ -118,10 +118,18 @@ def predict_each(model: keras.Model, data: Batches, given: Reading) -> list[Outp
                 raise
     if not any(collector.cells for collector in collectors):
         raise ValueError(f"Expected `{data.name}` to have rows that count. Received: empty input")
-    pairs = zip(collectors, compiled_losses(model, runner.structure), strict=True)
+    pairs = zip(collectors, known_losses(model, runner.structure), strict=True)
     return [
         each.result()._replace(loss=loss) if each.cells else each.reading for each, loss in pairs
     ]
+
+
+def known_losses(model: keras.Model, outputs: Any) -> list[Any]:
+    """Returns each output's compiled loss, which for an uncompiled wrapper is the inner model's."""
+    own = compiled_losses(model, outputs)
+    return (
+        known_losses(model.model, outputs) if isinstance(model, Wrapper) and not any(own) else own
+    )
 
 
 def known_readings(model: keras.Model, outputs: Any) -> list[Reading]:

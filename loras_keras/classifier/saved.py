@@ -9,7 +9,14 @@ from scipy.special import softmax
 
 from loras_keras.classifier.batches import Batches, own_index
 from loras_keras.classifier.inference import Scores, are_logits
-from loras_keras.classifier.labels import are_probabilities, are_strings, as_array, as_labels
+from loras_keras.classifier.labels import (
+    are_probabilities,
+    are_strings,
+    as_array,
+    as_labels,
+    check_logits,
+    check_range,
+)
 from loras_keras.classifier.predictions import LOG_OF_ZERO, Output, Predictions, predict_each
 from loras_keras.losses.compiled import Reading
 from loras_keras.ops.arguments import check_integer
@@ -17,6 +24,7 @@ from loras_keras.ops.arguments import check_integer
 _MOST_LIFT = 0.005  # that all the classes of a row may gain together
 _MOST_ROUNDING = 0.25  # of a row's sum
 _FEWEST_ROWS, _MOST_CELLS = 20, 2**22  # to compare with a guess
+_LOGITS, _PROBABILITIES = "saved_logits", "saved_probabilities"  # the names of the stand-ins
 
 
 class Source(NamedTuple):
@@ -66,10 +74,25 @@ def read_source(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The model gives some labels")
         (output,) = predict_each(passing, rows, reading)
+    passing.name = _LOGITS if reading.from_logits else _PROBABILITIES
     if isinstance(output, Output) and output.sigmoids <= 1:
         sample = slice(None, None, 1 + output.rows.logits.size // _MOST_CELLS)
         check_not_reversed(softmax(output.rows.logits[sample], 1), output.rows.classes[sample])
     return Source(passing, rows, [output])
+
+
+def check_like_fitted(model: keras.Model, scores: Any, readings: list[dict[str, Any]]) -> None:
+    """If `model` stands in for saved predictions, refuses those of another kind or order."""
+    if model.name not in (_LOGITS, _PROBABILITIES) or not hasattr(scores, "shape"):
+        return
+    _check_column_order(scores, "the classes that were calibrated", readings[0]["names"])
+    if len(scores.shape) > 2:  # padding may hold anything
+        return
+    values = _checked_scores(scores)
+    if model.name == _PROBABILITIES:
+        check_range("probabilities", values)
+    elif values.ndim == 2 and values.shape[1] > 1:
+        check_logits(values, may_be_probabilities=readings[0]["multi_label"])
 
 
 def check_not_reversed(chances: np.ndarray, labels: np.ndarray) -> None:
@@ -127,6 +150,8 @@ def _without_padding(
     rows = np.moveaxis(scores, axis, -1) if axis else scores
     if ignored is None or are_strings(labels) or labels.shape != rows.shape[: labels.ndim]:
         return scores
+    if ignored in (0, 1) and labels.shape == scores.shape:  # the cells of one-hot rows
+        return scores
     if not (is_padding := labels == ignored).any() or is_padding.all():
         return scores
     rows = rows.copy()
@@ -151,15 +176,21 @@ def _names(scores: Any, data: Any, labels: np.ndarray, given: Any) -> Any:
     orders = {"`names`": given, "the labels' columns": getattr(data, "columns", None)}
     orders["the class ids"] = range(len(columns))
     for title, order in orders.items():
-        theirs = columns if order is None else [*map(str, order)]
-        if theirs != columns and sorted(theirs) == sorted(columns):
-            raise ValueError(
-                f"Expected the predictions' columns in the order of {title}, {theirs[:5]}. "
-                f"Received: {columns[:5]}"
-            )
+        _check_column_order(scores, title, order)
     is_named = are_strings(labels) and {*labels.flat} <= {*columns}
     is_named |= [*map(str, getattr(data, "columns", []))] == columns
     return columns if given is None and len(columns) > 1 and is_named else given
+
+
+def _check_column_order(scores: Any, title: str, order: Any) -> None:
+    """Refuses a table that has the columns of `order`, but in other places."""
+    columns = [*map(str, getattr(scores, "columns", []))]
+    theirs = columns if order is None else [*map(str, order)]
+    if theirs != columns and sorted(theirs) == sorted(columns):
+        raise ValueError(
+            f"Expected the predictions' columns in the order of {title}, {theirs[:5]}. "
+            f"Received: {columns[:5]}"
+        )
 
 
 def shared_index(scores: Any, labels: Any) -> Any:

@@ -104,7 +104,7 @@ class SmoothingLoss(keras.losses.Loss):
 
     def __dir__(self) -> list[str]:
         """Hides the state from Keras, which would refuse every file of weights that lacks it."""
-        return [name for name in super().__dir__() if name not in ("_state", "sums")]
+        return [name for name in super().__dir__() if name not in ("_state", "_learned", "sums")]
 
     @property
     def alpha(self) -> float:

@@ -9,6 +9,7 @@ import pytest
 from keras import ops
 from numpy.testing import assert_allclose
 from PIL import Image
+from scipy.sparse import csr_matrix
 from scipy.special import expit, softmax
 from sklearn.metrics import average_precision_score
 
@@ -41,6 +42,7 @@ def test_every_form_of_the_predictions_gives_the_same():
     for scores, y in [
         (OVERCONFIDENT, Y),
         (2 * LOGITS, np.eye(4)[Y]),
+        (2 * LOGITS, csr_matrix(np.eye(4)[Y])),
         (OVERCONFIDENT.tolist(), Y.tolist()),
         (ops.convert_to_tensor(OVERCONFIDENT), pd.Series(Y)),
         (pd.DataFrame(OVERCONFIDENT, columns=names), names[Y]),
@@ -57,6 +59,29 @@ def test_the_result_takes_such_predictions_and_is_saved(tmp_path):
     assert_allclose(numpy(loaded(expit(2 * ODDS))), expit(ODDS), atol=0.05)
     sets = numpy(lk.calibration.conformal(OVERCONFIDENT[:1500], Y[:1500])(OVERCONFIDENT[1500:]))
     assert sets[np.arange(1500), Y[1500:]].mean() == pytest.approx(0.9, abs=0.03)
+
+
+@pytest.mark.parametrize("ignored", [0, 1])
+def test_one_hot_labels_ignore_the_same_rows_as_integers(ignored):
+    forms = Y, np.eye(4)[Y]
+    options = {"ignore_class": ignored, "method": "temperature"}
+    first, second = (temperature(OVERCONFIDENT, y, **options) for y in forms)
+    assert second == pytest.approx(first)
+    first, second = (lk.find_label_errors(OVERCONFIDENT, y, ignore_class=ignored) for y in forms)
+    assert_allclose(second.scores, first.scores)
+
+
+@pytest.mark.parametrize("fit", [lk.calibration.calibrate, lk.calibration.conformal])
+def test_later_predictions_of_another_order_or_kind_are_refused(fit):
+    table = pd.DataFrame(OVERCONFIDENT, columns=[*"dbca"])
+    model = fit(table, table.columns[Y])
+    assert model.predict(table[:2], verbose=0).shape == (2, 4)
+    with pytest.raises(ValueError, match="order of the classes that were calibrated"):
+        model.predict(table.sort_index(axis=1))
+    with pytest.raises(ValueError, match="Expected probabilities"):
+        model.predict(LOGITS)
+    with pytest.raises(ValueError, match="Expected logits"):
+        fit(LOGITS, Y).predict(OVERCONFIDENT)
 
 
 def test_padding_and_rounding_do_not_change_how_predictions_are_read():
@@ -126,6 +151,23 @@ def test_wrong_labels_are_seen_through_and_clean_ones_are_left_alone():
     assert max(few) < 0.8 * as_right
     untrained = lk.losses.RobustSmoothing(4)  # whose noise is even
     assert temperature(OVERCONFIDENT, given, noise=untrained) < as_right
+
+
+@pytest.mark.filterwarnings("ignore:Calibrating as if", "error:About")
+def test_wrong_labels_are_seen_after_loading_weights_and_named_without_the_loss(tmp_path):
+    given = np.where(np.arange(3000) % 3, Y, np.roll(Y, 1))
+    rows, models = (LOGITS, given), []
+    for size in 4, None:
+        models.append(keras.Sequential([keras.Input((4,)), keras.layers.Softmax()]))
+        models[-1].compile(loss=lk.losses.RobustSmoothing(size))
+    models[0].save_weights(tmp_path / "m.weights.h5")
+    models[1].load_weights(tmp_path / "m.weights.h5")
+    again = lk.calibration.calibrate(models[0], rows, batch_size=3000)
+    for model in models[1], again:
+        assert temperature(model, rows, batch_size=3000) == pytest.approx(1, abs=0.15)
+    with pytest.warns(UserWarning, match="About 2.% of the validation labels look wrong"):
+        assert temperature(LOGITS, given) == temperature(LOGITS, given, noise=False)
+    temperature(OVERCONFIDENT, Y)
 
 
 @pytest.mark.parametrize("goal", ["recall", "precision"])

@@ -234,6 +234,18 @@ def test_a_saved_run_resumes_where_it_was(tmp_path):
 
 
 @untraced()
+@pytest.mark.filterwarnings("ignore:Skipping variable loading")
+def test_the_counts_are_saved_if_the_inner_model_has_the_loss_too(tmp_path):
+    inner, loss = network("softmax"), lk.losses.RobustSmoothing()
+    inner.compile("sgd", loss)
+    model = lk.attach(inner, loss)
+    model.compile("sgd", loss)
+    model.fit(X, Y, **IN_ORDER)
+    model.save(tmp_path / "m.keras")
+    assert keras.models.load_model(tmp_path / "m.keras").loss.wrong_share == loss.wrong_share > 0
+
+
+@untraced()
 def test_an_attached_model_anneals_any_alpha_and_refuses_another_loss():
     model = compiled(network("softmax"), attach=True, alpha=0.2)
     assert model.fit(X, Y, epochs=2, **IN_ORDER).history["alpha"] == [0.2, 0.005]
