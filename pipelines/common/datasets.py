@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from loras_keras.comparison.log import digest
 from loras_keras.errors import InputError
 
 Rows = tuple[np.ndarray, np.ndarray]  # inputs and labels
@@ -42,3 +43,13 @@ def files_in(source: Path) -> Iterator[tuple[PurePath, bytes]]:
 def sample(rows: Rows, count: int | None) -> Rows:
     chosen = np.random.default_rng(0).permutation(len(rows[1]))[:count]
     return rows[0][chosen], rows[1][chosen]
+
+
+def fingerprint(*arrays: np.ndarray) -> str:
+    """Tells data apart, but not by the last bits of floats, which differ between processors."""
+
+    def projections(x: np.ndarray) -> np.ndarray:
+        directions = np.random.default_rng(0).standard_normal((4, x.size))
+        return np.rint(100 * directions @ x.ravel() / np.sqrt(x.size)).astype(int)
+
+    return digest([projections(x) if x.dtype.kind == "f" else x for x in arrays])

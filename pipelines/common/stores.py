@@ -46,8 +46,8 @@ class Store(ABC):
 class RunLog(Store):
     """One file with a line for each run, in the format of `lk.compare(log=...)`.
 
-    It suits many short runs that share a `setup`, and refuses a file that has another. Without
-    a `setup`, it opens an existing file whatever its set-up.
+    It suits many short runs that share a `setup`. Without one, it opens an existing file whatever
+    its set-up.
     """
 
     def __init__(self, path: Path, setup: Values | None = None, code: Code | None = None) -> None:
@@ -55,7 +55,7 @@ class RunLog(Store):
             raise InputError(f"{path} is missing; run the stage that trains its runs")
         try:
             if code:
-                keep_log_of(code, path)
+                keep_log_of(code, path, setup or {})
             self.path, self._log = path, Log(path, setup or {})
         except ValueError as error:
             raise InputError(str(error)) from None
@@ -68,15 +68,17 @@ class RunLog(Store):
         self._log.add(run | measures)
 
 
-def keep_log_of(code: Code, path: Path) -> None:
-    """Empties the log if other code made its runs, which could not be compared with new ones."""
-    if not (path.exists() and _is_of(code, read_log(path)[0])):
+def keep_log_of(code: Code, path: Path, setup: Values) -> None:
+    """Empties the log if its runs had other code or settings, and so do not go with new ones."""
+    stored = read_log(path)[0] if path.exists() else {}
+    if not (_is_of(code, stored) and setup.items() <= stored.items()):
         path.unlink(missing_ok=True)
-        Log(path, {"code": code})
+        Log(path, {"code": code, **setup})
 
 
 def _is_of(code: Code, stored: Values) -> bool:
-    return stored.get("code", {}).get("digest") == code["digest"]
+    theirs = stored.get("code", {})
+    return all(theirs.get(key) == value for key, value in code.items() if key != "commit")
 
 
 class RunFolder(Store):

@@ -7,6 +7,7 @@ from typing import Any
 import keras
 
 import loras_keras as lk
+from loras_keras.comparison.log import digest
 from pipelines.common.params import Values, read_params
 from pipelines.common.provenance import code_of
 from pipelines.common.stores import keep_log_of
@@ -28,7 +29,11 @@ def main(name: str) -> None:
         model.compile(keras.optimizers.Adam(rate))
         return model
 
-    keep_log_of(code_of("methods", "compare"), log := Path("scores", f"{name}.jsonl"))
+    code = code_of("methods", "compare", without=["parsing/data"])
+    code["data"] = digest(task.splits)
+    own_methods = {method: values for method, values in params["methods"].items() if values}
+    log = Path("scores", f"{name}.jsonl")
+    keep_log_of(code, log, {"budget": budget, "own_methods": own_methods})
     comparison = lk.compare(
         build_model,
         train,

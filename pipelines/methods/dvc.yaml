@@ -18,6 +18,8 @@ stages:
         - ../../loras_keras/losses
         - ../../loras_keras/methods.py
         - ../../loras_keras/ops
+        - ../../loras_keras/parsing/data
+        - ../../loras_keras/utils/bins.py
       params:
         - seeds
         - alphas
@@ -36,10 +38,9 @@ stages:
       - table.py
       - ../common
       - ../../loras_keras/comparison
+      - ../../loras_keras/utils/tables.py
     params:
-      - seeds
-      - alphas
-      - methods
+      - params.yaml:
     outs:
       - table.md:
           cache: false

@@ -23,6 +23,7 @@ stages:
         - ../../loras_keras/losses
         - ../../loras_keras/ops
         - ../../loras_keras/structural
+        - ../../loras_keras/utils/bins.py
       params:
         - size
         - ${item}
@@ -44,6 +45,7 @@ stages:
         - synthetic.py
         - ../common
         - ../../loras_keras/comparison
+        - ../../loras_keras/utils/tables.py
       params:
         - size
         - ${item}

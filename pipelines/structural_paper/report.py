@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy import stats
 
 from loras_keras.utils.tables import markdown_table
 from pipelines.common.grid import Scores
@@ -10,8 +11,8 @@ from pipelines.common.params import Values, read_params
 from pipelines.common.provenance import commits_in, origin
 from pipelines.common.reports import spread, write_figure, write_tables
 from pipelines.common.stores import RunLog
-from pipelines.structural_paper import synthetic
 from pipelines.structural_paper.study import Study, unsmoothed
+from pipelines.structural_paper.synthetic import MEANS, VARIANCES, generate
 
 TableRows = list[list[Scores]]  # each row holds the seeds of one method and its settings
 
@@ -61,6 +62,27 @@ def curves(by_network: dict[str, TableRows], alphas: list[float]) -> Figure:
     return figure
 
 
+def synthetic_data() -> Figure:
+    """The supplement's Figure 1: the plane, with the best decision boundary."""
+    figure, step = Figure((6, 4.5), layout="constrained"), 0.01
+    ax = figure.subplots()
+    grid = np.stack(np.meshgrid(np.arange(-2, 2, step), np.arange(-1.6, 1.6, step)), axis=-1)
+    densities = [
+        np.mean(
+            [stats.multivariate_normal(*p).pdf(grid) for p in zip(means, VARIANCES, strict=True)], 0
+        )
+        for means in MEANS
+    ]
+    error = np.min(densities, axis=0).sum() * step**2 / 2
+    x, y = generate(4000, 0)
+    for label, style in enumerate([".k", "+C1"]):
+        ax.plot(*x[y == label, :2].T, style, ms=3, alpha=0.6, label=f"class {label}")
+    ax.contour(grid[..., 0], grid[..., 1], densities[0] - densities[1], [0], colors="C0")
+    ax.set(xlim=(-1.5, 1.6), ylim=(-1, 1.3), title=f"Best boundary: Bayes error {error:.1%}")
+    ax.legend()
+    return figure
+
+
 def main(name: str) -> None:
     study, published = Study(name), read_params("published.yaml")[name]
     settings, scores_of = study.settings, RunLog(study.log_path).require
@@ -77,5 +99,4 @@ def main(name: str) -> None:
     if settings["curves"]:
         write_figure(study.reports / "curves.png", curves(by_network, settings["alphas"]))
     if name == "synthetic":
-        synthetic.draw((figure := Figure((6, 4.5), layout="constrained")).subplots())
-        write_figure(study.reports / "data.png", figure)
+        write_figure(study.reports / "data.png", synthetic_data())

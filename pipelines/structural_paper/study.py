@@ -26,6 +26,8 @@ class Study:
         # A size states only what differs from the paper's.
         self.settings: Values = params[name]["paper"] | at_size(params[name], size) | {"size": size}
         self.setup = {key: value for key, value in self.settings.items() if key not in _GRID}
+        if self.settings["correlated"]:
+            self.setup["correlated_clusters"] = self.settings["clusters"][0]
         self.log_path = Path("scores", size, f"{name}.jsonl")
         self.reports = Path("reports", size, name)
 

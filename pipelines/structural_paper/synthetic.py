@@ -2,8 +2,6 @@
 
 import keras
 import numpy as np
-from matplotlib.axes import Axes
-from scipy import stats
 
 from pipelines.common.datasets import Rows, Splits
 from pipelines.common.params import Values
@@ -33,22 +31,3 @@ def build(network: str, settings: Values, classes: int, steps: int) -> keras.Mod
     rate = keras.optimizers.schedules.PolynomialDecay(first, steps, last)
     model.compile(keras.optimizers.SGD(rate))
     return model
-
-
-def draw(ax: Axes) -> None:
-    """The supplement's Figure 1: the plane, with the best decision boundary."""
-    step = 0.01
-    grid = np.stack(np.meshgrid(np.arange(-2, 2, step), np.arange(-1.6, 1.6, step)), axis=-1)
-    densities = [
-        np.mean(
-            [stats.multivariate_normal(*p).pdf(grid) for p in zip(means, VARIANCES, strict=True)], 0
-        )
-        for means in MEANS
-    ]
-    error = np.min(densities, axis=0).sum() * step**2 / 2
-    x, y = generate(4000, 0)
-    for label, style in enumerate([".k", "+C1"]):
-        ax.plot(*x[y == label, :2].T, style, ms=3, alpha=0.6, label=f"class {label}")
-    ax.contour(grid[..., 0], grid[..., 1], densities[0] - densities[1], [0], colors="C0")
-    ax.set(xlim=(-1.5, 1.6), ylim=(-1, 1.3), title=f"Best boundary: Bayes error {error:.1%}")
-    ax.legend()

@@ -73,7 +73,7 @@ class Trainer:
         if curve:
             measures["curve"] = curve
         if run in map(unsmoothed, settings["correlated"]):
-            smoother = self.smoother(settings["clusters"][0])
+            smoother = self.smoother(self.study.setup["correlated_clusters"])
             measures["by_cluster"] = by_cluster(model, smoother, self.data, settings)
         seconds = round(time.monotonic() - began, 1)
         print(run, f"validation error {1 - measures['val_accuracy']:.2%}, {seconds} s", flush=True)
@@ -104,13 +104,12 @@ class Trainer:
         smoother = self.smoother(run["clusters"])
         errors = smoother.bayes_errors_
         if run["method"] == "reversed":  # mirrors the strengths, and keeps their mean
-            errors = errors.max() - errors
+            errors = errors.max() + errors.min() - errors
         alphas = lk.structural.smoothing_strengths(
             errors, smoother.weights_, run["alpha"], run["beta"], self.classes
         )
-        return lk.losses.StructuralSmoothing(alphas, from_logits=True), self.targets(
-            run["clusters"]
-        )
+        loss = lk.losses.StructuralSmoothing(alphas, from_logits=True)
+        return loss, self.targets(run["clusters"])
 
 
 def _batches(rows: Rows, batch_size: int, seed: int) -> tf.data.Dataset:

@@ -8,7 +8,9 @@ stages:
       cmd: ${stage} wrong_labels.features ${key}
       deps:
         - features.py
+        - ../common/datasets.py
         - ../methods/tasks.py
+        - ../../loras_keras/parsing
       params:
         - data.${key}
       outs:
@@ -20,10 +22,10 @@ stages:
       cmd: ${stage} --backend ${backend} wrong_labels.train ${key}
       deps:
         - features/${item.data}.npz
-        - features.py
         - runs.py
         - tasks.py
         - train.py
+        - ../common/datasets.py
         - ../common/grid.py
         - ../../loras_keras/backend
         - ../../loras_keras/calibration
@@ -34,6 +36,7 @@ stages:
         - ../../loras_keras/methods.py
         - ../../loras_keras/ops
         - ../../loras_keras/structural
+        - ../../loras_keras/utils/bins.py
       params:
         - seeds
         - alphas
@@ -53,9 +56,10 @@ stages:
       - features/banking.npz
       - features/cifar.npz
       - features/hausa.npz
-      - features.py
       - finding.py
       - tasks.py
+      - ../common/datasets.py
+      - ../common/grid.py
       - ../../loras_keras/backend
       - ../../loras_keras/calibration
       - ../../loras_keras/callbacks
@@ -68,6 +72,7 @@ stages:
     params:
       - seeds
       - defaults
+      - tasks
       - finding
     outs:
       - scores/finding:
@@ -78,9 +83,12 @@ stages:
     cmd: ${stage} wrong_labels.table
     deps:
       - scores
+      - finding.py
       - runs.py
       - table.py
       - ../common
+      - ../../loras_keras/comparison
+      - ../../loras_keras/utils/tables.py
     params:
       - params.yaml:
     outs:

@@ -2,6 +2,7 @@
 
 import functools
 import time
+from importlib.metadata import version
 from pathlib import Path
 
 import keras
@@ -14,7 +15,7 @@ import loras_keras as lk
 from loras_keras.comparison.user_model import Restartable
 from pipelines.common.grid import Run, combinations
 from pipelines.common.params import Values, read_params
-from pipelines.common.provenance import Code, code_of
+from pipelines.common.provenance import Code
 from pipelines.common.stores import RunFolder
 from pipelines.wrong_labels.tasks import Task
 
@@ -79,7 +80,8 @@ def measure(task: Task, run: Run) -> Values:
     chances = cross_validated(task, run["seed"], share)
     theirs = _scores(task, *cleanlab(task, chances), began)
     found = lk.find_label_errors(chances, task.given)
-    return theirs | {"same_probabilities": _scores(task, [found.scores], found.rows, began)}
+    same = _scores(task, [found.scores], found.rows, began)
+    return theirs | {"cleanlab": version("cleanlab"), "same_probabilities": same}
 
 
 def _scores(task: Task, rankings: list[np.ndarray], flagged: np.ndarray, began: float) -> Values:
@@ -95,8 +97,10 @@ def _scores(task: Task, rankings: list[np.ndarray], flagged: np.ndarray, began: 
 
 
 def main(*names: str) -> None:
-    params, code = read_params(), code_of("wrong_labels", "finding")
+    params = read_params()
     for name in names or params["finding"]["tasks"]:
-        finished = store(params, code).finishing(functools.partial(measure, Task(name)))
+        task = Task(name)
+        scores = store(params, task.code_of("finding"))
+        finished = scores.finishing(functools.partial(measure, task))
         for run in runs(params, name):
             finished(run)

@@ -12,8 +12,8 @@ data:
 backend: jax
 seeds: 5
 # Each rival tries these with the first seed, and keeps the best on the clean validation rows.
-alphas: [0.1, 0.2, 0.4]
-generalised_q: [0.5, 0.8]
+alphas: [0.1, 0.2, 0.4, 0.6, 0.8]
+generalised_q: [0.3, 0.5, 0.7, 0.8, 0.9]
 
 defaults: {network: dense, epochs: 20, batch_size: 64, learning_rate: 0.002}
 

@@ -31,7 +31,7 @@ def of_losses(scores_of: ScoresOf, params: Values, task: Values) -> dict[str, li
 def of_structure(scores_of: ScoresOf, params: Values) -> dict[str, list[Scores]]:
     """β = 0 is uniform smoothing, and a negative β is the reversed control."""
     values, seeds = params["structural"], params["seeds"]
-    run = {"method": "structural", "alpha": values["alpha"]}
+    run = {"method": "structural", "alpha": values["alpha"], "clusters": values["clusters"]}
     beta = tuned(scores_of, run, "beta", values["betas"])["beta"]
     betas = {"uniform": 0, "structural": beta, "reversed": -beta}
     return {name: each_seed(scores_of, run | {"beta": b}, seeds) for name, b in betas.items()}

@@ -8,7 +8,9 @@ import keras
 import numpy as np
 from keras import layers
 
+from pipelines.common.datasets import fingerprint
 from pipelines.common.params import Values, read_params
+from pipelines.common.provenance import Code, code_of
 
 _CLASSES_MISTAKEN_FOR = 3
 
@@ -37,6 +39,12 @@ class Task:
     @property
     def setup(self) -> Values:
         return {**self.settings, "sizes": self.params["data"][self.settings["data"]]}
+
+    def code_of(self, stage: str) -> Code:
+        """Scores of other features or labels are as stale as those of other code."""
+        code = code_of("wrong_labels", stage)
+        code["data"] = fingerprint(self.x, self.right, self.given, *self.validation, *self.test)
+        return code
 
     def build_model(self, share_of_steps: float = 1) -> keras.Model:
         """Adam's rate falls to a tenth over that share of the steps of a whole run."""

@@ -17,7 +17,6 @@ from loras_keras.comparison.scores import score
 from loras_keras.comparison.user_model import Restartable
 from pipelines.common.grid import Run
 from pipelines.common.params import Values
-from pipelines.common.provenance import code_of
 from pipelines.common.stores import RunLog
 from pipelines.wrong_labels import runs
 from pipelines.wrong_labels.tasks import Task
@@ -134,7 +133,7 @@ def _logits(model: keras.Model, x: np.ndarray) -> np.ndarray:
 def main(*names: str) -> None:
     for name in names:
         task = Task(name)
-        log = RunLog(Path("scores", f"{name}.jsonl"), task.setup, code_of("wrong_labels", "train"))
+        log = RunLog(Path("scores", f"{name}.jsonl"), task.setup, task.code_of("train"))
         scores_of = log.finishing(Training(task))
         runs.of_losses(scores_of, task.params, task.settings)
         if name in task.params["structural"]["tasks"]:

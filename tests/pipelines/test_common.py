@@ -1,5 +1,6 @@
 """The harness that the studies share."""
 
+import ast
 import json
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import stats
 
 import loras_keras as lk
 from pipelines.common import intervals, provenance
+from pipelines.common.datasets import fingerprint
 from pipelines.common.grid import combinations, each_seed, tuned
 from pipelines.common.stores import RunFolder, RunLog
 from tests.helpers import run
@@ -46,6 +48,28 @@ def test_scores_of_other_settings_are_not_used(kind, message, tmp_path):
     STORES[kind](tmp_path, 1).add(run, measures(run))
     with pytest.raises(lk.InputError, match=message):
         STORES[kind](tmp_path, 2).require(run)
+
+
+@pytest.mark.parametrize("kind", STORES)
+@pytest.mark.parametrize("change", ["epochs", "digest", "libraries", "data", "commit"])
+def test_a_run_is_trained_again_after_any_change_but_of_its_commit(kind, change, tmp_path):
+    (run,) = combinations(method=["uniform"], alpha=[0.1], seed=[0])
+    code = dict.fromkeys(["digest", "libraries", "data", "commit"], "old")
+    STORES[kind](tmp_path, 1, code).add(run, measures(run))
+    epochs, code = (2, code) if change == "epochs" else (1, code | {change: "new"})
+    assert bool(STORES[kind](tmp_path, epochs, code).find(run)) == (change == "commit")
+
+
+def test_a_fingerprint_sees_other_data_but_not_the_last_bits():
+    x, y = np.random.default_rng(0).normal(size=(500, 20)).astype("f4"), np.arange(500)
+    assert fingerprint(x * (1 + 1e-6), y) == fingerprint(x, y)
+    others = (x, y), (x, y[::-1]), (x[::-1], y), (1.05 * x, y)
+    assert len({fingerprint(*arrays) for arrays in others}) == 4
+
+
+def test_the_digest_tells_values_apart_that_python_takes_for_equal():
+    sources = "a = 0", "a = False", "a = None", "a = ''", "a = []", "a = f'{b}'", "a = f'{b} '"
+    assert len({ascii(provenance._without_prose(ast.parse(s))) for s in sources}) == len(sources)
 
 
 TRAINING_STAGES = [
