@@ -11,7 +11,6 @@ from tests.helpers import ROOT
 
 QUICK = {
     "train": " --backbone tiny-compact --set network=span_parser --epochs 12 --set batch_size=16",
-    "threshold": " --precision 0.3",
     "export": " --format onnx --bits 32",
 }
 

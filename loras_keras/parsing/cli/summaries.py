@@ -18,6 +18,10 @@ _CHANGES = {  # with the model whose mistake is shown
     "newly_wrong": ("Answered wrongly, where the old model fell back", "new"),
     "broken": ("Broken", "new"),
 }
+_GATED = {
+    "tree": "the intent and all slots together; --intent-only leaves the slots out",
+    "intent": "the intent alone",
+}
 _OUTCOMES = {
     "worse": "The new model is clearly worse.",
     "better": "The new model is clearly better.",
@@ -85,15 +89,19 @@ def of_diff(result: dict[str, Any]) -> Iterator[str]:
         yield "\nA model trained on each of these rows, so they say little about new messages."
     if result["lost_intents"]:
         yield f"\nThe new model has lost the intent {printable(', '.join(result['lost_intents']))}."
+    if result["lost_values"]:
+        yield f"\nThe new model no longer resolves {printable(', '.join(result['lost_values']))}."
     old, new = result["thresholds"].values()
     if (old is None) != (new is None):
         yield f"\nOnly the {'new' if old is None else 'old'} model has a threshold."
+    elif old != new:
+        yield f"\nThe thresholds differ: {old:.3f} for the old model, and {new:.3f} for the new."
     yield f"\n{_OUTCOMES[result['outcome']]}"
 
 
 def _differences(shares: dict[str, Any]) -> Iterator[str]:
     yield f"\n{'':<17}{'old':>7}{'new':>8}  change in points (95% interval)"
-    for key, title in _VERDICTS.items():
+    for key, title in (_VERDICTS | {"guessed_rightly": "Best guess right"}).items():
         share = shares[key]
         change, low, high = (f"{100 * share[name]:+.1f}" for name in ("difference", "low", "high"))
         yield f"{title:<17}{share['old']:7.1%}{share['new']:8.1%}{change:>8} ({low} to {high})"
@@ -102,6 +110,8 @@ def _differences(shares: dict[str, Any]) -> Iterator[str]:
 def of_threshold(result: dict[str, Any]) -> Iterator[str]:
     yield f"{result['rows']} rows: {result['scored']}"
     yield "threshold  " + ("none" if result["threshold"] is None else f"{result['threshold']:.3f}")
+    if result["threshold"]:
+        yield "applies to " + _GATED[result["threshold_on"]]
     if result["replaced"] is not None:
         yield f"replaced   {result['replaced']:.3f}"
     if result["rows"]:

@@ -3,19 +3,23 @@
 import datetime
 import math
 import os
+from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.reading import Data
-from loras_keras.parsing.evaluation.judging import Judged, Verdict, judge
+from loras_keras.parsing.evaluation.judging import VERDICT_TITLES, Judged, Verdict, judge
 from loras_keras.parsing.evaluation.label_scores import describe_mistake
 from loras_keras.parsing.evaluation.rows import distinct, given_rows, unseen, warn_if_unlisted
+from loras_keras.parsing.fallback import intent_confidence
+from loras_keras.parsing.parse import Slot
 from loras_keras.parsing.parser import Parser
 
 Model = Parser | str | os.PathLike[str]
 
 _Z = 1.96  # of a 95% interval
+_SURE, _FEWEST_LOST = 0.8, 2  # so many rows, each this sure of another intent, are not chance
 
 
 class Pair(NamedTuple):
@@ -64,12 +68,46 @@ class Comparison(NamedTuple):
         return paired_difference(old, new)
 
     @property
+    def best_guesses(self) -> Difference:
+        """No threshold moves the share of rows whose best guess is right."""
+        old, new = ([row.is_guessed for row in side] for side in zip(*self.pairs, strict=True))
+        return paired_difference(old, new)
+
+    @property
+    def titled_differences(self) -> dict[str, Difference]:
+        found = {title: self.difference(verdict) for verdict, title in VERDICT_TITLES.items()}
+        return found | {"Best guess right": self.best_guesses}
+
+    @property
     def outcome(self) -> str:
         """Is `worse`, `better` or `unclear`. More right answers do not excuse still more wrong."""
         right, wrong = self.difference(Verdict.RIGHT), self.difference(Verdict.WRONG)
-        if right.high < 0 or (wrong.low > 0 and wrong.difference > right.difference):
+        guesses = self.best_guesses
+        if min(right.high, guesses.high) < 0:
             return "worse"
-        return "better" if right.low > 0 or wrong.high < 0 else "unclear"
+        if wrong.low > 0 and wrong.difference > right.difference:
+            return "worse"
+        has_gained = right.low > 0 or wrong.high < 0
+        return "better" if has_gained and guesses.difference >= 0 else "unclear"
+
+    @property
+    def displaced_intents(self) -> set[str]:
+        """Those that the new model gives to none of their rows, since it is sure of others."""
+        kept = {new.parse.intent for _, new in self.pairs if new.has_intent}
+        moved = Counter(
+            old.parse.intent
+            for old, new in self.pairs
+            if old.has_intent and not old.is_unrelated and intent_confidence(new.parse) >= _SURE
+        )
+        return {name for name, rows in moved.items() if rows >= _FEWEST_LOST} - kept
+
+    @property
+    def lost_values(self) -> list[str]:
+        """The slots of which the old model resolves several values, and the new one none."""
+        slots = [slots for pair in self.pairs for slots in _shared_slots(pair)]
+        before = Counter(old.name for old, _ in slots if old.resolved is not None)
+        kept = {new.name for _, new in slots if new.resolved is not None}
+        return sorted({name for name, count in before.items() if count >= _FEWEST_LOST} - kept)
 
     def only(self, rows: Sequence[Example]) -> "Comparison":
         kept = {row.utterance for row in rows}
@@ -81,7 +119,7 @@ class Gate(NamedTuple):
 
     all_rows: Comparison
     unseen: Comparison
-    lost_intents: list[str]  # those of broken rows, which the new model lacks altogether
+    lost_intents: list[str]  # those that the new model has displaced, or lacks altogether
 
     @classmethod
     def of(
@@ -95,9 +133,8 @@ class Gate(NamedTuple):
         both = Comparison([pair for pair in map(Pair, old, new) if id(pair.new.example) in firsts])
         broken = (pair.new for pair in both.broken if not pair.new.is_unrelated)
         names = {row.example.tree.name for row in broken} - {""}
-        return cls(
-            both, both.only(unseen), sorted(name for name in names if name not in new_intents)
-        )
+        lacking = {name for name in names if name not in new_intents}
+        return cls(both, both.only(unseen), sorted(lacking | both.displaced_intents))
 
     @property
     def apart(self) -> Comparison | None:
@@ -107,7 +144,7 @@ class Gate(NamedTuple):
     @property
     def outcome(self) -> str:
         """A loss on any rows counts, but a gain only on those that no model has seen."""
-        if self.lost_intents or self.all_rows.outcome == "worse":
+        if self.lost_intents or self.all_rows.lost_values or self.all_rows.outcome == "worse":
             return "worse"
         return self.unseen.outcome if self.unseen.pairs else "unclear"
 
@@ -138,13 +175,14 @@ def diff(
     Returns:
         `outcome`, which is `worse`, `better` or `unclear`; `scored`, `rows` and both `thresholds`;
         and `trained_on`, the number of rows that either model trained on.
-        `answered_rightly`, `answered_wrongly` and
-        `fell_back` each give the `old` and the `new` share, their `difference`, and the `low` and
-        `high` ends of its 95% interval. `unseen` has the same for the rows that neither model
+        `answered_rightly`, `answered_wrongly`, `fell_back` and `guessed_rightly`, which ignores
+        the thresholds, each give the `old` and the `new` share, their `difference`, and the `low`
+        and `high` ends of its 95% interval. `unseen` has the same for the rows that neither model
         trained on, if those are some but not all. `fixed`, `broken` and `newly_wrong` list rows,
         with their `utterance`, `origin`, `expected` tree, and `old` and `new` answers.
-        `changed_values` lists the slots that both models find but resolve differently, and
-        `lost_intents` the intents of broken rows that the new model lacks.
+        `changed_values` lists the slots that both models find but resolve differently.
+        `lost_intents` names the intents that the new model no longer finds, and `lost_values` the
+        slots that it no longer resolves.
 
     Example:
 
@@ -171,6 +209,7 @@ def diff(
         "trained_on": len(rows) - len(new_to_both),
         "unseen": gate.apart and _shares(gate.apart),
         "lost_intents": gate.lost_intents,
+        "lost_values": gate.all_rows.lost_values,
         "fixed": list(map(_listed, gate.all_rows.fixed)),
         "broken": list(map(_listed, gate.all_rows.broken)),
         "newly_wrong": list(map(_listed, gate.all_rows.newly_wrong)),
@@ -196,7 +235,8 @@ def _worst_first(pairs: list[Pair]) -> list[Pair]:
 
 def _shares(comparison: Comparison) -> dict[str, Any]:
     shares = {kind.value: comparison.difference(kind)._asdict() for kind in Verdict}
-    return {"rows": len(comparison.pairs), **shares}
+    guesses = comparison.best_guesses._asdict()
+    return {"rows": len(comparison.pairs), **shares, "guessed_rightly": guesses}
 
 
 def _listed(pair: Pair) -> dict[str, Any]:
@@ -216,8 +256,12 @@ def _listed(pair: Pair) -> dict[str, Any]:
 def _changed_values(pair: Pair) -> Iterator[dict[str, Any]]:
     """Rows have no resolved values to be right about, so a change is only shown."""
     row = pair.new.example
-    before = {(slot.name, slot.start, slot.end): slot.resolved for slot in pair.old.parse.slots}
-    for slot in pair.new.parse.slots:
-        if (old := before.get((slot.name, slot.start, slot.end), slot.resolved)) != slot.resolved:
-            change = {"slot": slot.name, "value": slot.value, "old": old, "new": slot.resolved}
-            yield {"utterance": row.utterance, "origin": row.origin, **change}
+    for old, new in _shared_slots(pair):
+        if old.resolved != new.resolved:
+            values = {"value": new.value, "old": old.resolved, "new": new.resolved}
+            yield {"utterance": row.utterance, "origin": row.origin, "slot": new.name, **values}
+
+
+def _shared_slots(pair: Pair) -> list[tuple[Slot, Slot]]:
+    old, new = ({(s.name, s.start, s.end): s for s in row.parse.slots} for row in pair)
+    return [(old[key], slot) for key, slot in new.items() if key in old]

@@ -58,6 +58,17 @@ class Judged(NamedTuple):
         return not _refuses(self.parse)
 
     @property
+    def has_intent(self) -> bool:
+        return self.parse.intent == self.example.tree.name
+
+    @property
+    def is_guessed(self) -> bool:
+        """Whether the best guess is right, whatever a threshold makes of it."""
+        if self.is_unrelated:
+            return means_out_of_scope(self.parse.intent) or self.parse.in_scope < 0.5
+        return self.correct
+
+    @property
     def verdict(self) -> Verdict:
         if self.is_answered or self.is_unrelated:
             return Verdict.RIGHT if self.correct and not self.wrong_value else Verdict.WRONG

@@ -81,8 +81,9 @@ def choose_rows(
             raise InputError("the 8-bit export has trained on all of these rows; pass new rows")
         rows = rows or list(examples)
         note = f", less {seen} that it trained on" if (seen := len(examples) - len(rows)) else ""
-        note += f", a training row being judged {how}" if with_fold else ""
-        return Chosen(rows, None, f"all rows of {source}{note}", bool(with_fold))
+        note += f"; each training row among them was judged {how}" if with_fold else ""
+        which = "the rows" if note else "all rows"
+        return Chosen(rows, None, f"{which} of {source}{note}", bool(with_fold))
     description = f"{_DESCRIPTIONS[split]} of {source}"
     if split == "valid" and is_training_data:
         uses = "fitted" if settings.trains_on_all_rows else "chose the epoch and fitted"

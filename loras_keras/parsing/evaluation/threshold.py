@@ -24,6 +24,7 @@ from loras_keras.parsing.parser import Parse, Parser
 
 _PRECISION = 0.95
 _RANGE_LEVEL = 0.9
+_USEFUL = 0.8  # of the number of right rows, which a threshold must answer to be advised
 _MARGIN = 1e-3  # under the last answered row, since a confidence depends a little on the batch
 
 
@@ -64,8 +65,8 @@ def choose_threshold(
         format, encoding, columns, skip_invalid: As in `lk.data.read`.
 
     Returns:
-        `threshold`, and the one that it `replaced`; `scored` and `rows`; `answered`, the share of
-        those rows that reach it, and
+        `threshold`, whether it is `threshold_on` the `tree` or the `intent`, and the one that it
+        `replaced`; `scored` and `rows`; `answered`, the share of those rows that reach it, and
         `answered_range`, a 90% interval for the share of new rows that will be answered;
         `precision` among all that is answered, and the `lower_bound` that holds for new rows at
         that `level`; `enough_rows`; and `out_of_scope_rows`, with `out_of_scope_refused`.
@@ -130,6 +131,7 @@ def choose_threshold(
     answered_rows = int(answered[: len(judged)].sum())
     return {
         "threshold": threshold,
+        "threshold_on": on,
         "replaced": replaced,
         "scored": chosen.description,
         "rows": len(judged),
@@ -162,21 +164,22 @@ def safe_threshold(
         "without a mistake, or more with some"
     )
     if chances.size and (found := highest_precision(chances, right, precision, level)):
+        shown, answered = found[0], np.mean(confidences >= found[1])
+        advice = f"pass --precision {shown}, or more labelled rows"
+        if answered < _USEFUL * np.mean(correct):
+            advice = (
+                "that would refuse many right answers, so pass more labelled rows, or put "
+                "--value 0.5, which promises no precision, in place of --precision"
+            )
         raise InputError(
-            f"{problem}. They can show {found[0]:.0%}, answering "
-            f"{np.mean(confidences >= found[1]):.0%} of them: pass --precision {found[0]}, or "
-            "more labelled rows"
+            f"{problem}. They can show {shown:.0%}, answering {answered:.0%} of them: {advice}"
         )
     raise InputError(f"{problem}. They show no precision at all; check their labels")
 
 
 def _is_right_answer(row: Judged, intent_only: bool) -> bool:
     """No answer to an unrelated row is right, whatever the stored threshold makes of it now."""
-    is_right = (
-        row.parse.intent == row.example.tree.name
-        if intent_only
-        else row.correct and not row.wrong_value
-    )
+    is_right = row.has_intent if intent_only else row.correct and not row.wrong_value
     return is_right and not row.is_unrelated
 
 

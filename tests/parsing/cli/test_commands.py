@@ -113,7 +113,9 @@ def test_evaluate_threshold_and_report_as_text(model_folder, tmp_path, monkeypat
 
     printed = loras("threshold model --precision 0.7 --out-of-scope strays.txt")
     assert re.search(
-        r"threshold  0\.\d+\n.*\nprecision  .*90% sure of 70.0%.*\nrefused .* of 2 out-of", printed
+        r"threshold  0\.\d+\n.* all slots .*\n.*\n"
+        r"precision  .*90% sure of 70.0%.*\nrefused .* of 2 out-of",
+        printed,
     )
     data = "rows.csv --column utterance=Said --column intent=Means --skip-invalid"
     printed = loras(f"evaluate model {data} --errors wrong.csv")

@@ -14,10 +14,10 @@ from tests.parsing.evaluation.judged import judged
 
 
 def answers(verdicts):
-    """Each letter is a row: answered rightly, answered wrongly, or fallen back on."""
-    trees = {"r": "[IN:A ]", "w": "[IN:B ]", "f": "[IN:A ]"}
+    """Each letter is a row: right or wrong, or fallen back on with a right guess or (x) a wrong."""
+    trees = {"r": "[IN:A ]", "w": "[IN:B ]", "f": "[IN:A ]", "x": "[IN:B ]"}
     return [
-        judged(f"row {i}", "[IN:A ]", trees[v], fallback=v == "f") for i, v in enumerate(verdicts)
+        judged(f"row {i}", "[IN:A ]", trees[v], fallback=v in "fx") for i, v in enumerate(verdicts)
     ]
 
 
@@ -45,14 +45,51 @@ def test_each_kind_of_change_is_listed():
         ("r" * 6, "f" * 6, "worse"),
         ("w" * 6, "r" * 6, "better"),
         ("r" * 12 + "w" * 9, "w" * 12 + "r" * 9, "unclear"),
-        ("f" * 9, "w" * 9, "worse"),
+        ("x" * 9, "w" * 9, "worse"),
         ("w" * 9, "f" * 9, "better"),
-        ("f" * 29, "w" * 9 + "r" * 20, "better"),
-        ("f" * 29, "w" * 20 + "r" * 9, "worse"),  # as when a threshold was forgotten
+        ("x" * 9 + "f" * 20, "w" * 9 + "r" * 20, "better"),
+        ("x" * 20 + "f" * 9, "w" * 20 + "r" * 9, "worse"),  # as when a threshold was forgotten
     ],
 )
 def test_the_outcome(old, new, outcome):
     assert gate(old + "r" * 100, new + "r" * 100).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "outcome"),
+    [
+        ("f" * 20, "r" * 20, "better"),
+        ("f" * 23, "r" * 20 + "w" * 3, "unclear"),
+        ("f" * 26, "r" * 20 + "w" * 6, "worse"),
+    ],
+)
+def test_a_lower_threshold_does_not_hide_worse_guesses(old, new, outcome):
+    assert gate(old + "r" * 100, new + "r" * 100).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("intents", "chance", "lost"),
+    [("BB", 0.9, ["A"]), ("B", 0.9, []), ("BB", 0.6, []), ("BBA", 0.9, [])],
+)
+def test_an_intent_whose_rows_all_go_surely_to_another_is_lost(intents, chance, lost):
+    def rows(names):
+        for row, name in zip(answers("r" * len(names)), names, strict=True):
+            parse = replace(row.parse, intent=name, intents=[(name, chance)])
+            yield row._replace(parse=parse, correct=name == "A")
+
+    found = Gate.of([*rows("A" * len(intents))], [*rows(intents)], [], "AB")
+    assert (found.lost_intents, found.outcome) == (lost, "worse" if lost else "unclear")
+
+
+@pytest.mark.parametrize(("new", "lost"), [([None, None], ["city"]), ([None, "Bern"], [])])
+def test_a_slot_that_no_longer_resolves_fails_the_gate(new, lost):
+    def rows(values):
+        for row, value in zip(answers("rr"), values, strict=True):
+            slots = [lk.Slot("city", "row", 0, 3, resolved=value)]
+            yield row._replace(parse=replace(row.parse, slots=slots))
+
+    found = Gate.of([*rows(["Rome", "Bern"])], [*rows(new)], [], "A")
+    assert (found.all_rows.lost_values, found.outcome) == (lost, "worse" if lost else "unclear")
 
 
 def test_gains_on_training_rows_neither_count_nor_hide_a_loss():

@@ -43,6 +43,12 @@ def test_too_few_rows_say_what_they_can_show():
         safe_threshold(0 * confidences, correct, 0.95, 0.9)
 
 
+def test_a_precision_that_would_refuse_most_right_answers_is_not_advised():
+    confidences, correct = np.linspace(1, 0.5, 35), ~np.isin(np.arange(35), [15, 17, 19, 30])
+    with pytest.raises(InputError, match=r"can show 85%, answering 43%.* put --value 0.5"):
+        safe_threshold(confidences, correct, 0.9, 0.9)
+
+
 def test_the_threshold_is_stored_and_does_what_was_reported(own_parser):
     valid = lk.data.read("demo", "valid")[:150]
     found = lk.choose_threshold(own_parser, valid, precision=0.75, out_of_scope=STRAYS)

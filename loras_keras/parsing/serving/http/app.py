@@ -120,6 +120,7 @@ class App:
                 "backbone": card.settings.backbone,
                 "intents": card.rules.root_intents,
                 "threshold": card.threshold,
+                "threshold_on": card.threshold_on,
             }
         )
 
