@@ -21,7 +21,8 @@ _HARMFUL = (
 
 def harmful(report: dict[str, Any]) -> list[str]:
     """Returns the kinds of finding in a report that harm training or make the scores untrue."""
-    return [kind for kind in _HARMFUL if report[kind]]
+    meant = "cut_words" if report["cuts_are_meant"] else None
+    return [kind for kind in _HARMFUL if report[kind] and kind != meant]
 
 
 def of_check(report: dict[str, Any]) -> str:

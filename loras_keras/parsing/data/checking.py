@@ -17,7 +17,7 @@ from loras_keras.parsing.data.collector import (
 )
 from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.lexicon import key_of
-from loras_keras.parsing.data.limits import is_inside_word, why_too_long
+from loras_keras.parsing.data.limits import are_many, is_inside_word, why_too_long
 from loras_keras.parsing.data.out_of_scope import means_out_of_scope
 from loras_keras.parsing.data.readers.rasa import pretrained_entities
 from loras_keras.parsing.data.trees.nesting import shown_nodes
@@ -49,6 +49,14 @@ def cut_words(rows: Sequence[Example]) -> list[dict[str, str]]:
         for slot in _marks(row.tree)
         if is_inside_word(row.utterance, slot.start) or is_inside_word(row.utterance, slot.end)
     ]
+
+
+def _cuts_are_meant(rows: Sequence[Example]) -> bool:
+    """Many rows cut words in a language with particles or compounds. An emoji is another cause."""
+    cutting = {row.utterance for row in rows if cut_words([row])}
+    with_slots = {row.utterance for row in rows if row.tree.slots}
+    without_emoji = [text for text in cutting if ord(max(text)) <= 0xFFFF]
+    return are_many(len(without_emoji), len(with_slots), "tokens")
 
 
 def _marks(node: Tree) -> Iterator[Tree]:
@@ -129,6 +137,7 @@ def check(collector: Collector, sources: Iterable[str] = ()) -> Report:
             if (cause := why_too_long(row.utterance))
         ],
         "cut_words": cut_words(rows),
+        "cuts_are_meant": _cuts_are_meant(rows),
         "probably_shifted": [
             {"what": sign + rest, "origin": origin[:-2]}
             for origin, sign, rest in (text.partition(SHIFTED) for text, _ in collector.problems)

@@ -33,3 +33,11 @@ def why_too_long(utterance: str) -> str | None:
 
 def is_inside_word(utterance: str, offset: int) -> bool:
     return _INSIDE_WORD.match(utterance, offset) is not None
+
+
+def are_many(needing: int, with_slots: int, level: str) -> bool:
+    """Says whether so many of the texts with slots need a finer `level` of slot edges to get it.
+
+    A finer level changes how all text is cut, so a typo or a miscounted offset must not choose it.
+    """
+    return needing >= max(3, {"words": 0.01, "tokens": 0.05}[level] * with_slots)

@@ -9,14 +9,12 @@ import numpy as np
 import tensorflow as tf
 
 from loras_keras.backend import Tensor
+from loras_keras.parsing.data.limits import are_many
 from loras_keras.parsing.tokenizers.units import Pieces, allowed_starts
 from loras_keras.parsing.tokenizers.words import Characters
 
 _BATCH = 1024
 _MANY_HOSTS = 3
-# A finer level changes how all text is cut, so a typo or a miscounted offset must not choose it.
-_MANY_TEXTS = 3
-_LEAST_SHARES = {"words": 0.01, "tokens": 0.05}  # of the texts with slots
 
 
 class _Crossing(NamedTuple):
@@ -65,7 +63,7 @@ class SlotEdges:
         chosen = levels[0]
         for coarser, level in pairwise(levels):
             needing = {text for text, _ in set(barred[coarser]) - set(barred[level])}
-            if len(needing) >= max(_MANY_TEXTS, _LEAST_SHARES[level] * self._texts_with_slots):
+            if are_many(len(needing), self._texts_with_slots, level):
                 chosen = level
         for text, edge in barred[chosen]:
             self._edges[text].remove(edge)

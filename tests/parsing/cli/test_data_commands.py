@@ -70,6 +70,7 @@ def test_check_finds_each_kind_with_its_place(loras):
         "skipped": [],
         "too_long": [],
         "cut_words": [],
+        "cuts_are_meant": False,
         "probably_shifted": [],
         "unmarked_entities": [],
         "not_used": [{"what": "the column 'notes'", "origin": "a.csv:1"}],
@@ -92,6 +93,12 @@ def test_the_text_of_check_is_short_and_safe_for_a_terminal(loras):
         "and 41 more",
     ):
         assert line in result.stdout
+
+
+@pytest.mark.parametrize(("cutting", "start", "status"), [(2, "", 1), (3, "", 0), (3, "😀 ", 1)])
+def test_strict_passes_slots_inside_words_if_training_will_cut_there(loras, cutting, start, status):
+    rows = [f"{start}{n} [Kölner](city){'dom' * (n < cutting)},go\n" for n in range(9)]
+    assert loras("check --strict", "Frage,intent\n" + "".join(rows)).returncode == status
 
 
 def test_clean_data_has_nothing_to_report(loras):

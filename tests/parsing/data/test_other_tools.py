@@ -9,6 +9,7 @@ from loras_keras.data import read
 from loras_keras.errors import InputError
 from loras_keras.parsing.cli.data_commands import check, convert
 from loras_keras.parsing.data.collector import Collector
+from loras_keras.parsing.data.lexicon import merged
 from loras_keras.parsing.data.markup import marked_up, unmarked
 from loras_keras.parsing.data.trees.nesting import nested_tree
 
@@ -379,3 +380,11 @@ def test_check_names_the_entities_that_rasa_finds_without_examples(tmp_path, cap
         {"what": "time, from DucklingEntityExtractor", "origin": f"{tmp_path}/config.yml:3"},
         {"what": "any entity, from SpacyEntityExtractor", "origin": f"{tmp_path}/config.yml:5"},
     ]
+
+
+@pytest.mark.parametrize("named", ["", "data/nlu.yml"])
+@pytest.mark.parametrize(("locale", "language"), [("en_AU", "en_AU"), ("[", None)])
+def test_ducklings_locale_is_the_language(tmp_path, named, locale, language):
+    config = f"language: en\npipeline:\n- name: DucklingEntityExtractor\n  locale: {locale}\n"
+    write(tmp_path, {"data/nlu.yml": RASA, "config.yml": config})
+    assert merged(row.lexicon for row in read(tmp_path / named)).language == language

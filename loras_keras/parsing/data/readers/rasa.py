@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from loras_keras.errors import InputError
@@ -68,16 +69,26 @@ def project_data(folder: Path) -> Path | None:
 
 def pretrained_entities(source: Path) -> Iterator[tuple[str, str, str]]:
     """Yields the extractor, name and place of what a project leaves to Duckling and spaCy."""
+    for extractor in _pretrained_extractors(source):
+        for entity in extractor.listed("dimensions") or ["any entity"]:
+            yield str(extractor.get("name")), str(entity), extractor.origin
+
+
+def _pretrained_extractors(source: Path) -> Iterator[Object]:
     projects = [source, *(p.parent for p in (source, *source.parents) if p.name == "data")]
     configs = (project / name for project in projects for name in _CONFIGS)
     path = next(filter(Path.is_file, configs), None)
     if not path or not _PRETRAINED.search(text := read_text(path, None)):
         return
     for config in objects_in(path, parse_yaml(path, text), "its documents"):
-        for component in config.objects("pipeline"):
-            if _PRETRAINED.search(name := str(component.get("name"))):
-                for entity in component.listed("dimensions") or ["any entity"]:
-                    yield name, str(entity), component.origin
+        yield from (c for c in config.objects("pipeline") if _PRETRAINED.search(str(c.get("name"))))
+
+
+def _take_ducklings_locale(source: Path, collector: Collector) -> None:
+    """The project's `language` tells less, since many leave it at the template's."""
+    with suppress(InputError):  # `loras check` reports a config that cannot be read
+        for extractor in _pretrained_extractors(source):
+            collector.set_language(extractor.get("locale"))
 
 
 def read_rasa(file: DataFile, collector: Collector) -> None:
@@ -96,6 +107,7 @@ def read_rasa(file: DataFile, collector: Collector) -> None:
     # endpoints.yml has a key `nlu` too, with the address of a server.
     if not any("nlu" in sections and "url" not in sections["nlu"] for sections in documents):
         raise NotDataError(f"{path}: has no `nlu:` list of intents with their examples")
+    _take_ducklings_locale(path, collector)
     for sections in documents:
         for item in sections.objects("nlu"):
             _read_item(item, collector)
