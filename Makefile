@@ -8,11 +8,13 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 # Trains and scores a parser with each smoothing method. `make run DATA=FILE` uses your own rows.
 # Unless there is a dvc.lock to update, the run keeps its own in runs/, where git ignores it.
 DATA =
+LOCK_NOTE = This run keeps its dvc.lock in runs/, so there is nothing to add to git.
 run: install
 	@test -z "$$DATA" || python -m pipelines --backend none demo.use "$$DATA"
 	@test -e .git || dvc config --local core.no_scm true
 	@mkdir -p runs; test -e dvc.lock || { \
-	  trap 'test ! -e dvc.lock || mv dvc.lock runs' EXIT; trap 'exit 130' INT TERM; \
+	  trap 'test ! -e dvc.lock || { mv dvc.lock runs; echo "$(LOCK_NOTE)"; }' EXIT; \
+	  trap 'exit 130' INT TERM; \
 	  test ! -e runs/dvc.lock || cp runs/dvc.lock .; }; \
 	  dvc repro
 	@python -m pipelines --backend none demo.summary

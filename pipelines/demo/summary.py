@@ -13,17 +13,18 @@ _COLUMNS = {
 _LEGEND = """
 The models had not seen these {rows:,} rows. "All right" needs the intent and every slot.
 "Confidence off by" is the mean gap between the confidence and the share of right answers.
-Each method was trained once, so a difference of a few points can be chance.
+Each method was trained once, so a difference of a few points can be chance.{toy}
 
 The report:        runs/report/index.html
 Calibration plots: runs/reliability.png
 The SavedModel:    runs/export"""
+_TOY = "\nThe network is tiny and not pretrained. `make run DATA=FILE` trains the default parser."
 
 
 def main() -> None:
-    scores = {}
+    scores, params = {}, read_params()
     print("\nSmoothing ", *_COLUMNS.values(), sep="   ")
-    for method in read_params()["methods"]:
+    for method in params["methods"]:
         if (path := Path("runs", method, "metrics.json")).exists():
             scores = json.loads(path.read_text("utf-8"))
             cells = (
@@ -31,4 +32,5 @@ def main() -> None:
                 for key, title in _COLUMNS.items()
             )
             print(f"{method:10}", *cells, sep="   ")
-    print(_LEGEND.format(rows=scores.get("rows", 0)))
+    toy = _TOY if params["backbone"] == "tiny" else ""
+    print(_LEGEND.format(rows=scores.get("rows", 0), toy=toy))
