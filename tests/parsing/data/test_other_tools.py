@@ -384,7 +384,8 @@ def test_check_names_the_entities_that_rasa_finds_without_examples(tmp_path, cap
 
 @pytest.mark.parametrize("named", ["", "data/nlu.yml"])
 @pytest.mark.parametrize(("locale", "language"), [("en_AU", "en_AU"), ("[", None)])
-def test_ducklings_locale_is_the_language(tmp_path, named, locale, language):
+def test_ducklings_locale_is_the_language(tmp_path, named, locale, language, caplog):
     config = f"language: en\npipeline:\n- name: DucklingEntityExtractor\n  locale: {locale}\n"
     write(tmp_path, {"data/nlu.yml": RASA, "config.yml": config})
     assert merged(row.lexicon for row in read(tmp_path / named)).language == language
+    assert ("any locale in the project's config" in caplog.text) == (language is None)

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from loras_keras.errors import InputError
-from loras_keras.parsing.data.collector import Collector, NotDataError, label_of, text_of
+from loras_keras.parsing.data.collector import NOT_READ, Collector, NotDataError, label_of, text_of
 from loras_keras.parsing.data.documents import (
     Object,
     Scalar,
@@ -86,9 +85,11 @@ def _pretrained_extractors(source: Path) -> Iterator[Object]:
 
 def _take_ducklings_locale(source: Path, collector: Collector) -> None:
     """The project's `language` tells less, since many leave it at the template's."""
-    with suppress(InputError):  # `loras check` reports a config that cannot be read
+    try:
         for extractor in _pretrained_extractors(source):
             collector.set_language(extractor.get("locale"))
+    except InputError as error:
+        collector.note("any locale in the project's config", NOT_READ, str(error))
 
 
 def read_rasa(file: DataFile, collector: Collector) -> None:
