@@ -9,7 +9,8 @@ import numpy as np
 
 from loras_keras.backend import private_api
 from loras_keras.calibration.calibrators import CALIBRATORS, best_method, held_out
-from loras_keras.calibration.wrong_labels import warn_of_wrong_labels, with_true_classes
+from loras_keras.calibration.label_check import check_labels_look_right
+from loras_keras.calibration.wrong_labels import with_true_classes
 from loras_keras.classifier.attached import Attached
 from loras_keras.classifier.inference import infer, run_like
 from loras_keras.classifier.predictions import Output
@@ -59,8 +60,9 @@ def calibrate(
             each class, which for a sigmoid is Platt scaling. `"isotonic"` fits a rising curve for
             each class. `"auto"` takes the simplest that is as good as any in cross-validation.
         noise: A `RobustSmoothing`, whose noise lets the labels be wrong too, if the rows clearly
-            show that they are. An untrained one has even noise. `True` takes the compiled loss if
-            it is one, and otherwise warns if many labels look wrong. `False` takes them as right.
+            show that they are. An untrained one has even noise. `False` takes the labels as right.
+            `True` takes the compiled loss if it is one, and otherwise raises an error if over a
+            tenth of the labels look wrong, so that you can choose.
         names: The string label of each class, in the order of the output. By default, string
             labels stand for the classes in sorted order.
         ignore_class: A label whose rows do not count. By default, that of the compiled loss.
@@ -85,7 +87,7 @@ def calibrate(
     if isinstance(from_logits, str):
         raise invalid("from_logits", "true or false; name a method with `method=`", from_logits)
     if not isinstance(noise, RobustSmoothing | bool):
-        raise invalid("noise", "a trained `RobustSmoothing`, true or false", noise)
+        raise invalid("noise", "a `RobustSmoothing`, true or false", noise)
     name = {"platt": "vector"}.get(name := str(method).strip().lower(), name)
     if name not in (*CALIBRATORS, _AUTO):
         raise invalid("method", f"one of {', '.join(CALIBRATORS)} or {_AUTO}", method)
@@ -99,7 +101,7 @@ def calibrate(
         if isinstance(loss, RobustSmoothing):
             output = output._replace(rows=with_true_classes(output.rows, loss, loss is noise))
         elif noise:
-            warn_of_wrong_labels(output.rows)
+            check_labels_look_right(output.rows)
         if name == _AUTO:
             chosen = best_method(
                 output.rows, {each: held_out(output, each) for each in CALIBRATORS}
@@ -141,7 +143,12 @@ class Calibrated(Wrapper):
         heads, readings = [], []
         for index, output in enumerate(outputs):
             if isinstance(output, Output):
-                heads.append(head(output, f"_{index}" if len(outputs) > 1 else ""))
+                try:
+                    heads.append(head(output, f"_{index}" if len(outputs) > 1 else ""))
+                except ValueError as error:
+                    if len(outputs) > 1:
+                        error.add_note(f"This is about output {index}.")
+                    raise
                 readings.append(output.reading._replace(from_logits=False)._asdict())
             else:
                 heads.append([])

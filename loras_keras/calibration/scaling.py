@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq, minimize
-from scipy.special import expit, log_expit, log_softmax, logsumexp
+from scipy.special import expit, log_expit, log_softmax, logsumexp, softmax
 from scipy.stats import chi2
 
 from loras_keras.calibration.temperature import blocks_of, log_sums
@@ -59,7 +59,8 @@ def class_bias(rows: Predictions, inverse: float) -> Scaling | None:
         value, gradient = classes.cost(np.r_[np.full(count, parameters[0]), parameters[1:]])
         return value, np.r_[gradient[:count].sum(), gradient[count:]]
 
-    if (found := _significant(cost, classes.sizes, freedom=count - 1)) is None:
+    effect = _design_effect(*classes.squared_errors())
+    if (found := _significant(cost, classes.sizes, count - 1, effect)) is None:
         return None
     classes = _KnownClasses(rows, inverse * np.exp(found[0]))
     return classes.scaling(np.zeros(count), found[1:])
@@ -79,8 +80,13 @@ def sigmoid_bias(rows: Predictions, inverse: float, sigmoids: int) -> Scaling | 
         likelihood = y * log_expit(odds) + (1 - y) * log_expit(-odds)
         return -weights @ likelihood, np.r_[errors @ scaled, np.bincount(columns, errors, sigmoids)]
 
-    freedom = int((sizes >= FEW).sum())
-    if not freedom or (found := _significant(cost, sizes, freedom)) is None:
+    if not (freedom := int((sizes >= FEW).sum())):
+        return None
+    errors = weights * (expit(z) - y)
+    groups, index = np.unique(rows.examples * sigmoids + columns, return_inverse=True)
+    of_examples = np.bincount(groups % sigmoids, np.bincount(index, errors) ** 2, sigmoids)
+    effect = _design_effect(of_examples, np.bincount(columns, errors**2, sigmoids))
+    if (found := _significant(cost, sizes, freedom, effect)) is None:
         return None
     return Scaling(np.full(sigmoids, inverse * np.exp(found[0])), found[1:])
 
@@ -100,13 +106,23 @@ def platt_scaling(rows: Predictions) -> np.ndarray:
     return minimize(cost, [1.0, 0.0], jac=True, tol=1e-8).x / [unit, 1]
 
 
-def _significant(cost: Cost, sizes: np.ndarray, freedom: int) -> np.ndarray | None:
+def _design_effect(of_examples: np.ndarray, of_rows: np.ndarray) -> float:
+    """Returns how many rows weigh as much as an independent one (Rao and Scott, 1981).
+
+    The pixels of an image, or the words of a text, err together. It takes each class's sum of
+    squared errors, with and without first adding up an example's. The worst classes count most.
+    """
+    ratios = np.maximum(1, of_examples / (of_rows + 1e-30))
+    return ratios @ ratios / ratios.sum()
+
+
+def _significant(cost: Cost, sizes: np.ndarray, freedom: int, effect: float) -> np.ndarray | None:
     """Fits a log scale and biases, tests their likelihood ratio, and shrinks them (James–Stein)."""
     prior = np.r_[1, np.full(len(sizes), _WIDE_PRIOR)]
     found, gain = _minimise(cost, np.r_[sizes.sum(), sizes], prior)
-    if 2 * gain < chi2.isf(_LEVEL, freedom):
+    if (statistic := 2 * gain / effect) < chi2.isf(_LEVEL, freedom):
         return None
-    return found * (1 - freedom / (2 * gain))
+    return found * (1 - freedom / statistic)
 
 
 def _minimise(cost: Cost, curvature: np.ndarray, prior: np.ndarray) -> tuple[np.ndarray, float]:
@@ -135,18 +151,26 @@ class _KnownClasses:
     def cost(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         """Takes the known classes' log scales and then their biases."""
         log_scale, bias = np.split(parameters.astype("float32"), 2)
-        value, gradient, weights = 0.0, np.zeros((2, self.count)), self.rows.row_weights
-        classes = np.flatnonzero(self.known)
-        for part, z in self._blocks():
-            z = z if self.known.all() else z[:, classes]
-            labels = self.rows.labels[part]
-            targets = labels[:, classes] if labels.ndim == 2 else labels[:, None] == classes
-            targets = np.multiply(targets, weights[part, None], dtype="float32")
+        value, gradient = 0.0, np.zeros((2, self.count))
+        for _, z, targets in self._known_blocks():
             log_q = log_softmax((z := z * np.exp(log_scale)) + bias, axis=1)
             errors = np.exp(log_q) * targets.sum(1, keepdims=True) - targets
             value -= np.einsum("nk,nk->n", targets, log_q).sum(dtype=float)
             gradient += np.einsum("nk,nk->k", errors, z), errors.sum(0)
         return value, gradient.ravel()
+
+    def squared_errors(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns what `_design_effect` takes, at the temperature."""
+        examples, index = np.unique(self.rows.examples, return_inverse=True)
+        if len(examples) == len(index):
+            return np.ones(self.count), np.ones(self.count)
+        sums, squares = np.zeros((len(examples), self.count), "float32"), np.zeros(self.count)
+        for part, z, targets in self._known_blocks():
+            errors = softmax(z, axis=1) * targets.sum(1, keepdims=True) - targets
+            starts = np.flatnonzero(np.diff(index[part], prepend=-1))
+            np.add.at(sums, index[part][starts], np.add.reduceat(errors, starts))
+            squares += np.einsum("nk,nk->k", errors, errors)
+        return np.einsum("nk,nk->k", sums, sums), squares
 
     def scaling(self, log_scale: np.ndarray, bias: np.ndarray) -> Scaling:
         """Shifts the biases together, so that the other classes keep their mean probability."""
@@ -171,6 +195,15 @@ class _KnownClasses:
             for _, z in self._blocks()
         ]
         return np.concatenate(odds, dtype=float)
+
+    def _known_blocks(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """Yields the known classes' log p and weighted labels."""
+        classes, weights = np.flatnonzero(self.known), self.rows.row_weights
+        for part, z in self._blocks():
+            labels = self.rows.labels[part]
+            targets = labels[:, classes] if labels.ndim == 2 else labels[:, None] == classes
+            targets = np.multiply(targets, weights[part, None], dtype="float32")
+            yield part, z if self.known.all() else z[:, classes], targets
 
     def _blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Yields log p at the temperature."""

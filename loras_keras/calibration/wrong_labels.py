@@ -1,5 +1,6 @@
 """Lets a calibrator be fitted on labels of which some are wrong, given what the mistakes are."""
 
+import copy
 import warnings
 from typing import NamedTuple
 
@@ -13,12 +14,11 @@ from loras_keras.classifier.labels import as_array
 from loras_keras.classifier.predictions import Predictions
 from loras_keras.losses import RobustSmoothing
 
-_LEAST_GAIN, _LEAST_SHARE = 6, 0.02  # in log-likelihood, and of wrong labels, to believe in them
+LEAST_GAIN, _LEAST_SHARE = 6, 0.02  # in log-likelihood, and of wrong labels, to believe in them
 # Where the training labels look this wrong, a few hundred rows need to show less.
-_LIKELY_SHARE, _LEAST_GAINS_IF_LIKELY = 0.1, ([200, 1000], [0.5, _LEAST_GAIN])
+_LIKELY_SHARE, _LEAST_GAINS_IF_LIKELY = 0.1, ([200, 1000], [0.5, LEAST_GAIN])
 _MOST_SHARE = 0.7
 _LOG_SCALES = -7, 7
-_CELLS_TO_CHECK, _SURE = 2**18, 0.9
 
 
 class _Fit(NamedTuple):
@@ -36,18 +36,27 @@ def with_true_classes(
     to confirm. So it is noise that is spread evenly that has to show in the rows. With two classes,
     the user has to be sure of it.
     """
-    loss._build(size := rows.logits.shape[1])  # one that was only loaded has yet to be called
+    size = rows.logits.shape[1]
+    if not loss.num_classes:  # a new one may serve other outputs too, and a loaded one has counts
+        loss = copy.deepcopy(loss)
+        loss._build(size)
     if size != loss.num_classes:
         raise ValueError(f"Expected `noise` for {size} classes. Received: {loss.num_classes}")
-    if _are_soft(rows):
+    if are_soft(rows):
         return rows
     labels, classes = rows.classes.astype(np.int32), np.arange(size, dtype=np.int32)
     table = loss._learned.table()
-    noisy, gain = _with_even_noise(rows, as_array(table.frequency))
-    least_gain: float = _LEAST_GAIN
+    noisy, gain = with_even_noise(rows, as_array(table.frequency))
+    least_gain: float = LEAST_GAIN
     if loss.wrong_share > _LIKELY_SHARE and (is_sure or size > 2):
         least_gain = np.interp(len(labels), *_LEAST_GAINS_IF_LIKELY)
     if gain < least_gain or noisy.wrong_share < _LEAST_SHARE:
+        if is_sure:
+            warnings.warn(
+                "The validation labels are taken as right, since these rows do not clearly show "
+                "wrong ones. They cannot show mistakes that the model has learned to repeat.",
+                stacklevel=5,
+            )
         return rows
     if size == 2 and not is_sure:
         raise ValueError(
@@ -69,34 +78,12 @@ def with_true_classes(
     return rows._replace(labels=best.true_classes)
 
 
-def warn_of_wrong_labels(rows: Predictions) -> None:
-    """Without the loss, nothing tells wrong labels from an outcome that is partly random."""
-    rows = rows.take(slice(None, None, 1 + rows.logits.size // _CELLS_TO_CHECK))
-    if (size := rows.logits.shape[1]) == 2 or _are_soft(rows):
-        return
-    # The unsure mistakes of a weak model, such as a small forest, would pass for noise.
-    is_sure = softmax(rows.logits, axis=1).max(1) > _SURE
-    is_mistake = rows.logits.argmax(1) != rows.classes
-    if is_mistake[is_sure].sum() <= _LIKELY_SHARE * is_sure.sum():
-        return
-    counts = np.bincount(rows.classes, minlength=size) + 1
-    noisy, gain = _with_even_noise(rows, counts / counts.sum())
-    if gain > _LEAST_GAIN and noisy.wrong_share > _LIKELY_SHARE:
-        warnings.warn(
-            f"About {noisy.wrong_share:.0%} of the validation labels look wrong. They are taken as "
-            "right, which lowers the confidences. If they are wrong, pass the `RobustSmoothing` "
-            "that trained the model as `noise`, or a new one. If they are right, pass "
-            "`noise=False`.",
-            stacklevel=5,
-        )
-
-
-def _are_soft(rows: Predictions) -> bool:
+def are_soft(rows: Predictions) -> bool:
     """Soft labels state their own doubt."""
     return rows.labels.ndim == 2 and bool((rows.labels.max(1) < 0.999).any())
 
 
-def _with_even_noise(rows: Predictions, frequency: np.ndarray) -> tuple[_Fit, float]:
+def with_even_noise(rows: Predictions, frequency: np.ndarray) -> tuple[_Fit, float]:
     """Returns the fit with wrong labels of that frequency, and what it gains over one without."""
     labels = rows.classes[:, None]
     even = frequency[labels] / (1 - frequency) * (labels != np.arange(len(frequency)))
@@ -132,6 +119,6 @@ def _fit(rows: Predictions, noise: np.ndarray, most_wrong: float) -> _Fit:
     spread = np.median(-logits[logits < 0]) if logits.any() else 1
     start = np.r_[np.log(4 / spread).clip(*_LOG_SCALES), most_wrong / 4, np.zeros(logits.shape[1])]
     bounds = [_LOG_SCALES, (most_wrong / 1e4, most_wrong), *[(None, None)] * logits.shape[1]]
-    best = minimize(loss, start, jac=True, bounds=bounds).x
-    true_classes = np.concatenate([of_block(best, part)[1].astype(logits.dtype) for part in parts])
-    return _Fit(-loss(best)[0], best[1], true_classes)
+    best = minimize(loss, start, jac=True, bounds=bounds)
+    true_classes = [of_block(best.x, part)[1].astype(logits.dtype) for part in parts]
+    return _Fit(-best.fun, best.x[1], np.concatenate(true_classes))

@@ -123,7 +123,7 @@ def test_a_soft_label_is_its_classes_as_weighted_rows(method):
     model, other = passing(5, "softmax"), np.roll(LABELS, 1)
     soft = 0.75 * np.eye(5)[LABELS] + 0.25 * np.eye(5)[other]
     rows = np.r_[LOGITS, LOGITS], np.r_[LABELS, other], np.repeat([3, 1], 500)
-    expected = calibrated(model, *rows, method=method)[:500]
+    expected = calibrated(model, *rows, method=method, noise=False)[:500]
     found = calibrated(model, rows[0], np.r_[soft, soft], method=method)[:500]
     assert_allclose(found, expected, atol=2e-3)
 

@@ -10,7 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, softmax
 
 import loras_keras as lk
-from loras_keras.calibration import calibrate, conformal
+from loras_keras.calibration import calibrate, conformal, scaling
+from loras_keras.calibration.calibrators import CALIBRATORS
+from loras_keras.classifier.predictions import Predictions
 from tests.helpers import numpy, predictions, tensorflow_only, untraced
 
 LABELS, PROBABILITIES = predictions(2000)
@@ -56,6 +58,41 @@ def test_without_a_bias_the_default_is_the_temperature(rows):
     x, y = LOGITS[:rows], LABELS[:rows]
     layer = wrapped(calibrate, x, y).get_layer("temperature_scaling")
     assert (layer.bias, layer.temperature) == (None, lk.calibration.fit_temperature(x, y))
+
+
+@pytest.mark.parametrize("sigmoids", [False, True])
+def test_the_pixels_of_an_image_are_not_independent_evidence_of_a_bias(sigmoids, monkeypatch):
+    monkeypatch.setattr(
+        scaling, "blocks_of", lambda z: (np.s_[i : i + 70] for i in range(0, len(z), 70))
+    )
+    generator, found = np.random.default_rng(0), []
+    for bias in [0] * 10 + [2]:
+        logits = generator.normal(0, 2, (60, 3))
+        labels = (logits + generator.gumbel(size=logits.shape)).argmax(1)
+        if sigmoids:
+            logits = np.c_[np.zeros(60), logits[:, 0]]
+            labels = (generator.random(60) < expit(logits[:, 1])).astype(int)
+        logits[:, 1] += 2 * bias
+        rows = Predictions(logits, labels, np.arange(60))
+        images = rows.take(np.arange(60).repeat(30))  # each has 30 equal pixels
+        fits = [CALIBRATORS["bias_corrected"](each, int(sigmoids)) for each in (rows, images)]
+        assert (fits[0].bias is None) == (fits[1].bias is None)
+        found.append(fits[1].bias is not None)
+    assert found[-1]
+    assert sum(found) <= 2
+
+
+def test_an_independent_sigmoid_does_not_hide_one_whose_pixels_err_together():
+    generator, found = np.random.default_rng(0), 0
+    examples, columns = np.arange(100).repeat(60), np.tile([0, 1], 3000)
+    for _ in range(40):
+        odds, draws = np.tile([0.0, -2], 3000), generator.random(6000)
+        draws[columns == 1] = generator.random(100).repeat(30)
+        odds[columns == 0] = generator.normal(0, 2, 3000)
+        labels = (draws < expit(odds)).astype(int)
+        rows = Predictions(np.c_[0 * odds, odds], labels, examples, columns=columns)
+        found += CALIBRATORS["bias_corrected"](rows, 2).bias is not None
+    assert found <= 2
 
 
 @pytest.mark.parametrize("kept", [0, 2])

@@ -1,6 +1,7 @@
 """Predictions from any framework, in place of a model; and labels that are wrong."""
 
 import re
+import warnings
 
 import keras
 import numpy as np
@@ -11,7 +12,9 @@ from numpy.testing import assert_allclose
 from PIL import Image
 from scipy.sparse import csr_matrix
 from scipy.special import expit, softmax
+from sklearn.datasets import load_digits
 from sklearn.metrics import average_precision_score
+from sklearn.tree import DecisionTreeClassifier
 
 import loras_keras as lk
 from loras_keras.losses.label_noise import Verdicts
@@ -96,6 +99,7 @@ def test_padding_and_rounding_do_not_change_how_predictions_are_read():
     assert not lk.find_label_errors(np.full((50, 2), 0.5), Y[:50] % 2).rows.size
 
 
+@pytest.mark.filterwarnings("ignore:The model's surest")
 def test_the_exact_zeros_of_a_forest_do_not_flatten_everything():
     votes = GENERATOR.multinomial(20, OVERCONFIDENT) / 20
     chances = numpy(lk.calibration.calibrate(votes, Y)(votes))
@@ -146,15 +150,16 @@ def test_wrong_labels_are_seen_through_and_clean_ones_are_left_alone():
         lk.calibration.expected_calibration_error(c, LOGITS.argmax(1) == Y) for c in confidences
     ]
     assert errors[0] < 0.08 < 0.15 < errors[1]
-    assert temperature(OVERCONFIDENT, Y, noise=loss) == temperature(OVERCONFIDENT, Y)
+    with pytest.warns(UserWarning, match="taken as right, since these rows do not clearly show"):
+        assert temperature(OVERCONFIDENT, Y, noise=loss) == temperature(OVERCONFIDENT, Y)
     few = [temperature(OVERCONFIDENT[i::15], given[i::15], noise=loss) for i in range(5)]
     assert max(few) < 0.8 * as_right
     untrained = lk.losses.RobustSmoothing(4)  # whose noise is even
     assert temperature(OVERCONFIDENT, given, noise=untrained) < as_right
 
 
-@pytest.mark.filterwarnings("ignore:Calibrating as if", "error:About")
-def test_wrong_labels_are_seen_after_loading_weights_and_named_without_the_loss(tmp_path):
+@pytest.mark.filterwarnings("ignore:Calibrating as if")
+def test_wrong_labels_are_seen_after_loading_weights(tmp_path):
     given = np.where(np.arange(3000) % 3, Y, np.roll(Y, 1))
     rows, models = (LOGITS, given), []
     for size in 4, None:
@@ -165,9 +170,48 @@ def test_wrong_labels_are_seen_after_loading_weights_and_named_without_the_loss(
     again = lk.calibration.calibrate(models[0], rows, batch_size=3000)
     for model in models[1], again:
         assert temperature(model, rows, batch_size=3000) == pytest.approx(1, abs=0.15)
-    with pytest.warns(UserWarning, match="About 2.% of the validation labels look wrong"):
-        assert temperature(LOGITS, given) == temperature(LOGITS, given, noise=False)
-    temperature(OVERCONFIDENT, Y)
+
+
+def test_labels_that_look_wrong_are_asked_about_whatever_the_compiled_loss():
+    given = np.where(np.arange(3000) % 3, Y, np.roll(Y, 1))
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Softmax()])
+    for source, data in (LOGITS, given), (model, (LOGITS, given)):
+        with pytest.raises(ValueError, match=r"If about 2.% of those are wrong"):
+            temperature(source, data, batch_size=3000)
+    as_right = temperature(LOGITS, given, noise=False)
+    assert as_right > 1.5
+    model.compile(loss="sparse_categorical_crossentropy")
+    with pytest.raises(ValueError, match=r"If about 2.% of those are wrong"):
+        temperature(model, (LOGITS, given), batch_size=3000)
+    found = temperature(model, (LOGITS, given), batch_size=3000, noise=False)
+    assert found == pytest.approx(as_right, 1e-3)
+    with pytest.warns(UserWarning, match=r"If about .% of those are wrong"):
+        temperature(LOGITS, np.where(np.arange(3000) % 11, Y, np.roll(Y, 1)))
+    with warnings.catch_warnings(action="error"):
+        temperature(OVERCONFIDENT, Y)
+
+
+@pytest.mark.filterwarnings("ignore:The model's surest")
+@pytest.mark.parametrize("depth", [5, 6, None])
+def test_the_mistakes_of_a_tree_are_not_taken_for_wrong_labels(depth):
+    x, y = load_digits(return_X_y=True)
+    tree = DecisionTreeClassifier(max_depth=depth, random_state=0).fit(x[:300], y[:300])
+    chances, y = tree.predict_proba(x[300:]), y[300:]
+    fixed = lk.calibration.calibrate(chances, y).predict(chances, batch_size=3000, verbose=0)
+    assert fixed.max(1).mean() == pytest.approx(np.mean(fixed.argmax(1) == y), abs=0.05)
+
+
+@pytest.mark.filterwarnings("ignore:Calibrating as if", "ignore:The validation labels are taken")
+def test_one_new_loss_serves_outputs_of_any_size():
+    inputs, loss = keras.Input((4,)), lk.losses.RobustSmoothing()
+    model = keras.Model(inputs, [keras.layers.Softmax()(z) for z in (inputs[:, :3], inputs)])
+    of_three = (LOGITS[:, :3] + np.random.default_rng(1).gumbel(size=(3000, 3))).argmax(1)
+    rows = LOGITS, [of_three, np.where(np.arange(3000) % 3, Y, np.roll(Y, 1))]
+    with pytest.raises(ValueError, match="This is about output 1"):
+        lk.calibration.calibrate(model, rows, batch_size=3000)
+    calibrated = lk.calibration.calibrate(model, rows, noise=loss, batch_size=3000)
+    for name in "temperature_scaling_0", "temperature_scaling_1":
+        assert calibrated.get_layer(name).temperature == pytest.approx(1, abs=0.15)
 
 
 @pytest.mark.parametrize("goal", ["recall", "precision"])
