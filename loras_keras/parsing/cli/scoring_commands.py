@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -70,9 +70,22 @@ def evaluate(
         parser = lk.Parser.load(model)
         scores = lk.evaluate(parser, data, split, beam=beam, errors=errors, **options)
     print(json.dumps(scores) if as_json else "\n".join(summaries.of_scores(scores)))
-    if fail_under is not None and (right := scores["answered_rightly"]) < fail_under:
-        print(f"Failed: {right:.2%} answered rightly is under {fail_under:.2%}.", file=sys.stderr)
+    if fail_under is not None and (cause := _shortfall(scores, fail_under)):
+        print(f"Failed: {cause}.", file=sys.stderr)
         raise Exit(1)
+
+
+def _shortfall(scores: dict[str, Any], least: float) -> str | None:
+    """The rows that the model trained on must not carry it over the bar."""
+    if (right := scores["answered_rightly"]) < least:
+        return f"{right:.2%} answered rightly is under {least:.2%}"
+    if not (unseen := scores.get("unseen")):
+        return None
+    if not unseen["rows"]:
+        return "the model trained on each of these rows"
+    if (right := unseen["answered_rightly"]) < least:
+        return f"{right:.2%} answered rightly of the rows not trained on is under {least:.2%}"
+    return None
 
 
 def diff(
@@ -80,6 +93,9 @@ def diff(
     new: Annotated[Path, Argument(metavar="NEW", help="The model that would replace it.")],
     data: Sources,
     split: Split = None,
+    accept_values: Annotated[
+        bool, Option("--accept-values", help="Do not fail on values that resolve differently.")
+    ] = False,
     as_json: AsJson = False,
     format: Format = None,
     encoding: Encoding = None,
@@ -89,7 +105,7 @@ def diff(
     """List what a new model fixed and broke. Exits with 1 if it is clearly worse."""
     options = reading(format, encoding, columns, skip_invalid)
     load_parser_code()
-    result = lk.diff(old, new, data, split, **options)
+    result = lk.diff(old, new, data, split, accept_values=accept_values, **options)
     print(json.dumps(result) if as_json else "\n".join(summaries.of_diff(result)))
     if result["outcome"] == "worse":
         raise Exit(1)

@@ -55,6 +55,9 @@ def _in_words(scores: dict[str, Any]) -> Iterator[str]:
     for key, title in _VERDICTS.items():
         yield f"{title + ':':<18}{scores[key]:6.1%}"
     yield ""
+    if (unseen := scores.get("unseen")) and unseen["rows"]:
+        share = f"{unseen['answered_rightly']:.1%}"
+        yield f"Of the {unseen['rows']} rows not trained on, it answers {share} rightly."
     if (refused := scores["out_of_scope_refused"]) is not None:
         yield f"It refuses {refused:.0%} of the out-of-scope messages, which counts as right."
     if scores["slots"]:
@@ -91,6 +94,10 @@ def of_diff(result: dict[str, Any]) -> Iterator[str]:
         yield f"\nThe new model has lost the intent {printable(', '.join(result['lost_intents']))}."
     if result["lost_values"]:
         yield f"\nThe new model no longer resolves {printable(', '.join(result['lost_values']))}."
+    if altered := result["altered_values"]:
+        yield f"\nThe new model gives other values for {printable(', '.join(altered))}."
+    if result["outcome"] == "worse" and (altered or result["lost_values"]):
+        yield "If you mean its values to change, pass --accept-values."
     old, new = result["thresholds"].values()
     if (old is None) != (new is None):
         yield f"\nOnly the {'new' if old is None else 'old'} model has a threshold."
@@ -103,7 +110,7 @@ def _differences(shares: dict[str, Any]) -> Iterator[str]:
     yield f"\n{'':<17}{'old':>7}{'new':>8}  change in points (95% interval)"
     for key, title in (_VERDICTS | {"guessed_rightly": "Best guess right"}).items():
         share = shares[key]
-        change, low, high = (f"{100 * share[name]:+.1f}" for name in ("difference", "low", "high"))
+        change, low, high = (f"{100 * share[name]:+z.1f}" for name in ("difference", "low", "high"))
         yield f"{title:<17}{share['old']:7.1%}{share['new']:8.1%}{change:>8} ({low} to {high})"
 
 

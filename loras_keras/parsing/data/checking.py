@@ -16,7 +16,7 @@ from loras_keras.parsing.data.collector import (
     brief,
 )
 from loras_keras.parsing.data.example import Example
-from loras_keras.parsing.data.lexicon import key_of
+from loras_keras.parsing.data.lexicon import Lexicon, key_of
 from loras_keras.parsing.data.limits import are_many, is_inside_word, why_too_long
 from loras_keras.parsing.data.out_of_scope import means_out_of_scope
 from loras_keras.parsing.data.readers.rasa import pretrained_entities
@@ -65,7 +65,7 @@ def _marks(node: Tree) -> Iterator[Tree]:
         yield from _marks(child)
 
 
-def check(collector: Collector, sources: Iterable[str] = ()) -> Report:
+def check(collector: Collector, sources: Sequence[str] = ()) -> Report:
     """Returns what `loras check --json` prints of the data that was read from `sources`."""
     rows, lexicon = collector.examples, collector.lexicon
     labels: Counter[str] = Counter()
@@ -144,10 +144,23 @@ def check(collector: Collector, sources: Iterable[str] = ()) -> Report:
             if sign
         ],
         "unmarked_entities": _unmarked_entities(sources, labels),
-        "not_used": notes(NOT_USED),
+        "not_used": notes(NOT_USED) + _lists_without_slots(lexicon, labels, sources),
         "not_read": notes(NOT_READ),
         "kept_as_text": notes(KEPT_AS_TEXT),
     }
+
+
+def _lists_without_slots(
+    lexicon: Lexicon, labels: Iterable[str], sources: Sequence[str]
+) -> list[dict[str, str]]:
+    """Returns the lookup tables and patterns that are named after no slot, as by a typo."""
+    used = lexicon.listed_entities([label for label in labels if label.startswith(SLOT)])
+    return [
+        {"what": f"the {kind} {name!r}, which no slot is named after", "origin": ", ".join(sources)}
+        for kind, names in (("lookup table", lexicon.values), ("regex", lexicon.patterns))
+        for name in names
+        if labels and name not in used
+    ]
 
 
 def _unmarked_entities(sources: Iterable[str], labels: Iterable[str]) -> list[dict[str, str]]:

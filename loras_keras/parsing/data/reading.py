@@ -289,7 +289,7 @@ def _entries(folder: Path, collector: Collector) -> list[_Entry]:
     for name, reader in _readers(collector.format).items():
         data = reader.project_data(folder)
         if data and not any(_names_columns(table, collector) for table in tables):
-            outside = f"the {name.title()} files outside {data.name}/"
+            outside = f"any rows in the {name.title()} files outside {data.name}/"
             collector.note(outside, NOT_READ, str(folder))
             entries = _listed(data, name, None, collector, set())
             return [(path, None, errors) for path, _, errors in entries]

@@ -109,6 +109,19 @@ class Comparison(NamedTuple):
         kept = {new.name for _, new in slots if new.resolved is not None}
         return sorted({name for name, count in before.items() if count >= _FEWEST_LOST} - kept)
 
+    @property
+    def altered_values(self) -> list[str]:
+        """The slots of which both resolve a value, but differently, unless the row says so."""
+        return sorted(
+            {
+                new.name
+                for pair in self.pairs
+                for old, new in _shared_slots(pair)
+                if None not in (old.resolved, new.resolved)
+                and new.resolved not in (old.resolved, _stated_value(pair.new.example, new))
+            }
+        )
+
     def only(self, rows: Sequence[Example]) -> "Comparison":
         kept = {row.utterance for row in rows}
         return Comparison([pair for pair in self.pairs if pair.new.example.utterance in kept])
@@ -120,6 +133,7 @@ class Gate(NamedTuple):
     all_rows: Comparison
     unseen: Comparison
     lost_intents: list[str]  # those that the new model has displaced, or lacks altogether
+    accepts_values: bool = False  # whether the user means the values that resolve differently
 
     @classmethod
     def of(
@@ -144,7 +158,10 @@ class Gate(NamedTuple):
     @property
     def outcome(self) -> str:
         """A loss on any rows counts, but a gain only on those that no model has seen."""
-        if self.lost_intents or self.all_rows.lost_values or self.all_rows.outcome == "worse":
+        rows = self.all_rows
+        if not self.accepts_values and (rows.lost_values or rows.altered_values):
+            return "worse"
+        if self.lost_intents or rows.outcome == "worse":
             return "worse"
         return self.unseen.outcome if self.unseen.pairs else "unclear"
 
@@ -155,6 +172,7 @@ def diff(
     data: Data,
     split: str | None = None,
     *,
+    accept_values: bool = False,
     format: str | None = None,
     encoding: str | None = None,
     columns: Mapping[str, str] | None = None,
@@ -170,6 +188,8 @@ def diff(
         data: Labelled rows, in any form that `lk.train` takes.
         split: The rows to use. The default is the test rows; without any, the validation rows;
             and without those, all rows.
+        accept_values: Whether you mean the new parser to resolve values differently, as after
+            renaming a synonym. Otherwise that makes it `worse`.
         format, encoding, columns, skip_invalid: As in `lk.data.read`.
 
     Returns:
@@ -181,8 +201,8 @@ def diff(
         trained on, if those are some but not all. `fixed`, `broken` and `newly_wrong` list rows,
         with their `utterance`, `origin`, `expected` tree, and `old` and `new` answers.
         `changed_values` lists the slots that both models find but resolve differently.
-        `lost_intents` names the intents that the new model no longer finds, and `lost_values` the
-        slots that it no longer resolves.
+        `lost_intents` names the intents that the new model no longer finds, `lost_values` the
+        slots that it no longer resolves, and `altered_values` those that it resolves otherwise.
 
     Example:
 
@@ -200,6 +220,7 @@ def diff(
     now = datetime.datetime.now()
     before, after = (judge(parser, rows, now=now) for parser in parsers)
     gate = Gate.of(before, after, new_to_both, parsers[1].card.rules.intents)
+    gate = gate._replace(accepts_values=accept_values)
     copies = len(chosen.rows) - len(rows)
     return {
         "outcome": gate.outcome,
@@ -210,6 +231,7 @@ def diff(
         "unseen": gate.apart and _shares(gate.apart),
         "lost_intents": gate.lost_intents,
         "lost_values": gate.all_rows.lost_values,
+        "altered_values": gate.all_rows.altered_values,
         "fixed": list(map(_listed, gate.all_rows.fixed)),
         "broken": list(map(_listed, gate.all_rows.broken)),
         "newly_wrong": list(map(_listed, gate.all_rows.newly_wrong)),
@@ -254,12 +276,16 @@ def _listed(pair: Pair) -> dict[str, Any]:
 
 
 def _changed_values(pair: Pair) -> Iterator[dict[str, Any]]:
-    """Rows have no resolved values to be right about, so a change is only shown."""
+    """Rows have no resolved values to be right about, so the two models are compared."""
     row = pair.new.example
     for old, new in _shared_slots(pair):
         if old.resolved != new.resolved:
             values = {"value": new.value, "old": old.resolved, "new": new.resolved}
             yield {"utterance": row.utterance, "origin": row.origin, "slot": new.name, **values}
+
+
+def _stated_value(row: Example, slot: Slot) -> str | None:
+    return row.lexicon.canonical(slot.name, slot.value) if row.lexicon else None
 
 
 def _shared_slots(pair: Pair) -> list[tuple[Slot, Slot]]:

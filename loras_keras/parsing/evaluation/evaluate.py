@@ -53,7 +53,8 @@ def evaluate(
         How good the best guess is: `frame_accuracy`, `semantic_accuracy`, `intent_accuracy`,
         `slot_f1`, `step_ece`, `tree_ece_raw`, `tree_ece_calibrated`, `slot_ece` and `auroc`.
         `intents` and `slots` give each name's `precision`, `recall`, `f1` and `support`, and
-        `confusions` lists the pairs of labels that were mixed up, the most frequent first.
+        `confusions` lists the pairs of labels that were mixed up, the most frequent first. If the
+        model trained on some of the rows, `unseen` has the others' `rows` and `answered_rightly`.
 
     Example:
 
@@ -64,17 +65,19 @@ def evaluate(
     path = None if errors is None else error_file.check_destination(errors)
     reading: dict[str, Any] = {"format": format, "encoding": encoding, "columns": columns}
     chosen = choose_rows(parser, data, split, skip_invalid=skip_invalid, **reading)
-    warn_of_training_rows(parser, chosen)
+    seen = warn_of_training_rows(parser, chosen)
     warn_of_unknown_intents(parser, chosen.rows)
     judged = judge(parser, chosen.rows, beam, chosen.cross_validated)
     if path:
         error_file.write_errors(judged, path)
+    marks = [row.verdict == Verdict.RIGHT for row in judged if row.example.utterance not in seen]
     return {
         "scored": chosen.description,
         "split": chosen.split,
         "rows": len(judged),
         **overall(judged),
         **by_label(judged),
+        **({"unseen": {"rows": len(marks), "answered_rightly": _share(marks)}} if seen else {}),
     }
 
 

@@ -16,6 +16,7 @@ from loras_keras.parsing.data.trees.canonical import in_form
 from loras_keras.parsing.data.trees.tree import Tree, meanings
 from loras_keras.parsing.evaluation.scores import judged_slots, matches
 from loras_keras.parsing.parser import Parse, Parser
+from loras_keras.parsing.scope import LEAST_IN_SCOPE
 
 
 class Outcomes(NamedTuple):
@@ -65,7 +66,7 @@ class Judged(NamedTuple):
     def is_guessed(self) -> bool:
         """Whether the best guess is right, whatever a threshold makes of it."""
         if self.is_unrelated:
-            return means_out_of_scope(self.parse.intent) or self.parse.in_scope < 0.5
+            return means_out_of_scope(self.parse.intent) or self.parse.in_scope < LEAST_IN_SCOPE
         return self.correct
 
     @property

@@ -148,10 +148,14 @@ def warn_if_unlisted(parser: Parser) -> None:
         )
 
 
-def warn_of_training_rows(parser: Parser, chosen: Chosen) -> None:
-    seen = len(chosen.rows) - len(unseen(parser, chosen.rows, chosen.cross_validated))
-    if seen and chosen.split != "train":
+def warn_of_training_rows(parser: Parser, chosen: Chosen) -> set[str]:
+    """Returns the utterances that the model trained on, unless those were asked for."""
+    if chosen.split == "train":
+        return set()
+    new = unseen(parser, chosen.rows, chosen.cross_validated)
+    if seen := len(chosen.rows) - len(new):
         logger.warning(f"The model trained on {seen} of these {len(chosen.rows)} utterances.")
+    return {row.utterance for row in chosen.rows} - {row.utterance for row in new}
 
 
 def warn_of_unknown_intents(parser: Parser, rows: Sequence[Example]) -> None:

@@ -8,8 +8,9 @@ from typer.testing import CliRunner
 
 import loras_keras as lk
 from loras_keras.parsing.cli.app import app
+from loras_keras.parsing.data.holdout import digest
 from loras_keras.parsing.data.jsonl import to_json
-from tests.helpers import copy_model, run, run_python
+from tests.helpers import copy_model, example, run, run_python
 
 
 def test_help_and_convert_start_without_tensorflow(tmp_path):
@@ -157,3 +158,23 @@ def test_the_gate_fails_a_model_that_is_worse(parser, tmp_path, monkeypatch):
     ] == [0, 1]
     with pytest.raises(lk.InputError, match="a fraction, such as"):
         loras("evaluate old --fail-under 90")
+
+
+def test_training_rows_do_not_carry_a_model_over_the_bar(parser, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(lk.Parser, "load", lambda _: parser)
+    monkeypatch.setattr("loras_keras.parsing.storage.read_card", lambda _: parser.card)
+    seen = [
+        r
+        for r in lk.data.read("demo", "train")
+        if digest(r.utterance) in parser.saved_rows.trained_on
+    ]
+    unknown = example("book me a flight", "[IN:FLY ]")
+    for rows, cause in (
+        (seen[:40], "trained on each of"),
+        ([*seen[:40], unknown], "0.00% answered rightly of the"),
+    ):
+        lines = (json.dumps(json.loads(to_json(row)) | {"split": "test"}) for row in rows)
+        (tmp_path / "rows.jsonl").write_text("\n".join(lines))
+        result = CliRunner().invoke(app, ["evaluate", "model", "rows.jsonl", "--fail-under", "0.1"])
+        assert (result.exit_code, cause in result.stderr) == (1, True)

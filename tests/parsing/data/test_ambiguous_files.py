@@ -296,3 +296,12 @@ def test_a_workbook_is_written_whatever_its_text_and_a_failure_keeps_the_last(tm
     with pytest.raises(ValueError, match="Cannot convert"):
         kind.write([[object()]], path)
     assert list(openpyxl.load_workbook(path)["S"].values) == [("text",), ("=a\ufffd",)]
+
+
+def test_a_lookup_table_that_is_named_after_no_slot_is_listed(tmp_path):
+    items = {"intent: go": "to [York](city)", "lookup: cities": "Bern", "lookup: city": "Rome"}
+    text = "".join(f"- {head}\n  examples: |\n    - {item}\n" for head, item in items.items())
+    (path := tmp_path / "nlu.yml").write_text(f"nlu:\n{text}")
+    assert check(collect(path), [str(path)])["not_used"] == [
+        {"what": "the lookup table 'cities', which no slot is named after", "origin": str(path)}
+    ]

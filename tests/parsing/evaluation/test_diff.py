@@ -81,15 +81,24 @@ def test_an_intent_whose_rows_all_go_surely_to_another_is_lost(intents, chance, 
     assert (found.lost_intents, found.outcome) == (lost, "worse" if lost else "unclear")
 
 
-@pytest.mark.parametrize(("new", "lost"), [([None, None], ["city"]), ([None, "Bern"], [])])
-def test_a_slot_that_no_longer_resolves_fails_the_gate(new, lost):
-    def rows(values):
+@pytest.mark.parametrize(
+    ("new", "lost", "altered"),
+    [([None, None], ["city"], []), ([None, "Bern"], [], []), (["Rome", "Rome"], [], ["city"])],
+)
+def test_a_slot_that_no_longer_resolves_as_it_did_fails_the_gate(new, lost, altered):
+    def rows(values, lexicon=None):
         for row, value in zip(answers("rr"), values, strict=True):
             slots = [lk.Slot("city", "row", 0, 3, resolved=value)]
-            yield row._replace(parse=replace(row.parse, slots=slots))
+            parse, labelled = replace(row.parse, slots=slots), replace(row.example, lexicon=lexicon)
+            yield row._replace(parse=parse, example=labelled)
 
     found = Gate.of([*rows(["Rome", "Bern"])], [*rows(new)], [], "A")
-    assert (found.all_rows.lost_values, found.outcome) == (lost, "worse" if lost else "unclear")
+    assert (found.all_rows.lost_values, found.all_rows.altered_values) == (lost, altered)
+    assert found.outcome == ("worse" if lost or altered else "unclear")
+    assert found._replace(accepts_values=True).outcome == "unclear"
+    stated = Lexicon(synonyms={"city": {"row": "Rome"}})
+    corrected = Gate.of([*rows(["Rome", "Bern"])], [*rows(new, stated)], [], "A")
+    assert corrected.all_rows.altered_values == []
 
 
 def test_gains_on_training_rows_neither_count_nor_hide_a_loss():
@@ -103,15 +112,23 @@ def test_a_gain_on_training_rows_alone_is_no_gain():
     assert gate("w" * 20, "r" * 20, first_unseen=20).outcome == "unclear"
 
 
-def test_a_value_that_resolves_otherwise_is_listed(parser):
+def test_a_value_that_resolves_otherwise_is_listed(parser, tmp_path):
     new = copy.copy(parser)
     lexicon = Lexicon(synonyms={"PLACE": {"the greenhouse": "G1"}})
     new.card = parser.card.model_copy(update={"lexicon": lexicon})
-    result = lk.diff(parser, new, [example("water the greenhouse for ten minutes", "[IN:WATER ]")])
+    rows = [example("water the greenhouse for ten minutes", "[IN:WATER ]")]
+    result = lk.diff(parser, new, rows)
     assert [(c["value"], c["old"], c["new"]) for c in result["changed_values"]] == [
         ("the greenhouse", None, "G1"),
         ("ten minutes", {"seconds": 600}, None),
     ]
+    swapped = copy.copy(parser)
+    lexicon = Lexicon(synonyms={"PLACE": {"the greenhouse": "G2"}})
+    swapped.card = parser.card.model_copy(update={"lexicon": lexicon})
+    for accepted, outcome in (False, "worse"), (True, "unclear"):
+        result = lk.diff(new, swapped, rows, accept_values=accepted)
+        assert (result["altered_values"], result["outcome"]) == (["PLACE"], outcome)
+    assert "other values for PLACE" in lk.report([new, swapped], tmp_path, rows).read_text("utf-8")
 
 
 def test_a_lost_intent_fails_the_gate_on_a_single_row():

@@ -1,5 +1,6 @@
 """Scores one or several parsers on the same rows, and writes the page."""
 
+import datetime
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -95,7 +96,8 @@ def report(
     if chosen.cross_validated:
         chosen = unseen_by_all(parsers[1:], chosen)
     pairs = zip(short_names(folders), parsers, strict=True)
-    sections = [_section(name, parser, chosen) for name, parser in pairs]
+    now = datetime.datetime.now()
+    sections = [_section(name, parser, chosen, now) for name, parser in pairs]
     atomic.write_text(path, _render(sections, chosen))
     return path
 
@@ -119,8 +121,8 @@ def _destination(folder: Path) -> Path:
     return parts.check_destination(path)
 
 
-def _section(name: str, parser: Parser, chosen: Chosen) -> _Section:
-    judged = judge(parser, chosen.rows, None, chosen.cross_validated)
+def _section(name: str, parser: Parser, chosen: Chosen, now: datetime.datetime) -> _Section:
+    judged = judge(parser, chosen.rows, None, chosen.cross_validated, now)
     embeddings = storage.read_label_embeddings(parser.folder) if parser.folder else None
     # All but the bracket, or O. Only a model with learned noise needs its Keras network for this.
     labels = [] if embeddings is None else parser.network.noise_classes().labels[1:]
