@@ -11,12 +11,14 @@ stages:
         - tasks.py
         - ../common/datasets.py
         - ../../loras_keras/backend
-        - ../../loras_keras/calibration
+        - ../../loras_keras/calibration/measures.py
+        - ../../loras_keras/calibration/temperature.py
         - ../../loras_keras/callbacks
         - ../../loras_keras/classifier
         - ../../loras_keras/comparison
         - ../../loras_keras/losses
         - ../../loras_keras/methods.py
+        - ../../loras_keras/metrics
         - ../../loras_keras/ops
         - ../../loras_keras/parsing/data
         - ../../loras_keras/utils/bins.py

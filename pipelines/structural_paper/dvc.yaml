@@ -17,7 +17,8 @@ stages:
         - ../common/datasets.py
         - ../common/grid.py
         - ../../loras_keras/backend
-        - ../../loras_keras/calibration
+        - ../../loras_keras/calibration/measures.py
+        - ../../loras_keras/calibration/temperature.py
         - ../../loras_keras/classifier
         - ../../loras_keras/comparison
         - ../../loras_keras/losses

@@ -10,6 +10,7 @@ stages:
         - features.py
         - ../common/datasets.py
         - ../methods/tasks.py
+        - ../../loras_keras/backend
         - ../../loras_keras/parsing
       params:
         - data.${key}
@@ -28,7 +29,11 @@ stages:
         - ../common/datasets.py
         - ../common/grid.py
         - ../../loras_keras/backend
-        - ../../loras_keras/calibration
+        - ../../loras_keras/calibration/calibrators.py
+        - ../../loras_keras/calibration/measures.py
+        - ../../loras_keras/calibration/scaling.py
+        - ../../loras_keras/calibration/temperature.py
+        - ../../loras_keras/calibration/wrong_labels.py
         - ../../loras_keras/callbacks
         - ../../loras_keras/classifier
         - ../../loras_keras/comparison
@@ -61,7 +66,7 @@ stages:
       - ../common/datasets.py
       - ../common/grid.py
       - ../../loras_keras/backend
-      - ../../loras_keras/calibration
+      - ../../loras_keras/calibration/temperature.py
       - ../../loras_keras/callbacks
       - ../../loras_keras/classifier
       - ../../loras_keras/comparison
