@@ -16,6 +16,7 @@ _HARMFUL = (
     "shared_between_splits",
     "rare_intents",
     "unmarked_entities",
+    "not_in_domain",
 )
 
 
@@ -73,6 +74,7 @@ def of_check(report: dict[str, Any]) -> str:
             "Entities that Rasa's pipeline finds without examples; mark some, or they are lost",
             noted,
         ),
+        "not_in_domain": ("Labels that Rasa's domain lacks; correct them, or list them", noted),
         "duplicates": ("Utterances with duplicate rows", lambda d: quoted(d, d["origins"])),
         "not_used": ("Not used", noted),
         "not_read": ("Not read", noted),

@@ -19,7 +19,7 @@ from loras_keras.parsing.data.example import Example
 from loras_keras.parsing.data.lexicon import Lexicon, key_of
 from loras_keras.parsing.data.limits import are_many, is_inside_word, why_too_long
 from loras_keras.parsing.data.out_of_scope import means_out_of_scope
-from loras_keras.parsing.data.readers.rasa import pretrained_entities
+from loras_keras.parsing.data.readers.rasa_project import pretrained_entities, read_domain
 from loras_keras.parsing.data.trees.nesting import shown_nodes
 from loras_keras.parsing.data.trees.tree import (
     INTENT,
@@ -79,6 +79,8 @@ def check(collector: Collector, sources: Sequence[str] = ()) -> Report:
     variants = [_grouped(group, _labelling) for group in repeated]
     intents = Counter(row.tree.name for row in rows if row.tree.name)
     nested = Counter(node.name for row in rows for node in _marks(row.tree) if not is_slot(node))
+    paths = [Path(source).expanduser() for source in sources]
+    domain = read_domain(paths, collector)
 
     def notes(heading: str) -> list[dict[str, str]]:
         return [{"what": what, "origin": at} for what, at in collector.notes_under(heading)]
@@ -143,7 +145,12 @@ def check(collector: Collector, sources: Sequence[str] = ()) -> Report:
             for origin, sign, rest in (text.partition(SHIFTED) for text, _ in collector.problems)
             if sign
         ],
-        "unmarked_entities": _unmarked_entities(sources, labels),
+        "unmarked_entities": _unmarked_entities(paths, labels),
+        "not_in_domain": [
+            {"what": what, "origin": origin}
+            for label, origin in origins.items()
+            for what in domain.lacks(label)
+        ],
         "not_used": notes(NOT_USED) + _lists_without_slots(lexicon, labels, sources),
         "not_read": notes(NOT_READ),
         "kept_as_text": notes(KEPT_AS_TEXT),
@@ -163,10 +170,10 @@ def _lists_without_slots(
     ]
 
 
-def _unmarked_entities(sources: Iterable[str], labels: Iterable[str]) -> list[dict[str, str]]:
+def _unmarked_entities(sources: Iterable[Path], labels: Iterable[str]) -> list[dict[str, str]]:
     """Returns the entities that Rasa finds without examples, and that the parser would not."""
     marked = {name for label in labels if label.startswith(SLOT) for name, _ in meanings(label)}
-    found = (item for source in sources for item in pretrained_entities(Path(source).expanduser()))
+    found = (item for source in sources for item in pretrained_entities(source))
     return [
         {"what": f"{entity}, from {extractor}", "origin": origin}
         for extractor, entity, origin in dict.fromkeys(found)

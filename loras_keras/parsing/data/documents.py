@@ -122,6 +122,11 @@ def origin_of(value: object, default: str) -> str:
     return value.origin if isinstance(value, Object | Scalar) else default
 
 
+def as_written(key: str) -> str:
+    """Returns a key with the letter case that `parse_yaml` takes from it."""
+    return key.node.value if isinstance(key, Scalar) else key
+
+
 def objects_in(origin: object, value: object, what: str) -> list[Object]:
     if not isinstance(value, list) or not all(isinstance(item, Object) for item in value):
         raise InputError(f"{origin}: {what} must be a list of objects, got {value!r:.40}")

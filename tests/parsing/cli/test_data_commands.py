@@ -73,6 +73,7 @@ def test_check_finds_each_kind_with_its_place(loras):
         "cuts_are_meant": False,
         "probably_shifted": [],
         "unmarked_entities": [],
+        "not_in_domain": [],
         "not_used": [{"what": "the column 'notes'", "origin": "a.csv:1"}],
         "not_read": [],
         "kept_as_text": [],

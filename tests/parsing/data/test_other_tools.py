@@ -8,6 +8,7 @@ import pytest
 from loras_keras.data import read
 from loras_keras.errors import InputError
 from loras_keras.parsing.cli.data_commands import check, convert
+from loras_keras.parsing.cli.findings import harmful
 from loras_keras.parsing.data.collector import Collector
 from loras_keras.parsing.data.lexicon import merged
 from loras_keras.parsing.data.markup import marked_up, unmarked
@@ -375,8 +376,7 @@ def test_check_names_the_entities_that_rasa_finds_without_examples(tmp_path, cap
         "  dimensions: [time, city]\n- name: SpacyEntityExtractor\n"
     )
     write(tmp_path, {"data/nlu.yml": RASA, "config.yml": config})
-    check([str(tmp_path / named)], as_json=True)
-    assert json.loads(capsys.readouterr().out)["unmarked_entities"] == [
+    assert checked(capsys, tmp_path / named)["unmarked_entities"] == [
         {"what": "time, from DucklingEntityExtractor", "origin": f"{tmp_path}/config.yml:3"},
         {"what": "any entity, from SpacyEntityExtractor", "origin": f"{tmp_path}/config.yml:5"},
     ]
@@ -389,3 +389,68 @@ def test_ducklings_locale_is_the_language(tmp_path, named, locale, language, cap
     write(tmp_path, {"data/nlu.yml": RASA, "config.yml": config})
     assert merged(row.lexicon for row in read(tmp_path / named)).language == language
     assert ("any locale in the project's config" in caplog.text) == (language is None)
+
+
+DOMAIN = """intents:
+- faq
+- fly: {use_entities: []}
+entities:
+- band
+- card
+- city:
+    roles: [from, to]
+"""
+
+
+def checked(capsys, *sources):
+    check([str(source) for source in sources], as_json=True)
+    return json.loads(capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("named", ["", "data", "data/nlu.yml"])
+@pytest.mark.parametrize(
+    ("right", "wrong", "what", "line"),
+    [
+        ("- faq", "- faqs", "the intent 'faq/hours'", 4),
+        ("- fly", "- Fly", "the intent 'fly'", 7),
+        ("band", "bands", "the entity 'band'", 8),
+        ("from", "origin", "the role 'from' of 'city'", 7),
+    ],
+)
+def test_check_names_the_labels_that_the_domain_lacks(
+    tmp_path, capsys, named, right, wrong, what, line
+):
+    nlu = write(tmp_path, {"data/nlu.yml": RASA, "domain.yml": DOMAIN.replace(right, wrong)})
+    report = checked(capsys, tmp_path / named)
+    assert report["not_in_domain"] == [{"what": what, "origin": f"{nlu}:{line}"}]
+    assert "not_in_domain" in harmful(report)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"domain.yml": DOMAIN},
+        {"domain.yml": DOMAIN.replace("- faq", "- faq/hours")},
+        {"domain.yml": ""},
+        {"domain.yml": "intents: [faq, fly]\nentities: []"},
+        {"domain.yml": "entities: [band, card, city]"},
+        {"domain/a.yml": DOMAIN.replace("- faq", "- other"), "domain/b/c.yaml": "intents: [faq]"},
+    ],
+)
+def test_a_domain_passes_what_it_lists_or_leaves_open_and_rasas_own_intents(
+    tmp_path, capsys, files
+):
+    own = "text,intent\nstart over,restart\nthe weather,out_of_scope\n"
+    write(tmp_path / "bot", {"data/nlu.yml": RASA, **files})
+    report = checked(capsys, tmp_path / "bot", write(tmp_path, {"test.csv": own}))
+    assert report["not_in_domain"] == []
+    assert "domain" not in str([note["what"] for note in report["not_read"]])
+
+
+def test_a_domain_that_cannot_be_read_is_named_and_judges_nothing(tmp_path, capsys):
+    domain = {"domain/a.yml": "intents: [faq]", "domain/b.yml": "intents:\n- fly\nentities: ["}
+    write(tmp_path, {"data/nlu.yml": RASA, **domain})
+    report = checked(capsys, tmp_path)
+    assert report["not_in_domain"] == []
+    causes = {note["what"]: note["origin"] for note in report["not_read"]}
+    assert causes["the project's domain"].startswith(f"{tmp_path}/domain/b.yml:3: not valid YAML")

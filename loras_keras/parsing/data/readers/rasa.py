@@ -1,11 +1,11 @@
-"""Reads Rasa's projects and training data: YAML, and the Markdown and JSON of Rasa 1."""
+"""Reads Rasa's training data: YAML, and the Markdown and JSON of Rasa 1."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from loras_keras.errors import InputError
-from loras_keras.parsing.data.collector import NOT_READ, Collector, NotDataError, label_of, text_of
+from loras_keras.parsing.data.collector import Collector, NotDataError, label_of, text_of
 from loras_keras.parsing.data.documents import (
     Object,
     Scalar,
@@ -14,12 +14,17 @@ from loras_keras.parsing.data.documents import (
     origin_of,
     parse_json,
     parse_yaml,
-    read_text,
     split_lines,
     whole_text,
 )
 from loras_keras.parsing.data.lexicon import ANY_ENTITY
 from loras_keras.parsing.data.markup import unmarked
+from loras_keras.parsing.data.readers.rasa_project import (
+    SUFFIXES,
+    YAML_SUFFIXES,
+    project_data,
+    take_ducklings_locale,
+)
 from loras_keras.parsing.data.readers.reader import DataFile, Reader
 from loras_keras.parsing.data.records import add_objects
 from loras_keras.parsing.data.trees.nesting import nested_tree
@@ -31,11 +36,6 @@ _JSON_LISTS = {
     "lookup_tables": ("lookup", "name", "elements"),
     "regex_features": ("regex", "name", "pattern"),
 }
-_YAML_SUFFIXES = (".yml", ".yaml")
-_SUFFIXES = (*_YAML_SUFFIXES, ".json", ".md")
-_CONFIGS = ("config.yml", "config.yaml")
-_PROJECT_FILES = ("domain.yml", "domain.yaml", "domain", *_CONFIGS)
-_PRETRAINED = re.compile("(?i)duckling|SpacyEntityExtractor|ner_spacy")
 _NLU = re.compile(r"""(?:^[ \t]*+|[{,] *+)["']?nlu["']? *:(?:\s|\[|$)""", re.I | re.M)
 _INTENT = re.compile(r"- intent:.*\n[ \t]++examples:")
 _ESCAPES = re.compile(r"(?<!\\)(?:\\u[0-9a-fA-F]{4}|\\U000[0-9a-fA-F]{5})+")
@@ -50,46 +50,13 @@ _ITEM = re.compile(r"[-+]|\*(?!\*)")
 
 def recognises_yaml(file: DataFile) -> bool:
     is_plain = file.suffix not in (".csv", ".tsv") and not is_json(file.text)
-    return file.suffix in _YAML_SUFFIXES or (is_plain and _NLU.search(file.text) is not None)
+    return file.suffix in YAML_SUFFIXES or (is_plain and _NLU.search(file.text) is not None)
 
 
 def recognises_markdown(file: DataFile) -> bool:
     if file.suffix == ".md":
         return bool(_MARKDOWN.search(file.text) or _MISTYPED.search(file.text))
     return any(map(_MARKDOWN.match, file.head))
-
-
-def project_data(folder: Path) -> Path | None:
-    is_project = any((folder / name).exists() for name in _PROJECT_FILES)
-    paths = (folder / "data").rglob("*") if is_project else ()
-    files = (path for path in paths if path.stem.upper() != "README")
-    return folder / "data" if any(path.suffix.lower() in _SUFFIXES for path in files) else None
-
-
-def pretrained_entities(source: Path) -> Iterator[tuple[str, str, str]]:
-    """Yields the extractor, name and place of what a project leaves to Duckling and spaCy."""
-    for extractor in _pretrained_extractors(source):
-        for entity in extractor.listed("dimensions") or ["any entity"]:
-            yield str(extractor.get("name")), str(entity), extractor.origin
-
-
-def _pretrained_extractors(source: Path) -> Iterator[Object]:
-    projects = [source, *(p.parent for p in (source, *source.parents) if p.name == "data")]
-    configs = (project / name for project in projects for name in _CONFIGS)
-    path = next(filter(Path.is_file, configs), None)
-    if not path or not _PRETRAINED.search(text := read_text(path, None)):
-        return
-    for config in objects_in(path, parse_yaml(path, text), "its documents"):
-        yield from (c for c in config.objects("pipeline") if _PRETRAINED.search(str(c.get("name"))))
-
-
-def _take_ducklings_locale(source: Path, collector: Collector) -> None:
-    """The project's `language` tells less, since many leave it at the template's."""
-    try:
-        for extractor in _pretrained_extractors(source):
-            collector.set_language(extractor.get("locale"))
-    except InputError as error:
-        collector.note("any locale in the project's config", NOT_READ, str(error))
 
 
 def read_rasa(file: DataFile, collector: Collector) -> None:
@@ -108,7 +75,7 @@ def read_rasa(file: DataFile, collector: Collector) -> None:
     # endpoints.yml has a key `nlu` too, with the address of a server.
     if not any("nlu" in sections and "url" not in sections["nlu"] for sections in documents):
         raise NotDataError(f"{path}: has no `nlu:` list of intents with their examples")
-    _take_ducklings_locale(path, collector)
+    take_ducklings_locale(path, collector)
     for sections in documents:
         for item in sections.objects("nlu"):
             _read_item(item, collector)
@@ -259,5 +226,5 @@ _SECTIONS: dict[str, Callable[[str, str, Collector], None]] = {
     "regex": lambda name, text, collector: collector.add_pattern(name, text),
 }
 
-READER = Reader(read_rasa, _SUFFIXES, recognises_yaml, project_data=project_data)
+READER = Reader(read_rasa, SUFFIXES, recognises_yaml, project_data=project_data)
 MARKDOWN_READER = Reader(read_markdown, (".md",), recognises_markdown)

@@ -1,0 +1,109 @@
+"""Reads what a Rasa project says beside its training data, in its config and its domain."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from loras_keras.errors import InputError
+from loras_keras.parsing.data.collector import NOT_READ, Collector
+from loras_keras.parsing.data.documents import Object, as_written, objects_in, parse_yaml, read_text
+from loras_keras.parsing.data.out_of_scope import means_out_of_scope
+from loras_keras.parsing.data.trees.tree import SLOT, full_name, meanings
+
+YAML_SUFFIXES = (".yml", ".yaml")
+SUFFIXES = (*YAML_SUFFIXES, ".json", ".md")
+_CONFIGS = ("config.yml", "config.yaml")
+_DOMAINS = ("domain.yml", "domain.yaml", "domain")
+_PRETRAINED = re.compile("(?i)duckling|SpacyEntityExtractor|ner_spacy")
+_BUILT_IN_INTENTS = ("restart", "back", "session_start", "session_end", "silence_timeout")
+
+
+def project_data(folder: Path) -> Path | None:
+    is_project = any((folder / name).exists() for name in (*_DOMAINS, *_CONFIGS))
+    paths = (folder / "data").rglob("*") if is_project else ()
+    files = (path for path in paths if path.stem.upper() != "README")
+    return folder / "data" if any(path.suffix.lower() in SUFFIXES for path in files) else None
+
+
+def _project_paths(source: Path, names: Iterable[str]) -> list[Path]:
+    """The source is the project's folder, or lies in its `data/`."""
+    projects = [source, *(p.parent for p in (source, *source.parents) if p.name == "data")]
+    return [path for project in projects for name in names if (path := project / name).exists()]
+
+
+def pretrained_entities(source: Path) -> Iterator[tuple[str, str, str]]:
+    """Yields the extractor, name and place of what a project leaves to Duckling and spaCy."""
+    for extractor in _pretrained_extractors(source):
+        for entity in extractor.listed("dimensions") or ["any entity"]:
+            yield str(extractor.get("name")), str(entity), extractor.origin
+
+
+def _pretrained_extractors(source: Path) -> Iterator[Object]:
+    path = next(filter(Path.is_file, _project_paths(source, _CONFIGS)), None)
+    if not path or not _PRETRAINED.search(text := read_text(path, None)):
+        return
+    for config in objects_in(path, parse_yaml(path, text), "its documents"):
+        yield from (c for c in config.objects("pipeline") if _PRETRAINED.search(str(c.get("name"))))
+
+
+def take_ducklings_locale(source: Path, collector: Collector) -> None:
+    """The project's `language` tells less, since many leave it at the template's."""
+    try:
+        for extractor in _pretrained_extractors(source):
+            collector.set_language(extractor.get("locale"))
+    except InputError as error:
+        collector.note("any locale in the project's config", NOT_READ, str(error))
+
+
+@dataclass
+class Domain:
+    """The intents that Rasa's dialogues know, and the entities with their roles."""
+
+    intents: set[str] = field(default_factory=set)
+    entities: dict[str, set[str]] = field(default_factory=dict)
+
+    def lacks(self, label: str) -> Iterator[str]:
+        """Describes what it does not list of a label. A list that is left empty allows anything."""
+        if label.startswith(SLOT):
+            for entity, role in meanings(label):
+                if self.entities and entity not in self.entities:
+                    yield f"the entity {entity!r}"
+                elif role and (roles := self.entities.get(entity)) and role not in roles:
+                    yield f"the role {role!r} of {entity!r}"
+        elif self.intents and not means_out_of_scope(intent := full_name(label)):
+            known = self.intents.union(_BUILT_IN_INTENTS)
+            if intent not in known and intent.partition("/")[0] not in known:
+                yield f"the intent {intent!r}"
+
+
+def read_domain(sources: Iterable[Path], collector: Collector) -> Domain:
+    """Merges the domains of the sources' projects. It is empty unless all of them can be read."""
+    domain = Domain()
+    try:
+        for document in _domain_documents(sources, collector.encoding):
+            domain.intents.update(name for name, _ in _declared(document, "intents"))
+            for name, settings in _declared(document, "entities"):
+                roles = settings.listed("roles") if isinstance(settings, Object) else []
+                domain.entities.setdefault(name, set()).update(map(str, roles))
+    except InputError as error:
+        collector.note("the project's domain", NOT_READ, str(error))
+        return Domain()
+    return domain
+
+
+def _domain_documents(sources: Iterable[Path], encoding: str | None) -> Iterator[Object]:
+    places = {place for source in sources for place in _project_paths(source, _DOMAINS)}
+    for path in sorted(path for place in places for path in (place, *place.rglob("*"))):
+        if path.suffix.lower() in YAML_SUFFIXES:
+            documents = parse_yaml(path, read_text(path, encoding))
+            yield from (document for document in documents if isinstance(document, Object))
+
+
+def _declared(document: Object, section: str) -> Iterator[tuple[str, object]]:
+    """An item is a name, or a name with its settings."""
+    for item in document.listed(section):
+        if isinstance(item, Object):
+            yield from ((as_written(key), settings) for key, settings in item.items())
+        else:
+            yield str(item), None
