@@ -106,7 +106,7 @@ def diff(
     options = reading(format, encoding, columns, skip_invalid)
     load_parser_code()
     result = lk.diff(old, new, data, split, accept_values=accept_values, **options)
-    print(json.dumps(result) if as_json else "\n".join(summaries.of_diff(result)))
+    print(json.dumps(result) if as_json else "\n".join(summaries.of_diff(result, accept_values)))
     if result["outcome"] == "worse":
         raise Exit(1)
 

@@ -70,7 +70,7 @@ def _in_words(scores: dict[str, Any]) -> Iterator[str]:
     yield "\nOther scores:"
 
 
-def of_diff(result: dict[str, Any]) -> Iterator[str]:
+def of_diff(result: dict[str, Any], accepts_values: bool = False) -> Iterator[str]:
     yield f"{result['rows']} rows: {result['scored']}"
     for key, (title, side) in _CHANGES.items():
         if result[key]:
@@ -94,9 +94,9 @@ def of_diff(result: dict[str, Any]) -> Iterator[str]:
         yield f"\nThe new model has lost the intent {printable(', '.join(result['lost_intents']))}."
     if result["lost_values"]:
         yield f"\nThe new model no longer resolves {printable(', '.join(result['lost_values']))}."
-    if altered := result["altered_values"]:
+    if altered := result["altered_slots"]:
         yield f"\nThe new model gives other values for {printable(', '.join(altered))}."
-    if result["outcome"] == "worse" and (altered or result["lost_values"]):
+    if not accepts_values and (altered or result["lost_values"]):
         yield "If you mean its values to change, pass --accept-values."
     old, new = result["thresholds"].values()
     if (old is None) != (new is None):

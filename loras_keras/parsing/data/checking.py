@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from loras_keras.errors import InputError
 from loras_keras.parsing.data.collector import (
     KEPT_AS_TEXT,
     NOT_READ,
@@ -80,7 +81,6 @@ def check(collector: Collector, sources: Sequence[str] = ()) -> Report:
     intents = Counter(row.tree.name for row in rows if row.tree.name)
     nested = Counter(node.name for row in rows for node in _marks(row.tree) if not is_slot(node))
     paths = [Path(source).expanduser() for source in sources]
-    domain = read_domain(paths, collector)
 
     def notes(heading: str) -> list[dict[str, str]]:
         return [{"what": what, "origin": at} for what, at in collector.notes_under(heading)]
@@ -146,11 +146,7 @@ def check(collector: Collector, sources: Sequence[str] = ()) -> Report:
             if sign
         ],
         "unmarked_entities": _unmarked_entities(paths, labels),
-        "not_in_domain": [
-            {"what": what, "origin": origin}
-            for label, origin in origins.items()
-            for what in domain.lacks(label)
-        ],
+        "not_in_domain": _not_in_domain(paths, origins, collector.encoding),
         "not_used": notes(NOT_USED) + _lists_without_slots(lexicon, labels, sources),
         "not_read": notes(NOT_READ),
         "kept_as_text": notes(KEPT_AS_TEXT),
@@ -178,6 +174,21 @@ def _unmarked_entities(sources: Iterable[Path], labels: Iterable[str]) -> list[d
         {"what": f"{entity}, from {extractor}", "origin": origin}
         for extractor, entity, origin in dict.fromkeys(found)
         if entity not in marked
+    ]
+
+
+def _not_in_domain(
+    sources: Iterable[Path], origins: dict[str, str], encoding: str | None
+) -> list[dict[str, str]]:
+    """Takes the place of each label's first use."""
+    try:
+        domain = read_domain(sources, encoding)
+    except InputError as error:
+        return [{"what": "every label, since the domain cannot be read", "origin": str(error)}]
+    return [
+        {"what": what, "origin": origin}
+        for label, origin in origins.items()
+        for what in domain.lacks(label)
     ]
 
 

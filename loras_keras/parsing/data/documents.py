@@ -122,11 +122,6 @@ def origin_of(value: object, default: str) -> str:
     return value.origin if isinstance(value, Object | Scalar) else default
 
 
-def as_written(key: str) -> str:
-    """Returns a key with the letter case that `parse_yaml` takes from it."""
-    return key.node.value if isinstance(key, Scalar) else key
-
-
 def objects_in(origin: object, value: object, what: str) -> list[Object]:
     if not isinstance(value, list) or not all(isinstance(item, Object) for item in value):
         raise InputError(f"{origin}: {what} must be a list of objects, got {value!r:.40}")
@@ -204,8 +199,8 @@ def _lines_of_objects(path: object, text: str) -> list[int]:
     return lines
 
 
-def parse_yaml(path: Path, text: str) -> list[Any]:
-    """Returns the documents in `text`, with their keys in lower case."""
+def parse_yaml(path: Path, text: str, keep_case: bool = False) -> list[Any]:
+    """Returns the documents in `text`, by default with their keys in lower case."""
     if len(text) > _MAX_YAML_CHARACTERS:
         raise InputError(f"{path}: larger than the limit of 32 MiB for YAML; split it")
     split_lines(path, text)
@@ -231,7 +226,7 @@ def parse_yaml(path: Path, text: str) -> list[Any]:
         if is_key and not isinstance(node, ScalarNode):
             raise InputError(f"{origin}: not valid YAML here: a key must be text")
         if isinstance(node, ScalarNode):
-            scalar = Scalar(node.value.strip().lower() if is_key else node.value)
+            scalar = Scalar(node.value.strip().lower() if is_key and not keep_case else node.value)
             scalar.origin, scalar.node = origin, node
             return scalar
         if depth > MAX_NESTING:

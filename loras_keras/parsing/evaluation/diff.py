@@ -110,17 +110,10 @@ class Comparison(NamedTuple):
         return sorted({name for name, count in before.items() if count >= _FEWEST_LOST} - kept)
 
     @property
-    def altered_values(self) -> list[str]:
-        """The slots of which both resolve a value, but differently, unless the row says so."""
-        return sorted(
-            {
-                new.name
-                for pair in self.pairs
-                for old, new in _shared_slots(pair)
-                if None not in (old.resolved, new.resolved)
-                and new.resolved not in (old.resolved, _stated_value(pair.new.example, new))
-            }
-        )
+    def altered_slots(self) -> list[str]:
+        """The slots of which both models resolve a value, but differently."""
+        changes = (change for pair in self.pairs for change in _changed_values(pair))
+        return sorted({c["slot"] for c in changes if None not in (c["old"], c["new"])})
 
     def only(self, rows: Sequence[Example]) -> "Comparison":
         kept = {row.utterance for row in rows}
@@ -159,7 +152,7 @@ class Gate(NamedTuple):
     def outcome(self) -> str:
         """A loss on any rows counts, but a gain only on those that no model has seen."""
         rows = self.all_rows
-        if not self.accepts_values and (rows.lost_values or rows.altered_values):
+        if not self.accepts_values and (rows.lost_values or rows.altered_slots):
             return "worse"
         if self.lost_intents or rows.outcome == "worse":
             return "worse"
@@ -202,7 +195,7 @@ def diff(
         with their `utterance`, `origin`, `expected` tree, and `old` and `new` answers.
         `changed_values` lists the slots that both models find but resolve differently.
         `lost_intents` names the intents that the new model no longer finds, `lost_values` the
-        slots that it no longer resolves, and `altered_values` those that it resolves otherwise.
+        slots that it no longer resolves, and `altered_slots` those that it resolves otherwise.
 
     Example:
 
@@ -231,7 +224,7 @@ def diff(
         "unseen": gate.apart and _shares(gate.apart),
         "lost_intents": gate.lost_intents,
         "lost_values": gate.all_rows.lost_values,
-        "altered_values": gate.all_rows.altered_values,
+        "altered_slots": gate.all_rows.altered_slots,
         "fixed": list(map(_listed, gate.all_rows.fixed)),
         "broken": list(map(_listed, gate.all_rows.broken)),
         "newly_wrong": list(map(_listed, gate.all_rows.newly_wrong)),
@@ -282,10 +275,6 @@ def _changed_values(pair: Pair) -> Iterator[dict[str, Any]]:
         if old.resolved != new.resolved:
             values = {"value": new.value, "old": old.resolved, "new": new.resolved}
             yield {"utterance": row.utterance, "origin": row.origin, "slot": new.name, **values}
-
-
-def _stated_value(row: Example, slot: Slot) -> str | None:
-    return row.lexicon.canonical(slot.name, slot.value) if row.lexicon else None
 
 
 def _shared_slots(pair: Pair) -> list[tuple[Slot, Slot]]:

@@ -432,6 +432,8 @@ def test_check_names_the_labels_that_the_domain_lacks(
         {"domain.yml": DOMAIN},
         {"domain.yml": DOMAIN.replace("- faq", "- faq/hours")},
         {"domain.yml": ""},
+        {"domain.yml": DOMAIN.replace("[from, to]", "null") + "slots: {Name: {}, name: {}}"},
+        {"domain.yml": "intents: [faq, fly]\nentities: ~"},
         {"domain.yml": "intents: [faq, fly]\nentities: []"},
         {"domain.yml": "entities: [band, card, city]"},
         {"domain/a.yml": DOMAIN.replace("- faq", "- other"), "domain/b/c.yaml": "intents: [faq]"},
@@ -444,13 +446,27 @@ def test_a_domain_passes_what_it_lists_or_leaves_open_and_rasas_own_intents(
     write(tmp_path / "bot", {"data/nlu.yml": RASA, **files})
     report = checked(capsys, tmp_path / "bot", write(tmp_path, {"test.csv": own}))
     assert report["not_in_domain"] == []
-    assert "domain" not in str([note["what"] for note in report["not_read"]])
 
 
-def test_a_domain_that_cannot_be_read_is_named_and_judges_nothing(tmp_path, capsys):
+def test_a_domain_that_cannot_be_read_is_a_finding(tmp_path, capsys):
     domain = {"domain/a.yml": "intents: [faq]", "domain/b.yml": "intents:\n- fly\nentities: ["}
     write(tmp_path, {"data/nlu.yml": RASA, **domain})
-    report = checked(capsys, tmp_path)
-    assert report["not_in_domain"] == []
-    causes = {note["what"]: note["origin"] for note in report["not_read"]}
-    assert causes["the project's domain"].startswith(f"{tmp_path}/domain/b.yml:3: not valid YAML")
+    (finding,) = checked(capsys, tmp_path)["not_in_domain"]
+    assert finding["origin"].startswith(f"{tmp_path}/domain/b.yml:3: not valid YAML")
+
+
+def test_a_domain_does_not_judge_another_project(tmp_path, capsys):
+    write(tmp_path / "a", {"data/nlu.yml": RASA, "domain.yml": DOMAIN})
+    write(tmp_path / "b", {"data/nlu.yml": RASA.replace("fly", "sail"), "config.yml": ""})
+    assert checked(capsys, tmp_path / "a", tmp_path / "b")["not_in_domain"] == []
+
+
+@pytest.mark.parametrize("named", [".", "nlu.yml"])
+def test_a_project_is_found_from_inside_its_data(tmp_path, capsys, monkeypatch, named):
+    config = "pipeline:\n- name: DucklingEntityExtractor\n  locale: en_AU\n"
+    write(tmp_path, {"data/nlu.yml": RASA, "domain.yml": "intents: [faq]", "config.yml": config})
+    monkeypatch.chdir(tmp_path / "data")
+    assert [item["what"] for item in checked(capsys, named)["not_in_domain"]] == [
+        "the intent 'fly'"
+    ]
+    assert merged(row.lexicon for row in read(named)).language == "en_AU"

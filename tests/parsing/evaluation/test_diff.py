@@ -93,12 +93,12 @@ def test_a_slot_that_no_longer_resolves_as_it_did_fails_the_gate(new, lost, alte
             yield row._replace(parse=parse, example=labelled)
 
     found = Gate.of([*rows(["Rome", "Bern"])], [*rows(new)], [], "A")
-    assert (found.all_rows.lost_values, found.all_rows.altered_values) == (lost, altered)
+    assert (found.all_rows.lost_values, found.all_rows.altered_slots) == (lost, altered)
     assert found.outcome == ("worse" if lost or altered else "unclear")
     assert found._replace(accepts_values=True).outcome == "unclear"
     stated = Lexicon(synonyms={"city": {"row": "Rome"}})
-    corrected = Gate.of([*rows(["Rome", "Bern"])], [*rows(new, stated)], [], "A")
-    assert corrected.all_rows.altered_values == []
+    with_project = Gate.of([*rows(["Rome", "Bern"])], [*rows(new, stated)], [], "A")
+    assert with_project.outcome == found.outcome  # the new synonyms cannot vouch for themselves
 
 
 def test_gains_on_training_rows_neither_count_nor_hide_a_loss():
@@ -127,7 +127,7 @@ def test_a_value_that_resolves_otherwise_is_listed(parser, tmp_path):
     swapped.card = parser.card.model_copy(update={"lexicon": lexicon})
     for accepted, outcome in (False, "worse"), (True, "unclear"):
         result = lk.diff(new, swapped, rows, accept_values=accepted)
-        assert (result["altered_values"], result["outcome"]) == (["PLACE"], outcome)
+        assert (result["altered_slots"], result["outcome"]) == (["PLACE"], outcome)
     assert "other values for PLACE" in lk.report([new, swapped], tmp_path, rows).read_text("utf-8")
 
 

@@ -1,13 +1,15 @@
 """Reads what a Rasa project says beside its training data, in its config and its domain."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.collector import NOT_READ, Collector
-from loras_keras.parsing.data.documents import Object, as_written, objects_in, parse_yaml, read_text
+from loras_keras.parsing.data.documents import Object, objects_in, parse_yaml, read_text
 from loras_keras.parsing.data.out_of_scope import means_out_of_scope
 from loras_keras.parsing.data.trees.tree import SLOT, full_name, meanings
 
@@ -20,16 +22,20 @@ _BUILT_IN_INTENTS = ("restart", "back", "session_start", "session_end", "silence
 
 
 def project_data(folder: Path) -> Path | None:
-    is_project = any((folder / name).exists() for name in (*_DOMAINS, *_CONFIGS))
-    paths = (folder / "data").rglob("*") if is_project else ()
+    paths = (folder / "data").rglob("*") if _is_project(folder) else ()
     files = (path for path in paths if path.stem.upper() != "README")
     return folder / "data" if any(path.suffix.lower() in SUFFIXES for path in files) else None
 
 
-def _project_paths(source: Path, names: Iterable[str]) -> list[Path]:
-    """The source is the project's folder, or lies in its `data/`."""
-    projects = [source, *(p.parent for p in (source, *source.parents) if p.name == "data")]
-    return [path for project in projects for name in names if (path := project / name).exists()]
+def _is_project(folder: Path) -> bool:
+    return any((folder / name).exists() for name in (*_DOMAINS, *_CONFIGS))
+
+
+def _project_of(source: Path) -> Path | None:
+    """Returns the source if it is a project, or the nearest one in whose `data/` it lies."""
+    in_full = Path(os.path.abspath(source))
+    above = (source, *source.parents, in_full, *in_full.parents)
+    return next(filter(_is_project, [source, *(p.parent for p in above if p.name == "data")]), None)
 
 
 def pretrained_entities(source: Path) -> Iterator[tuple[str, str, str]]:
@@ -40,7 +46,8 @@ def pretrained_entities(source: Path) -> Iterator[tuple[str, str, str]]:
 
 
 def _pretrained_extractors(source: Path) -> Iterator[Object]:
-    path = next(filter(Path.is_file, _project_paths(source, _CONFIGS)), None)
+    project = _project_of(source)
+    path = project and next(filter(Path.is_file, (project / name for name in _CONFIGS)), None)
     if not path or not _PRETRAINED.search(text := read_text(path, None)):
         return
     for config in objects_in(path, parse_yaml(path, text), "its documents"):
@@ -77,33 +84,30 @@ class Domain:
                 yield f"the intent {intent!r}"
 
 
-def read_domain(sources: Iterable[Path], collector: Collector) -> Domain:
-    """Merges the domains of the sources' projects. It is empty unless all of them can be read."""
+def read_domain(sources: Iterable[Path], encoding: str | None) -> Domain:
+    """Merges the domains of the sources' projects. If one of them has none, it allows anything."""
     domain = Domain()
-    try:
-        for document in _domain_documents(sources, collector.encoding):
+    for project in filter(None, map(_project_of, sources)):
+        if not (documents := list(_domain_documents(project, encoding))):
+            return Domain()
+        for document in documents:
             domain.intents.update(name for name, _ in _declared(document, "intents"))
             for name, settings in _declared(document, "entities"):
-                roles = settings.listed("roles") if isinstance(settings, Object) else []
-                domain.entities.setdefault(name, set()).update(map(str, roles))
-    except InputError as error:
-        collector.note("the project's domain", NOT_READ, str(error))
-        return Domain()
+                roles = domain.entities.setdefault(name, set())
+                roles.update(role for role, _ in _declared(settings, "roles"))
     return domain
 
 
-def _domain_documents(sources: Iterable[Path], encoding: str | None) -> Iterator[Object]:
-    places = {place for source in sources for place in _project_paths(source, _DOMAINS)}
-    for path in sorted(path for place in places for path in (place, *place.rglob("*"))):
-        if path.suffix.lower() in YAML_SUFFIXES:
-            documents = parse_yaml(path, read_text(path, encoding))
-            yield from (document for document in documents if isinstance(document, Object))
+def _domain_documents(project: Path, encoding: str | None) -> Iterator[Object]:
+    for place in (project / name for name in _DOMAINS):
+        for path in place, *sorted(place.rglob("*")):
+            if path.is_file() and path.suffix.lower() in YAML_SUFFIXES:
+                documents = parse_yaml(path, read_text(path, encoding), keep_case=True)
+                yield from (document for document in documents if isinstance(document, Object))
 
 
-def _declared(document: Object, section: str) -> Iterator[tuple[str, object]]:
-    """An item is a name, or a name with its settings."""
-    for item in document.listed(section):
-        if isinstance(item, Object):
-            yield from ((as_written(key), settings) for key, settings in item.items())
-        else:
-            yield str(item), None
+def _declared(section: object, key: str) -> Iterator[tuple[str, Any]]:
+    """Yields the names in a list, each with its settings if it has any."""
+    if isinstance(section, Object) and section.get(key) not in ("null", "~"):
+        for item in section.listed(key):
+            yield from item.items() if isinstance(item, Object) else [(str(item), None)]
