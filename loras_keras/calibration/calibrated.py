@@ -59,8 +59,8 @@ def calibrate(
             clearly show one, as they do after class weights. `"vector"` fits a scale and a bias for
             each class, which for a sigmoid is Platt scaling. `"isotonic"` fits a rising curve for
             each class. `"auto"` takes the simplest that is as good as any in cross-validation.
-        noise: A `RobustSmoothing`, whose noise lets the labels be wrong too, if the rows clearly
-            show that they are. An untrained one has even noise. `False` takes the labels as right.
+        noise: A `RobustSmoothing`, whose noise lets the labels be wrong too, if the rows bear that
+            out. An untrained one has even noise. `False` takes the labels as right.
             `True` takes the compiled loss if it is one, and otherwise raises an error if over a
             tenth of the labels look wrong, so that you can choose.
         names: The string label of each class, in the order of the output. By default, string

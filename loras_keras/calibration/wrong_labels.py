@@ -17,8 +17,9 @@ from loras_keras.losses import RobustSmoothing
 LEAST_GAIN, _LEAST_SHARE = 6, 0.02  # in log-likelihood, and of wrong labels, to believe in them
 # Where the training labels look this wrong, a few hundred rows need to show less.
 _LIKELY_SHARE, _LEAST_GAINS_IF_LIKELY = 0.1, ([200, 1000], [0.5, LEAST_GAIN])
-_MOST_SHARE = 0.7
-_LOG_SCALES = -7, 7
+# The log-likelihood that rules their share out. With two classes a doubt only leads to a question.
+_LEAST_LOSS, _LEAST_LOSS_OF_TWO = 2, LEAST_GAIN
+_SHARES, _LOG_SCALES = (7e-5, 0.7), (-7, 7)
 
 
 class _Fit(NamedTuple):
@@ -30,11 +31,9 @@ class _Fit(NamedTuple):
 def with_true_classes(
     rows: Predictions, loss: RobustSmoothing, is_sure: bool = True
 ) -> Predictions:
-    """Replaces each label by the chance of each true class, if the rows show wrong labels.
+    """Replaces each label by the chance of each true class, if there is reason to doubt the labels.
 
-    The learned noise also holds some of the model's own confusions, which clean labels would seem
-    to confirm. So it is noise that is spread evenly that has to show in the rows. With two classes,
-    the user has to be sure of it.
+    With two classes, the user has to be sure that they are wrong.
     """
     size = rows.logits.shape[1]
     if not loss.num_classes:  # a new one may serve other outputs too, and a loaded one has counts
@@ -44,38 +43,54 @@ def with_true_classes(
         raise ValueError(f"Expected `noise` for {size} classes. Received: {loss.num_classes}")
     if are_soft(rows):
         return rows
-    labels, classes = rows.classes.astype(np.int32), np.arange(size, dtype=np.int32)
-    table = loss._learned.table()
-    noisy, gain = with_even_noise(rows, as_array(table.frequency))
-    least_gain: float = LEAST_GAIN
-    if loss.wrong_share > _LIKELY_SHARE and (is_sure or size > 2):
-        least_gain = np.interp(len(labels), *_LEAST_GAINS_IF_LIKELY)
-    if gain < least_gain or noisy.wrong_share < _LEAST_SHARE:
+    if not (best := _likeliest_noise(rows, loss)):
         if is_sure:
             warnings.warn(
                 "The validation labels are taken as right, since these rows do not clearly show "
-                "wrong ones. They cannot show mistakes that the model has learned to repeat.",
+                "wrong ones. With few rows, pass the loss that trained the model. No rows can show "
+                "mistakes that the model has learned to repeat.",
                 stacklevel=5,
             )
         return rows
     if size == 2 and not is_sure:
         raise ValueError(
             "Of two classes, wrong labels look just like an outcome that is partly random, and "
-            "these rows show one or the other. Pass the loss as `noise` if the labels are wrong, "
+            "this data shows one or the other. Pass the loss as `noise` if the labels are wrong, "
             "or `noise=False` if they are right."
         )
-    learned = [
-        as_array(table.chances(*map(ops.convert_to_tensor, (labels[part, None], classes))))
-        for part in blocks_of(rows.logits)
-    ]
-    fitted = _fit(rows, np.concatenate(learned), _MOST_SHARE)
-    best = max(fitted, noisy, key=lambda fit: fit.log_likelihood)
     warnings.warn(
         f"Calibrating as if {best.wrong_share:.0%} of the validation labels were wrong. If they "
         "are right, as the record of an outcome that is partly random is, pass `noise=False`.",
         stacklevel=5,
     )
     return rows._replace(labels=best.true_classes)
+
+
+def _likeliest_noise(rows: Predictions, loss: RobustSmoothing) -> _Fit | None:
+    """Takes the share that the rows clearly show, or else that of training if it fits them.
+
+    The learned noise also holds some of the model's own confusions, which clean labels would seem
+    to confirm. So it is noise that is spread evenly that has to show, and the learned noise counts
+    only where the training labels looked wrong.
+    """
+    table, share = loss._learned.table(), loss.wrong_share
+    frequency = as_array(table.frequency)
+    noisy, gain = with_even_noise(rows, frequency)
+    shown = gain if noisy.wrong_share >= _LEAST_SHARE else 0
+    if share <= _LIKELY_SHARE:
+        return noisy if shown >= LEAST_GAIN else None
+    if shown < np.interp(len(rows.labels), *_LEAST_GAINS_IF_LIKELY):
+        as_trained = _fit(rows, _even_noise(rows, frequency), (share, share))
+        lost = noisy.log_likelihood - gain - as_trained.log_likelihood  # against right labels
+        least = _LEAST_LOSS_OF_TWO if len(frequency) == 2 else _LEAST_LOSS
+        return as_trained if lost < least else None
+    labels, classes = rows.classes.astype(np.int32), np.arange(len(frequency), dtype=np.int32)
+    learned = [
+        as_array(table.chances(*map(ops.convert_to_tensor, (labels[part, None], classes))))
+        for part in blocks_of(rows.logits)
+    ]
+    fitted = _fit(rows, np.concatenate(learned), _SHARES)
+    return max(fitted, noisy, key=lambda fit: fit.log_likelihood)
 
 
 def are_soft(rows: Predictions) -> bool:
@@ -85,16 +100,21 @@ def are_soft(rows: Predictions) -> bool:
 
 def with_even_noise(rows: Predictions, frequency: np.ndarray) -> tuple[_Fit, float]:
     """Returns the fit with wrong labels of that frequency, and what it gains over one without."""
-    labels = rows.classes[:, None]
-    even = frequency[labels] / (1 - frequency) * (labels != np.arange(len(frequency)))
-    clean, noisy = (_fit(rows, even, most) for most in (0, _MOST_SHARE))
+    even = _even_noise(rows, frequency)
+    clean, noisy = (_fit(rows, even, shares) for shares in ((0, 0), _SHARES))
     return noisy, noisy.log_likelihood - clean.log_likelihood
 
 
-def _fit(rows: Predictions, noise: np.ndarray, most_wrong: float) -> _Fit:
+def _even_noise(rows: Predictions, frequency: np.ndarray) -> np.ndarray:
+    labels = rows.classes[:, None]
+    return frequency[labels] / (1 - frequency) * (labels != np.arange(len(frequency)))
+
+
+def _fit(rows: Predictions, noise: np.ndarray, shares: tuple[float, float]) -> _Fit:
     """Fits a temperature, a bias for each class and the share of wrong labels, by likelihood.
 
     `noise` is the chance of each row's label, if it is wrong and the row is of each class.
+    `shares` are the least and the most that can be wrong.
     """
     logits = np.maximum(rows.logits - rows.logits.max(1, keepdims=True), -1e4)
     labels, weights, parts = rows.classes, rows.row_weights, list(blocks_of(logits))
@@ -117,8 +137,9 @@ def _fit(rows: Predictions, noise: np.ndarray, most_wrong: float) -> _Fit:
         return sums[0] + bias @ bias / 2, sums[1:] + np.r_[0, 0, bias]
 
     spread = np.median(-logits[logits < 0]) if logits.any() else 1
-    start = np.r_[np.log(4 / spread).clip(*_LOG_SCALES), most_wrong / 4, np.zeros(logits.shape[1])]
-    bounds = [_LOG_SCALES, (most_wrong / 1e4, most_wrong), *[(None, None)] * logits.shape[1]]
+    log_scale, share = np.log(4 / spread).clip(*_LOG_SCALES), max(shares[0], shares[1] / 4)
+    start = np.r_[log_scale, share, np.zeros(logits.shape[1])]
+    bounds = [_LOG_SCALES, shares, *[(None, None)] * logits.shape[1]]
     best = minimize(loss, start, jac=True, bounds=bounds)
     true_classes = [of_block(best.x, part)[1].astype(logits.dtype) for part in parts]
     return _Fit(-best.fun, best.x[1], np.concatenate(true_classes))

@@ -134,9 +134,7 @@ def test_mistakes_are_named(scores, y, message):
 @pytest.mark.filterwarnings("ignore:Calibrating as if")
 def test_wrong_labels_are_seen_through_and_clean_ones_are_left_alone():
     given = np.where(GENERATOR.random(3000) < 0.3, (Y + 1) % 4, Y)
-    loss, logits = lk.losses.RobustSmoothing(4), ops.convert_to_tensor(LOGITS, "float32")
-    verdicts = Verdicts(ops.convert_to_tensor(given, "int32"), *best_classes(logits))
-    loss._state.observe(verdicts, ops.ones(3000, "bool"))
+    loss = having_seen(LOGITS, given)
     model = keras.Sequential(
         [keras.Input((4,)), keras.layers.Rescaling(2.0), keras.layers.Softmax()]
     )
@@ -175,7 +173,7 @@ def test_wrong_labels_are_seen_after_loading_weights(tmp_path):
 def test_labels_that_look_wrong_are_asked_about_whatever_the_compiled_loss():
     given = np.where(np.arange(3000) % 3, Y, np.roll(Y, 1))
     model = keras.Sequential([keras.Input((4,)), keras.layers.Softmax()])
-    for source, data in (LOGITS, given), (model, (LOGITS, given)):
+    for source, data in (LOGITS, given), (0.1 * LOGITS, given), (model, (LOGITS, given)):
         with pytest.raises(ValueError, match=r"If about 2.% of those are wrong"):
             temperature(source, data, batch_size=3000)
     as_right = temperature(LOGITS, given, noise=False)
@@ -189,6 +187,7 @@ def test_labels_that_look_wrong_are_asked_about_whatever_the_compiled_loss():
         temperature(LOGITS, np.where(np.arange(3000) % 11, Y, np.roll(Y, 1)))
     with warnings.catch_warnings(action="error"):
         temperature(OVERCONFIDENT, Y)
+        temperature(0.1 * LOGITS, Y)
 
 
 @pytest.mark.filterwarnings("ignore:The model's surest")
@@ -305,3 +304,43 @@ def test_a_random_outcome_of_two_classes_is_not_taken_for_wrong_labels():
         temperature(model, rows, batch_size=4000)
     as_wrong, as_right = (temperature(model, rows, batch_size=4000, noise=n) for n in (loss, False))
     assert as_wrong < as_right / 2
+
+
+def having_seen(logits, labels):
+    """Returns a loss in the state that training on these rows leaves."""
+    loss = lk.losses.RobustSmoothing(logits.shape[1])
+    best = best_classes(ops.convert_to_tensor(logits, "float32"))
+    verdicts = Verdicts(ops.convert_to_tensor(labels, "int32"), *best)
+    loss._state.observe(verdicts, ops.ones(len(labels), "bool"))
+    return loss
+
+
+@pytest.mark.filterwarnings("ignore:Calibrating as if", "ignore:The validation labels are taken")
+@pytest.mark.parametrize("seed", range(4))
+def test_few_rows_of_two_classes_are_not_taken_as_right_after_wrong_training_labels(seed):
+    generator = np.random.default_rng(seed)
+    odds = generator.choice([-1, 1], 3000) * generator.normal(6, 3.5, 3000)
+    logits, y = np.c_[np.zeros(3000), odds], (generator.random(3000) < expit(odds)).astype(int)
+    given = np.where(generator.random(3000) < 0.28, 1 - y, y)
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Softmax()])
+    model.compile(loss=(loss := having_seen(logits[300:], given[300:])))
+    with pytest.raises(ValueError, match="partly random"):
+        temperature(model, (logits[:300], given[:300]), batch_size=300)
+    for labels, noise in (given, loss), (y, True):
+        rows = logits[:300], labels[:300]
+        calibrated = lk.calibration.calibrate(model, rows, noise=noise, batch_size=300)
+        chances = numpy(calibrated(logits))
+        assert chances.max(1).mean() == pytest.approx(np.mean(chances.argmax(1) == y), abs=0.1)
+
+
+@pytest.mark.filterwarnings("ignore:Calibrating as if")
+def test_the_confusions_of_a_model_with_clean_training_labels_are_not_taken_for_noise():
+    given = np.where(np.arange(3000) % 10, Y, np.roll(Y, 1))
+    best = LOGITS.argmax(1)
+    trained = having_seen(LOGITS, np.where(np.arange(3000) % 15, best, (best + 1) % 4))
+    given = np.where(np.arange(3000) % 9, given, (Y + 1) % 4)
+    assert 0 < trained.wrong_share < 0.1
+    found, even = (
+        temperature(LOGITS, given, noise=loss) for loss in (trained, lk.losses.RobustSmoothing())
+    )
+    assert found == pytest.approx(even, rel=0.01)
