@@ -92,11 +92,9 @@ def of_diff(result: dict[str, Any], accepts_values: bool = False) -> Iterator[st
         yield "\nA model trained on each of these rows, so they say little about new messages."
     if result["lost_intents"]:
         yield f"\nThe new model has lost the intent {printable(', '.join(result['lost_intents']))}."
-    if result["lost_values"]:
-        yield f"\nThe new model no longer resolves {printable(', '.join(result['lost_values']))}."
     if altered := result["altered_slots"]:
         yield f"\nThe new model gives other values for {printable(', '.join(altered))}."
-    if not accepts_values and (altered or result["lost_values"]):
+    if altered and not accepts_values:
         yield "If you mean its values to change, pass --accept-values."
     old, new = result["thresholds"].values()
     if (old is None) != (new is None):

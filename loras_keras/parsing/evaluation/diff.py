@@ -102,18 +102,10 @@ class Comparison(NamedTuple):
         return {name for name, rows in moved.items() if rows >= _FEWEST_LOST} - kept
 
     @property
-    def lost_values(self) -> list[str]:
-        """The slots of which the old model resolves several values, and the new one none."""
-        slots = [slots for pair in self.pairs for slots in _shared_slots(pair)]
-        before = Counter(old.name for old, _ in slots if old.resolved is not None)
-        kept = {new.name for _, new in slots if new.resolved is not None}
-        return sorted({name for name, count in before.items() if count >= _FEWEST_LOST} - kept)
-
-    @property
     def altered_slots(self) -> list[str]:
-        """The slots of which both models resolve a value, but differently."""
+        """The slots with a value that the old model resolves, and the new one not to the same."""
         changes = (change for pair in self.pairs for change in _changed_values(pair))
-        return sorted({c["slot"] for c in changes if None not in (c["old"], c["new"])})
+        return sorted({c["slot"] for c in changes if c["old"] is not None})
 
     def only(self, rows: Sequence[Example]) -> "Comparison":
         kept = {row.utterance for row in rows}
@@ -151,10 +143,9 @@ class Gate(NamedTuple):
     @property
     def outcome(self) -> str:
         """A loss on any rows counts, but a gain only on those that no model has seen."""
-        rows = self.all_rows
-        if not self.accepts_values and (rows.lost_values or rows.altered_slots):
+        if self.all_rows.altered_slots and not self.accepts_values:
             return "worse"
-        if self.lost_intents or rows.outcome == "worse":
+        if self.lost_intents or self.all_rows.outcome == "worse":
             return "worse"
         return self.unseen.outcome if self.unseen.pairs else "unclear"
 
@@ -194,8 +185,8 @@ def diff(
         trained on, if those are some but not all. `fixed`, `broken` and `newly_wrong` list rows,
         with their `utterance`, `origin`, `expected` tree, and `old` and `new` answers.
         `changed_values` lists the slots that both models find but resolve differently.
-        `lost_intents` names the intents that the new model no longer finds, `lost_values` the
-        slots that it no longer resolves, and `altered_slots` those that it resolves otherwise.
+        `lost_intents` names the intents that the new model no longer finds, and `altered_slots` the
+        slots with a value that it no longer resolves as the old one did.
 
     Example:
 
@@ -223,7 +214,6 @@ def diff(
         "trained_on": len(rows) - len(new_to_both),
         "unseen": gate.apart and _shares(gate.apart),
         "lost_intents": gate.lost_intents,
-        "lost_values": gate.all_rows.lost_values,
         "altered_slots": gate.all_rows.altered_slots,
         "fixed": list(map(_listed, gate.all_rows.fixed)),
         "broken": list(map(_listed, gate.all_rows.broken)),

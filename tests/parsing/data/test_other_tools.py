@@ -391,6 +391,22 @@ def test_ducklings_locale_is_the_language(tmp_path, named, locale, language, cap
     assert ("any locale in the project's config" in caplog.text) == (language is None)
 
 
+@pytest.mark.parametrize(
+    ("extractor", "entity", "kinds"),
+    [
+        ("DucklingEntityExtractor", "time", {"time": "datetime"}),
+        ("DucklingEntityExtractor\n  dimensions: [time]", "time", {"time": "datetime"}),
+        ("DucklingEntityExtractor\n  dimensions: [number]", "time", {}),
+        ("DucklingEntityExtractor", "day", {}),
+        ("SpacyEntityExtractor", "time", {}),
+    ],
+)
+def test_ducklings_time_is_a_day_or_an_hour(tmp_path, extractor, entity, kinds):
+    nlu = f"nlu:\n- intent: go\n  examples: |\n    - go on [Friday]({entity})\n"
+    write(tmp_path, {"data/nlu.yml": nlu, "config.yml": f"pipeline:\n- name: {extractor}\n"})
+    assert read(tmp_path)[0].lexicon.kinds == kinds
+
+
 DOMAIN = """intents:
 - faq
 - fly: {use_entities: []}

@@ -82,22 +82,27 @@ def test_an_intent_whose_rows_all_go_surely_to_another_is_lost(intents, chance, 
 
 
 @pytest.mark.parametrize(
-    ("new", "lost", "altered"),
-    [([None, None], ["city"], []), ([None, "Bern"], [], []), (["Rome", "Rome"], [], ["city"])],
+    ("old", "new", "altered"),
+    [
+        ("Bern", None, ["city"]),
+        ("Bern", "Rome", ["city"]),
+        ("Bern", "Bern", []),
+        (None, "Bern", []),
+    ],
 )
-def test_a_slot_that_no_longer_resolves_as_it_did_fails_the_gate(new, lost, altered):
+def test_a_slot_that_no_longer_resolves_as_it_did_fails_the_gate(old, new, altered):
     def rows(values, lexicon=None):
         for row, value in zip(answers("rr"), values, strict=True):
             slots = [lk.Slot("city", "row", 0, 3, resolved=value)]
             parse, labelled = replace(row.parse, slots=slots), replace(row.example, lexicon=lexicon)
             yield row._replace(parse=parse, example=labelled)
 
-    found = Gate.of([*rows(["Rome", "Bern"])], [*rows(new)], [], "A")
-    assert (found.all_rows.lost_values, found.all_rows.altered_slots) == (lost, altered)
-    assert found.outcome == ("worse" if lost or altered else "unclear")
+    found = Gate.of([*rows(["Rome", old])], [*rows(["Rome", new])], [], "A")
+    assert found.all_rows.altered_slots == altered
+    assert found.outcome == ("worse" if altered else "unclear")
     assert found._replace(accepts_values=True).outcome == "unclear"
     stated = Lexicon(synonyms={"city": {"row": "Rome"}})
-    with_project = Gate.of([*rows(["Rome", "Bern"])], [*rows(new, stated)], [], "A")
+    with_project = Gate.of([*rows(["Rome", old])], [*rows(["Rome", new], stated)], [], "A")
     assert with_project.outcome == found.outcome  # the new synonyms cannot vouch for themselves
 
 

@@ -22,8 +22,8 @@ from loras_keras.parsing.data.markup import unmarked
 from loras_keras.parsing.data.readers.rasa_project import (
     SUFFIXES,
     YAML_SUFFIXES,
+    follow_duckling,
     project_data,
-    take_ducklings_locale,
 )
 from loras_keras.parsing.data.readers.reader import DataFile, Reader
 from loras_keras.parsing.data.records import add_objects
@@ -75,11 +75,11 @@ def read_rasa(file: DataFile, collector: Collector) -> None:
     # endpoints.yml has a key `nlu` too, with the address of a server.
     if not any("nlu" in sections and "url" not in sections["nlu"] for sections in documents):
         raise NotDataError(f"{path}: has no `nlu:` list of intents with their examples")
-    take_ducklings_locale(path, collector)
     for sections in documents:
         for item in sections.objects("nlu"):
             _read_item(item, collector)
         collector.note_keys(sections, ("nlu", "version"), sections.origin)
+    follow_duckling(path, collector)
 
 
 def _read_item(item: Object, collector: Collector) -> None:

@@ -54,11 +54,19 @@ def _pretrained_extractors(source: Path) -> Iterator[Object]:
         yield from (c for c in config.objects("pipeline") if _PRETRAINED.search(str(c.get("name"))))
 
 
-def take_ducklings_locale(source: Path, collector: Collector) -> None:
-    """The project's `language` tells less, since many leave it at the template's."""
+def follow_duckling(source: Path, collector: Collector) -> None:
+    """Takes its locale, and lets the rows' `time` be a day or an hour, as it does.
+
+    The project's `language` tells less, since many leave it at the template's.
+    """
     try:
         for extractor in _pretrained_extractors(source):
             collector.set_language(extractor.get("locale"))
+            is_duckling = "duckling" in str(extractor.get("name")).lower()
+            names = (slot.name for row in collector.examples for slot in row.tree.slots)
+            has_time = "time" in (extractor.listed("dimensions") or ["time"])
+            if is_duckling and has_time and "time" in names:
+                collector.lexicon.kinds.setdefault("time", "datetime")
     except InputError as error:
         collector.note("any locale in the project's config", NOT_READ, str(error))
 
