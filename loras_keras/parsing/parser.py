@@ -114,7 +114,8 @@ class Parser:
             beam: The width of the beam, where 1 is greedy. The default is the model's `beam`
                 setting, with which its confidence was calibrated.
             now: The `datetime` or the `date` to which "tomorrow" is relative, in the user's own
-                time zone. The default is this machine's time.
+                time zone. The default is the present, in the zone of a Rasa project's Duckling
+                or else of this machine.
 
         Returns:
             One `Parse` for each utterance, in order.
@@ -131,7 +132,7 @@ class Parser:
         for index, text in enumerate(texts):
             if not isinstance(text, str):
                 raise TypeError(f"utterance {index} must be a string, got {text!r:.40}")
-        if not isinstance(now := now or datetime.datetime.now(), datetime.date):
+        if not isinstance(now := now or self.card.lexicon.now(), datetime.date):
             raise TypeError(f"now must be a datetime or a date, got {now!r:.40}")
         if not isinstance(now, datetime.datetime):
             now = datetime.datetime.combine(now, datetime.time())

@@ -131,6 +131,8 @@ def _warn_of_lexicon(examples: Sequence[Example]) -> None:
         logger.warning(
             printable(f"Rows cannot hold the language: --set language={lexicon.language}")
         )
+    if lexicon.timezone:
+        logger.warning(f"Rows cannot hold the time zone: serve with TZ={lexicon.timezone}")
     if lexicon.retrieval_intents:
         name = printable(lexicon.retrieval_intents[0])
         logger.warning(

@@ -1,7 +1,9 @@
 """What a team's files say about slot values besides the examples: synonyms, lists and patterns."""
 
+import datetime
 import unicodedata
 from collections.abc import Iterable, Sequence
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict
 
@@ -37,6 +39,7 @@ class Lexicon(BaseModel):
         entities: The entity of a slot.
         kinds: How a slot's values are resolved, as a name in `KINDS`.
         language: The language in which they are resolved, such as `en` or `en-GB`.
+        timezone: The zone whose day `today` is, such as `Europe/London`, if not the machine's.
         retrieval_intents: Rasa's intents of the form `faq/hours`.
     """
 
@@ -49,10 +52,14 @@ class Lexicon(BaseModel):
     entities: dict[str, str] = {}
     kinds: dict[str, str] = {}
     language: str | None = None
+    timezone: str | None = None
     retrieval_intents: list[str] = []
 
     def __bool__(self) -> bool:
         return any(vars(self).values())
+
+    def now(self) -> datetime.datetime:
+        return datetime.datetime.now(ZoneInfo(self.timezone) if self.timezone else None)
 
     def entity_of(self, slot: str) -> str:
         return self.entities.get(slot, slot)
@@ -101,5 +108,6 @@ def merged(lexicons: Iterable[Lexicon | None]) -> Lexicon:
             lexicon.kinds | result.kinds,
         )
         result.language = result.language or lexicon.language
+        result.timezone = result.timezone or lexicon.timezone
         result.retrieval_intents = sorted({*result.retrieval_intents, *lexicon.retrieval_intents})
     return result

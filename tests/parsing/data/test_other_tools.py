@@ -407,6 +407,14 @@ def test_ducklings_time_is_a_day_or_an_hour(tmp_path, extractor, entity, kinds):
     assert read(tmp_path)[0].lexicon.kinds == kinds
 
 
+@pytest.mark.parametrize(("zone", "kept"), [("Asia/Tokyo", "Asia/Tokyo"), ("Tokio", None)])
+def test_ducklings_time_zone_is_kept_or_named(tmp_path, zone, kept, caplog):
+    config = f"pipeline:\n- name: DucklingEntityExtractor\n  timezone: {zone}\n"
+    write(tmp_path, {"data/nlu.yml": RASA, "config.yml": config})
+    assert merged(row.lexicon for row in read(tmp_path)).timezone == kept
+    assert ("the unknown time zone 'Tokio'" in caplog.text) == (kept is None)
+
+
 DOMAIN = """intents:
 - faq
 - fly: {use_entities: []}

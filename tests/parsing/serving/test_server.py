@@ -14,6 +14,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 from loras_keras.parsing.data.lexicon import Lexicon
 from loras_keras.parsing.parse import Parse, Slot
 from loras_keras.parsing.serving.http.replies import reply_of, reply_without_model
+from loras_keras.parsing.serving.http.service import Message, Service
 from tests.browser import chromium
 from tests.helpers import start
 
@@ -170,6 +171,19 @@ def test_a_button_is_read_as_rasa_reads_it(parser, text, name, confidence, value
 @pytest.mark.parametrize("values", [{"k": [0] * 257}, {"k" * 201: 0}])
 def test_a_button_cannot_ask_for_a_huge_reply(parser, values):
     assert "up to" in reply_without_model("/a" + json.dumps(values), parser.card)["error"]
+
+
+def test_today_is_that_of_the_models_time_zone(model_folder):
+    days, text = [], "water the greenhouse tomorrow"
+    service = Service(model_folder)
+    for zone in "Etc/GMT+12", "Pacific/Kiritimati":  # 26 hours apart
+        lexicon = Lexicon(kinds={"DATE": "date"}, timezone=zone)
+        service.model.card = service.model.card.model_copy(update={"lexicon": lexicon})
+        (reply,) = service._reply([Message(text, None)])
+        days.append(
+            (reply["entities"][-1]["resolved"], service.model.parse([text])[0].slots[-1].resolved)
+        )
+    assert all(west < east for west, east in zip(*days, strict=True))
 
 
 def test_retrieval_intents_synonyms_roles_and_fallbacks_take_rasas_form(parser):

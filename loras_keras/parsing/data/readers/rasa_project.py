@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from zoneinfo import available_timezones
 
 from loras_keras.errors import InputError
 from loras_keras.parsing.data.collector import NOT_READ, Collector
@@ -55,13 +56,14 @@ def _pretrained_extractors(source: Path) -> Iterator[Object]:
 
 
 def follow_duckling(source: Path, collector: Collector) -> None:
-    """Takes its locale, and lets the rows' `time` be a day or an hour, as it does.
+    """Takes its locale and time zone, and lets the rows' `time` be a day or an hour, as it does.
 
     The project's `language` tells less, since many leave it at the template's.
     """
     try:
         for extractor in _pretrained_extractors(source):
             collector.set_language(extractor.get("locale"))
+            _take_timezone(extractor, collector)
             is_duckling = "duckling" in str(extractor.get("name")).lower()
             names = (slot.name for row in collector.examples for slot in row.tree.slots)
             has_time = "time" in (extractor.listed("dimensions") or ["time"])
@@ -69,6 +71,15 @@ def follow_duckling(source: Path, collector: Collector) -> None:
                 collector.lexicon.kinds.setdefault("time", "datetime")
     except InputError as error:
         collector.note("any locale in the project's config", NOT_READ, str(error))
+
+
+def _take_timezone(extractor: Object, collector: Collector) -> None:
+    if not (zone := extractor.get("timezone")) or collector.lexicon.timezone:
+        return
+    if str(zone) in available_timezones():
+        collector.lexicon.timezone = str(zone)
+    else:
+        collector.note(f"the unknown time zone {zone!r:.40}", origin=extractor.origin)
 
 
 @dataclass

@@ -152,7 +152,7 @@ class App:
         return None
 
     async def _answer(
-        self, request: Request, texts: list[Any], now: datetime.datetime
+        self, request: Request, texts: list[Any], now: datetime.datetime | None
     ) -> list[Reply]:
         service, logged = self._service, request.state.logged
         logged |= {"model_id": service.model_id, "messages": len(texts)}

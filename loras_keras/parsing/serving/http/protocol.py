@@ -73,9 +73,9 @@ async def _json_object(request: Request) -> dict[str, Any]:
     return fields
 
 
-def now_of(fields: dict[str, Any]) -> datetime.datetime:
+def now_of(fields: dict[str, Any]) -> datetime.datetime | None:
     if fields.get("now") is None:
-        return datetime.datetime.now()
+        return None
     try:
         return datetime.datetime.fromisoformat(fields["now"])
     except (TypeError, ValueError):

@@ -26,7 +26,7 @@ Observer = Callable[[Sequence[tuple[Parse, Tree]]], None]
 
 class Message(NamedTuple):
     text: str
-    now: datetime.datetime
+    now: datetime.datetime | None
 
     def cost(self) -> int:
         """A text's spans grow with the square of its tokens, which bytes follow in any script."""
@@ -63,7 +63,7 @@ class Service:
         model, replies, parses = self.model, [], []
         texts = model.engine.tokenizer.within_limits([message.text for message in messages])
         for (whole, now), text, guess in zip(messages, texts, model.guess(texts), strict=True):
-            parse = model.describe(text, guess, now)
+            parse = model.describe(text, guess, now or model.card.lexicon.now())
             if guess.tree is None:
                 replies.append(refusal(whole, guess.row.error))
             else:
