@@ -28,7 +28,7 @@ def check_labels_look_right(rows: Predictions) -> None:
         "of those are wrong, pass `noise=lk.losses.RobustSmoothing()`. If they are right, and the "
         "model has overfitted or the rows are unlike its own, pass `noise=False`."
     )
-    if share > _SHARE_TO_ASK and not _are_mostly_repeats(rows.logits[is_sure]):
+    if share > _SHARE_TO_ASK and not _are_mostly_repeats(rows.logits):
         raise ValueError(message)
     warnings.warn(f"{message} For now they are taken as right.", stacklevel=5)
 

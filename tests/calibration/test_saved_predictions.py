@@ -13,6 +13,7 @@ from PIL import Image
 from scipy.sparse import csr_matrix
 from scipy.special import expit, softmax
 from sklearn.datasets import load_digits
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import average_precision_score
 from sklearn.tree import DecisionTreeClassifier
 
@@ -198,6 +199,14 @@ def test_the_mistakes_of_a_tree_are_not_taken_for_wrong_labels(depth):
     chances, y = tree.predict_proba(x[300:]), y[300:]
     fixed = lk.calibration.calibrate(chances, y).predict(chances, batch_size=3000, verbose=0)
     assert fixed.max(1).mean() == pytest.approx(np.mean(fixed.argmax(1) == y), abs=0.05)
+
+
+def test_wrong_labels_are_asked_about_behind_a_forest_whose_sure_answers_repeat():
+    x, y = load_digits(return_X_y=True)
+    chances = RandomForestClassifier(10, random_state=0).fit(x[::2], y[::2]).predict_proba(x[1::2])
+    given = np.where(np.arange(len(chances)) % 4, y[1::2], np.roll(y[1::2], 100))
+    with pytest.raises(ValueError, match="surest answers often differ"):
+        lk.calibration.calibrate(chances, given)
 
 
 @pytest.mark.filterwarnings("ignore:Calibrating as if", "ignore:The validation labels are taken")
